@@ -1,0 +1,90 @@
+//! The stream of everything observable. Statistics and progress derive from it alone.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::{BlockId, Usage};
+
+/// Names a task for as long as its memory manager lives.
+pub type TaskId = u64;
+
+/// One of the two users of unified memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// Sorting, aggregating, joining and I/O buffers.
+    Execution,
+    /// Cached and broadcast blocks.
+    Storage,
+}
+
+/// Something that happened. Sizes are bytes.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's text covers its fields")]
+pub enum Event {
+    /// A task asked for execution memory, and now holds `held`.
+    Granted { task: TaskId, requested: u64, granted: u64, held: u64 },
+    /// The memory in use changed.
+    Usage(Usage),
+    /// The boundary between the pools moved in favour of one side.
+    Borrowed { by: Side, bytes: u64 },
+    /// A task is about to block until memory is freed.
+    Waiting { task: TaskId },
+    /// A task's wait ended.
+    Waited { task: TaskId, time: Duration },
+    /// A consumer gave up memory after a short grant.
+    Spilled { task: TaskId, consumer: &'static str, bytes: u64 },
+    /// Blocks were written to a spill file.
+    WroteToDisk { bytes: u64 },
+    /// A block entered storage memory.
+    Cached { block: BlockId, bytes: u64 },
+    /// A block lost its storage memory.
+    Evicted { block: BlockId, bytes: u64 },
+    /// A partition of a persisted dataset was read from its block.
+    CacheHit { block: BlockId },
+    /// A partition of a persisted dataset was computed, `again` if it had been before.
+    CacheMiss { block: BlockId, again: bool },
+    /// A stage began.
+    StageStarted { stage: u64, name: String },
+    /// A stage's last task ended.
+    StageEnded { stage: u64 },
+    /// A task was admitted and began on a slot.
+    TaskStarted { task: TaskId, stage: u64, slot: usize },
+    /// A task ended, having passed `records` from `partitions` to the end of its stage.
+    TaskEnded { task: TaskId, partitions: u64, records: u64 },
+    /// The engine chose how to go on from the measured size of a shuffle.
+    Adapted(Decision),
+}
+
+/// A choice of adaptive execution.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's text covers its fields")]
+pub enum Decision {
+    /// A shuffle of `bytes` in `runs` is read as this many partitions of about equal size.
+    Coalesced { bytes: u64, runs: usize, partitions: usize },
+    /// The rows of one hot key are shared among this many partitions.
+    SplitSkew { pieces: usize },
+    /// One side of a join, of this size, is held whole, and the other side is not shuffled.
+    BroadcastJoin { bytes: u64 },
+    /// Both sides of a join are shuffled.
+    PartitionedJoin { left_bytes: u64, right_bytes: u64 },
+}
+
+type Listener = Arc<dyn Fn(&Event) + Send + Sync>;
+
+/// The listeners to a stream of events. Each runs on the thread where the event happens, outside the manager's lock.
+#[derive(Clone, Default)]
+pub struct Events(Vec<Listener>);
+
+impl Events {
+    /// Adds a listener.
+    pub fn listen(&mut self, listener: impl Fn(&Event) + Send + Sync + 'static) {
+        self.0.push(Arc::new(listener));
+    }
+
+    /// Tells every listener.
+    pub fn emit(&self, event: Event) {
+        self.0.iter().for_each(|listener| listener(&event));
+    }
+}

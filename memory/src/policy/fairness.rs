@@ -1,0 +1,63 @@
+//! With N tasks, each may hold 1/N of execution memory, and waits rather than make do with under 1/2N.
+
+use super::Pools;
+use crate::TaskId;
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Answer {
+    /// This much, which may be less than was asked for, or nothing.
+    Granted(u64),
+    Wait,
+}
+
+impl<B> Pools<B> {
+    pub fn held(&self, task: TaskId) -> u64 {
+        self.tasks.get(&task).copied().unwrap_or(0)
+    }
+
+    pub fn task_count(&self) -> usize {
+        self.tasks.len()
+    }
+
+    pub fn acquire_execution(&mut self, task: TaskId, bytes: u64, may_wait: bool) -> Answer {
+        let held = *self.tasks.entry(task).or_default();
+        self.grow_execution(bytes, self.regions.storage);
+        let tasks = self.tasks.len() as u64;
+        let cap = self.execution_reach().saturating_sub(self.unmanaged + self.demanded) / tasks;
+        // Spark's floor can exceed its cap once there is unmanaged memory, and the task then waits for ever.
+        let floor = (self.execution_size() / (2 * tasks)).min(cap);
+        let grant = bytes.min(cap.saturating_sub(held)).min(self.execution_free());
+        if may_wait && grant < bytes && held + grant < floor {
+            return Answer::Wait;
+        }
+        self.charge(task, grant);
+        Answer::Granted(grant)
+    }
+
+    /// Grants all of `bytes` or nothing, whatever the task's share. As a `last_resort` it evicts inside the storage
+    /// region too, because a job must finish and a cached block can be made again.
+    pub fn demand_execution(&mut self, task: TaskId, bytes: u64, last_resort: bool) -> bool {
+        self.grow_execution(bytes, if last_resort { 0 } else { self.regions.storage });
+        let fits = bytes <= self.execution_free();
+        if fits {
+            self.charge(task, bytes);
+        }
+        fits
+    }
+
+    fn charge(&mut self, task: TaskId, bytes: u64) {
+        *self.tasks.entry(task).or_default() += bytes;
+        self.execution_used += bytes;
+    }
+
+    /// Releases up to `bytes`, and returns how much that was.
+    pub fn release_execution(&mut self, task: TaskId, bytes: u64) -> u64 {
+        let held = self.tasks.remove(&task).unwrap_or(0);
+        let released = bytes.min(held);
+        if released < held {
+            self.tasks.insert(task, held - released);
+        }
+        self.execution_used -= released;
+        released
+    }
+}

@@ -1,0 +1,51 @@
+//! Memory that the host program holds outside the pools.
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::{MemoryManager, PageKind, Result};
+
+type Probe = Arc<dyn Fn() -> Option<u64> + Send + Sync>;
+
+/// The host's holders of memory, by name. Their reports take effect when they are polled.
+#[derive(Default)]
+pub struct Unmanaged {
+    probes: Mutex<BTreeMap<String, (PageKind, Probe)>>,
+}
+
+impl Unmanaged {
+    /// Adds or replaces a holder. `probe` reports its bytes, or `None` to unregister; a panic counts as 0.
+    pub fn register(&self, name: &str, kind: PageKind, probe: impl Fn() -> Option<u64> + Send + Sync + 'static) {
+        self.probes.lock().insert(name.into(), (kind, Arc::new(probe)));
+    }
+
+    /// Removes a holder.
+    pub fn unregister(&self, name: &str) {
+        self.probes.lock().remove(name);
+    }
+
+    /// Asks every holder, and has `manager` give way to their total, which it returns: later grants shrink, cached
+    /// blocks that no longer fit are evicted, and idle and reclaimable pages are freed.
+    pub fn poll(&self, manager: &MemoryManager) -> Result<u64> {
+        let layout = manager.layout();
+        let mut totals = [0u64; 2];
+        let probes = self.probes.lock().clone();
+        for (name, (kind, probe)) in probes {
+            match catch_unwind(AssertUnwindSafe(|| probe())).unwrap_or(Some(0)) {
+                Some(bytes) => totals[layout.pool_index(kind)] += bytes.min(layout.budget),
+                None => self.unregister(&name),
+            }
+        }
+        manager.update(|state| {
+            for (pools, total) in state.pools.iter_mut().zip(totals) {
+                pools.unmanaged = total;
+                pools.give_way_to_unmanaged();
+            }
+        });
+        manager.pages().set_unmanaged(totals[0] + totals[1])?;
+        Ok(totals[0] + totals[1])
+    }
+}

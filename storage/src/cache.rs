@@ -1,0 +1,200 @@
+//! The memory store: runs kept under storage memory, and what becomes of them when they are evicted.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+
+use brimful_memory::{BlockId, Evict, PageKind, Pin, Result, StorageGrant};
+use parking_lot::Mutex;
+
+use crate::{Disk, Run, RunWriter};
+
+/// Where a persisted dataset is kept. Blocks are always encoded, as in Spark's `_SER` levels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StorageLevel {
+    /// In memory. What is evicted or does not fit is computed again.
+    MemoryOnly,
+    /// In memory. What is evicted or does not fit goes to disk.
+    MemoryAndDisk,
+    /// On disk.
+    DiskOnly,
+    /// Like `MemoryAndDisk`, in off-heap pages, and in the off-heap pools if there are any.
+    OffHeap,
+}
+
+/// The blocks of one dataset. They are freed on drop.
+pub struct Cache {
+    disk: Arc<Disk>,
+    dataset: u64,
+    level: StorageLevel,
+    blocks: Mutex<BTreeMap<u64, Entry>>,
+}
+
+enum Entry {
+    /// Storage memory owns the run, so eviction frees it.
+    Droppable(Weak<Run>),
+    /// Eviction only lets the run move to disk.
+    Kept(Arc<Run>),
+}
+
+/// A block that cannot be evicted while this lives.
+pub struct CachedRun {
+    /// The block's content.
+    pub run: Arc<Run>,
+    _pin: Option<Pin>,
+}
+
+/// The content of a memory-only block. Dropping it is all that eviction takes.
+struct Droppable {
+    _run: Arc<Run>,
+}
+
+impl Evict for Droppable {
+    fn evict(&self) {}
+}
+
+impl Cache {
+    /// An empty cache for `dataset`, a number that no other cache of this disk's manager has.
+    pub fn new(disk: &Arc<Disk>, dataset: u64, level: StorageLevel) -> Self {
+        Self { disk: disk.clone(), dataset, level, blocks: Mutex::default() }
+    }
+
+    /// The name of a partition's block.
+    pub fn id(&self, partition: u64) -> BlockId {
+        BlockId { dataset: self.dataset, partition }
+    }
+
+    fn page_kind(&self) -> PageKind {
+        let layout = self.disk.manager().layout();
+        match self.level {
+            StorageLevel::OffHeap => PageKind::OffHeap,
+            // With two pairs of pools, Spark keeps every other level on the heap.
+            _ if layout.off_heap.unified > 0 => PageKind::OnHeap,
+            _ => layout.page_kind,
+        }
+    }
+
+    /// A partition's block, from memory or disk.
+    pub fn get(&self, partition: u64) -> Option<CachedRun> {
+        let pin = self.disk.manager().pin(self.id(partition));
+        let run = match self.blocks.lock().get(&partition)? {
+            Entry::Droppable(run) => pin.as_ref().and_then(|_| run.upgrade())?,
+            Entry::Kept(run) => run.clone(),
+        };
+        Some(CachedRun { run, _pin: pin })
+    }
+
+    /// Starts a block of unknown size.
+    pub fn unroll(&self, partition: u64) -> Unroll<'_> {
+        /// Spark's `spark.storage.unrollMemoryThreshold`.
+        const FIRST_RESERVATION: u64 = 1 << 20;
+        let mut grant = StorageGrant::new(self.disk.manager(), self.id(partition), self.page_kind());
+        let granted = self.level != StorageLevel::DiskOnly && grant.try_unroll(FIRST_RESERVATION);
+        let writer = RunWriter::of(Run::new(&self.disk, false), self.page_kind());
+        let mut unroll = Unroll { cache: self, partition, writer: Some(writer), grant: Some(grant), pages: 0 };
+        if !granted {
+            unroll.leave_memory();
+        }
+        unroll
+    }
+
+    /// Stores a block of known size in memory, if all of it can be granted. Only then is `build` called.
+    pub fn put(&self, partition: u64, bytes: u64, build: impl FnOnce(&mut RunWriter) -> Result<()>) -> Result<bool> {
+        let mut grant = StorageGrant::new(self.disk.manager(), self.id(partition), self.page_kind());
+        if !grant.try_grow(bytes) {
+            return Ok(false);
+        }
+        let mut writer = RunWriter::of(Run::new(&self.disk, false), self.page_kind());
+        build(&mut writer)?;
+        self.insert(partition, writer.finish()?, Some((grant, bytes)));
+        Ok(true)
+    }
+
+    fn insert(&self, partition: u64, run: Arc<Run>, grant: Option<(StorageGrant, u64)>) {
+        let (entry, content): (_, Arc<dyn Evict>) = match self.level {
+            StorageLevel::MemoryOnly => (Entry::Droppable(Arc::downgrade(&run)), Arc::new(Droppable { _run: run })),
+            _ => (Entry::Kept(run.clone()), run),
+        };
+        self.blocks.lock().insert(partition, entry);
+        if let Some((grant, bytes)) = grant {
+            grant.into_block(bytes, content);
+        }
+    }
+
+    /// Frees a partition's block, as soon as nobody reads it.
+    pub fn remove(&self, partition: u64) {
+        self.blocks.lock().remove(&partition);
+        self.disk.manager().remove_block(self.id(partition));
+    }
+}
+
+impl Drop for Cache {
+    fn drop(&mut self) {
+        for &partition in self.blocks.lock().keys() {
+            self.disk.manager().remove_block(self.id(partition));
+        }
+    }
+}
+
+/// A block being made. It asks for storage memory as it grows, and goes to disk or is given up when refused.
+///
+/// The caller must have reserved [`RunWriter::memory`], and must be the only one to unroll this partition.
+pub struct Unroll<'a> {
+    cache: &'a Cache,
+    partition: u64,
+    /// `None` once the block is given up.
+    writer: Option<RunWriter>,
+    /// `None` once the block has left memory. Otherwise it covers `pages`.
+    grant: Option<StorageGrant>,
+    pages: u64,
+}
+
+impl Unroll<'_> {
+    /// Space for a record, unless the block is given up.
+    #[inline]
+    pub fn append(&mut self, len: usize) -> Result<Option<&mut [u8]>> {
+        if self.writer.as_ref().is_some_and(|writer| !writer.has_room(len)) {
+            self.prepare_block(len)?;
+        }
+        self.writer.as_mut().map(|writer| writer.append(len)).transpose()
+    }
+
+    /// Ends the block being filled, as [`RunWriter::end_block`] does.
+    pub fn end_block(&mut self) {
+        self.writer.iter_mut().for_each(RunWriter::end_block);
+    }
+
+    #[cold]
+    fn prepare_block(&mut self, len: usize) -> Result<()> {
+        let Some(writer) = &mut self.writer else { return Ok(()) };
+        writer.end_block();
+        self.pages += writer.page_for(len) as u64;
+        let Some(grant) = &mut self.grant else { return writer.run().move_to_disk() };
+        // Spark's growth factor of 1.5. Sizes are exact here, so a refusal is followed by a request for just enough.
+        let (ample, enough) =
+            ((self.pages * 3 / 2).saturating_sub(grant.bytes()), self.pages.saturating_sub(grant.bytes()));
+        if enough > 0 && !grant.try_unroll(ample) && !grant.try_unroll(enough) {
+            self.leave_memory();
+        }
+        Ok(())
+    }
+
+    fn leave_memory(&mut self) {
+        match &self.writer {
+            Some(writer) if self.cache.level != StorageLevel::MemoryOnly => writer.run().evict(),
+            _ => self.writer = None,
+        }
+        self.grant = None;
+    }
+
+    /// Stores the block, and returns whether there was one to store.
+    pub fn finish(self) -> Result<bool> {
+        let Some(writer) = self.writer else { return Ok(false) };
+        let run = writer.finish()?;
+        if self.grant.is_none() {
+            run.move_to_disk()?;
+        }
+        let bytes = run.resident_bytes();
+        self.cache.insert(self.partition, run, self.grant.map(|grant| (grant, bytes)));
+        Ok(true)
+    }
+}

@@ -1,0 +1,126 @@
+//! Spill files: unnamed, private, and few.
+
+use std::fs::{File, Permissions};
+use std::io::{self, IoSlice};
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+
+use brimful_memory::{ByteSize, Error, ErrorKind, Event, MemoryManager, Result};
+use parking_lot::Mutex;
+
+/// File systems lock a file for each write, so writers are spread over this many.
+const LANES: usize = 4;
+/// Offsets are never reused, so a lane moves on to a new file long before any file system's limit.
+const FILE_SPAN: u64 = 1 << 38;
+/// Holes free only whole blocks of the file system.
+pub(crate) const ALIGNMENT: u64 = 4096;
+
+/// The spill folder. Its files have no names, so they vanish with their last run or with the process.
+pub struct Disk {
+    manager: Arc<MemoryManager>,
+    folder: PathBuf,
+    limit: Option<u64>,
+    used: AtomicU64,
+    lanes: [Mutex<Weak<SpillFile>>; LANES],
+}
+
+impl Disk {
+    /// Spills to `folder`, which is not touched until then, and keeps at most `limit` bytes there.
+    pub fn new(manager: &Arc<MemoryManager>, folder: PathBuf, limit: Option<u64>) -> Arc<Self> {
+        Arc::new(Self { manager: manager.clone(), folder, limit, used: AtomicU64::new(0), lanes: Default::default() })
+    }
+
+    /// The manager whose pages this disk relieves.
+    pub fn manager(&self) -> &Arc<MemoryManager> {
+        &self.manager
+    }
+
+    /// The bytes in spill files now.
+    pub fn used(&self) -> u64 {
+        self.used.load(Relaxed)
+    }
+
+    /// The number of spill files now.
+    pub fn open_files(&self) -> usize {
+        self.lanes.iter().filter(|lane| lane.lock().strong_count() > 0).count()
+    }
+
+    pub(crate) fn error(&self, source: io::Error) -> Error {
+        ErrorKind::Spill { folder: self.folder.clone(), source }.into()
+    }
+
+    /// The file of this thread's lane.
+    pub(crate) fn file(&self) -> Result<Arc<SpillFile>> {
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        thread_local!(static LANE: usize = THREADS.fetch_add(1, Relaxed) % LANES);
+        let mut lane = self.lanes[LANE.with(|lane| *lane)].lock();
+        if let Some(file) = lane.upgrade().filter(|file| file.end.load(Relaxed) < FILE_SPAN) {
+            return Ok(file);
+        }
+        let file = tempfile::tempfile_in(&self.folder).map_err(|error| self.error(error))?;
+        file.set_permissions(Permissions::from_mode(0o600)).map_err(|error| self.error(error))?;
+        let file = Arc::new(SpillFile { file, end: AtomicU64::new(0) });
+        *lane = Arc::downgrade(&file);
+        Ok(file)
+    }
+
+    pub(crate) fn write(&self, file: &SpillFile, offset: u64, parts: [&[u8]; 2]) -> Result<()> {
+        let bytes = (parts[0].len() + parts[1].len()) as u64;
+        let used = self.used.fetch_add(bytes, Relaxed) + bytes;
+        let written = match self.limit {
+            Some(limit) if used > limit => Err(io::Error::new(
+                io::ErrorKind::QuotaExceeded,
+                format!("the limit of {} is reached", ByteSize(limit)),
+            )),
+            _ => file.write_all_at(parts, offset),
+        };
+        written.map_err(|error| {
+            self.forget(bytes);
+            self.error(error)
+        })?;
+        self.manager.events().emit(Event::WroteToDisk { bytes });
+        Ok(())
+    }
+
+    pub(crate) fn forget(&self, bytes: u64) {
+        self.used.fetch_sub(bytes, Relaxed);
+    }
+}
+
+/// A sparse file that runs take ranges of.
+pub(crate) struct SpillFile {
+    pub file: File,
+    end: AtomicU64,
+}
+
+impl SpillFile {
+    /// Sets aside an aligned range of at least `len` bytes, and returns where it starts.
+    pub fn allocate(&self, len: u64) -> u64 {
+        self.end.fetch_add(len.next_multiple_of(ALIGNMENT), Relaxed)
+    }
+
+    fn write_all_at(&self, parts: [&[u8]; 2], mut offset: u64) -> io::Result<()> {
+        let mut parts = &mut parts.map(IoSlice::new)[..];
+        while !parts.is_empty() {
+            let written = rustix::io::retry_on_intr(|| rustix::io::pwritev(&self.file, parts, offset))?;
+            if written == 0 {
+                return Err(io::ErrorKind::WriteZero.into());
+            }
+            IoSlice::advance_slices(&mut parts, written);
+            offset += written as u64;
+        }
+        Ok(())
+    }
+
+    /// Gives the disk space of a range back. Where there are no holes, it comes back when the file is closed.
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    pub fn punch(&self, start: u64, end: u64) {
+        #[cfg(target_os = "linux")]
+        if start < end {
+            use rustix::fs::{FallocateFlags, fallocate};
+            _ = fallocate(&self.file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, start, end - start);
+        }
+    }
+}
