@@ -34,7 +34,10 @@ pub enum ErrorKind {
     /// A file could not be read or written.
     #[error("cannot {action} {}: {source}", path.display())]
     Io { action: &'static str, path: PathBuf, source: io::Error },
-    /// Spilled data could not be written, or did not come back as written.
+    /// Spilled data did not come back as written, and could not be computed again.
+    #[error("a block came back damaged from {}; check that disk, or choose another spill folder", folder.display())]
+    Damaged { folder: PathBuf },
+    /// Spilled data could not be written or read.
     #[error("cannot spill to {}: {source}; choose a spill folder with more room", folder.display())]
     Spill { folder: PathBuf, source: io::Error },
     /// A record of an input is not valid, or a closure failed on it.

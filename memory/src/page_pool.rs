@@ -36,7 +36,7 @@ struct State {
     unmanaged: usize,
     /// By length and kind. No list is empty.
     idle: BTreeMap<(usize, PageKind), Vec<RawMemory>>,
-    /// By order of arrival.
+    /// The last is reclaimed first.
     reclaimable: BTreeMap<u64, Weak<dyn Reclaim>>,
     arrivals: u64,
 }
@@ -96,10 +96,11 @@ impl PagePool {
     }
 
     /// Lists a holder of reclaimable pages until [`PagePool::withdraw`] is called with the returned ticket.
-    pub fn offer(&self, holder: Weak<dyn Reclaim>) -> u64 {
+    /// Pages that are `needed_soon` are the last to be taken.
+    pub fn offer(&self, holder: Weak<dyn Reclaim>, needed_soon: bool) -> u64 {
         let mut state = self.0.state.lock();
         state.arrivals += 1;
-        let ticket = state.arrivals;
+        let ticket = state.arrivals | u64::from(!needed_soon) << 62;
         state.reclaimable.insert(ticket, holder);
         self.0.freed.notify_all();
         ticket

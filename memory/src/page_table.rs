@@ -61,6 +61,16 @@ impl PageTable {
         &mut self.pages[address.page()].0[address.offset()..]
     }
 
+    /// Starts loading the first bytes at `address` into the processor's cache. Any address is harmless.
+    #[inline(always)]
+    pub fn prefetch(&self, address: Address) {
+        if let Some((page, _)) = self.pages.get(address.page().min(self.pages.len().wrapping_sub(1))) {
+            let last = page.len() - 1;
+            crate::prefetch(&page[address.offset().min(last)]);
+            crate::prefetch(&page[(address.offset() + 31).min(last)]);
+        }
+    }
+
     /// The filled part of each page, in order.
     pub fn filled(&self) -> impl Iterator<Item = &[u8]> {
         self.pages.iter().map(|(page, filled)| &page[..*filled])

@@ -100,6 +100,19 @@ impl TaskMemory {
         Ok(self.open(Account { name, kind: layout.page_kind, minimum, used: 0, consumer: None }))
     }
 
+    /// Opens a reservation that holds all of `bytes` from the first grant, for buffers of a fixed size.
+    pub fn set_aside(&self, name: &'static str, bytes: usize) -> Result<Reservation> {
+        let mut reservation = self.reserve(name, bytes as u64)?;
+        reservation.grow_up_to(bytes as u64)?;
+        Ok(reservation)
+    }
+
+    /// The same, for memory that the caller takes from the heap and not from the page pool.
+    pub fn set_aside_heap(&self, name: &'static str, bytes: usize) -> Result<(Charge, Reservation)> {
+        let reservation = self.set_aside(name, bytes)?;
+        Ok((self.0.manager.pages().charge(bytes)?, reservation))
+    }
+
     /// Opens a reservation with no minimum, in the pools for `kind`.
     pub fn reserve_in(&self, name: &'static str, kind: PageKind) -> Reservation {
         self.open(Account { name, kind, minimum: 0, used: 0, consumer: None })

@@ -1,1 +1,55 @@
-//! x
+//! The encodings, and the operators that work on encoded records in pages.
+//!
+//! A [`Record`] is a value that can be stored, and a [`Key`] is one whose bytes sort as it does. The [`Sorter`] and
+//! the [`HashAggregate`] fill pages while they are granted memory, and then write a sorted run to a [`Shuffle`]. A
+//! [`Merge`] reads any range of keys from those runs in order, and grouping and joining walk along it.
+//!
+//! ```
+//! use brimful_memory::{Cancel, Events, Layout, MemoryManager, TaskMemory};
+//! use brimful_operators::{Shuffle, Sorter};
+//! use brimful_storage::Disk;
+//!
+//! let manager = MemoryManager::new(Layout::from_budget(32 << 20)?, 1, Events::default());
+//! let shuffle = Shuffle::new(&Disk::new(&manager, std::env::temp_dir(), None), None);
+//! let task = TaskMemory::admit(&manager, 4 << 20, Cancel::default())?;
+//!
+//! let sorter = Sorter::new(&task, &shuffle)?;
+//! sorter.borrow_mut().insert(b"pear", b"2")?;
+//! sorter.borrow_mut().insert(b"apple", b"1")?;
+//! sorter.borrow_mut().finish()?;
+//!
+//! let merge = shuffle.finish().open(&task, &Default::default())?;
+//! assert_eq!(merge.current(), Some((&b"apple"[..], &b"1"[..])));
+//! # Ok::<(), brimful_memory::Error>(())
+//! ```
+
+mod aggregate;
+mod bucket;
+mod codec;
+pub mod frame;
+mod hash_aggregate;
+mod hash_index;
+mod join;
+mod key;
+mod lookup;
+mod merge;
+mod prefix_sort;
+mod ranges;
+mod record;
+mod shuffle;
+mod sorted_run;
+mod sorter;
+mod spool;
+
+pub use aggregate::{Aggregate, Combine, merge_states};
+pub use bucket::{GroupedKey, stable_hash};
+pub use hash_aggregate::HashAggregate;
+pub use join::{JoinRule, JoinSink, merge_join};
+pub use key::{Compact, GroupKey, Key, ReadKey};
+pub use lookup::Lookup;
+pub use merge::Merge;
+pub use ranges::{Cut, KeyRange};
+pub use record::Record;
+pub use shuffle::{Runs, Shuffle};
+pub use sorter::Sorter;
+pub use spool::{Spool, SpoolReader};

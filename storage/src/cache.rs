@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 use brimful_memory::{BlockId, Evict, PageKind, Pin, Result, StorageGrant};
 use parking_lot::Mutex;
 
+use crate::run::Residence;
 use crate::{Disk, Run, RunWriter};
 
 /// Where a persisted dataset is kept. Blocks are always encoded, as in Spark's `_SER` levels.
@@ -89,7 +90,7 @@ impl Cache {
         const FIRST_RESERVATION: u64 = 1 << 20;
         let mut grant = StorageGrant::new(self.disk.manager(), self.id(partition), self.page_kind());
         let granted = self.level != StorageLevel::DiskOnly && grant.try_unroll(FIRST_RESERVATION);
-        let writer = RunWriter::of(Run::new(&self.disk, false), self.page_kind());
+        let writer = RunWriter::of(Run::new(&self.disk, Residence::Granted), self.page_kind());
         let mut unroll = Unroll { cache: self, partition, writer: Some(writer), grant: Some(grant), pages: 0 };
         if !granted {
             unroll.leave_memory();
@@ -103,7 +104,7 @@ impl Cache {
         if !grant.try_grow(bytes) {
             return Ok(false);
         }
-        let mut writer = RunWriter::of(Run::new(&self.disk, false), self.page_kind());
+        let mut writer = RunWriter::of(Run::new(&self.disk, Residence::Granted), self.page_kind());
         build(&mut writer)?;
         self.insert(partition, writer.finish()?, Some((grant, bytes)));
         Ok(true)

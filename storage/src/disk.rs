@@ -51,6 +51,10 @@ impl Disk {
         ErrorKind::Spill { folder: self.folder.clone(), source }.into()
     }
 
+    pub(crate) fn damaged(&self) -> Error {
+        ErrorKind::Damaged { folder: self.folder.clone() }.into()
+    }
+
     /// The file of this thread's lane.
     pub(crate) fn file(&self) -> Result<Arc<SpillFile>> {
         static THREADS: AtomicUsize = AtomicUsize::new(0);

@@ -1,7 +1,6 @@
 //! A sequence of blocks whose start may be on disk and whose end may be in memory.
 
 use std::collections::VecDeque;
-use std::io;
 use std::sync::{Arc, Weak};
 
 use brimful_memory::{Evict, Page, PagePool, Reclaim, Result};
@@ -31,7 +30,19 @@ struct State {
     resident: VecDeque<Resident>,
     /// Set while the page pool lists this run.
     ticket: Option<u64>,
-    reclaimable: bool,
+    residence: Residence,
+}
+
+/// How readily a run's blocks go to disk.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Residence {
+    /// Never, since a grant covers them.
+    Granted,
+    /// Only when nothing else can.
+    NeededSoon,
+    /// Whenever the room is needed.
+    #[default]
+    Spare,
 }
 
 struct Resident {
@@ -41,8 +52,8 @@ struct Resident {
 }
 
 impl Run {
-    pub(crate) fn new(disk: &Arc<Disk>, reclaimable: bool) -> Arc<Self> {
-        let state = Mutex::new(State { reclaimable, ..State::default() });
+    pub(crate) fn new(disk: &Arc<Disk>, residence: Residence) -> Arc<Self> {
+        let state = Mutex::new(State { residence, ..State::default() });
         Arc::new_cyclic(|this| Self { disk: disk.clone(), this: this.clone(), state })
     }
 
@@ -54,8 +65,8 @@ impl Run {
         self.disk.manager().pages()
     }
 
-    pub(crate) fn is_reclaimable(&self) -> bool {
-        self.state.lock().reclaimable
+    pub(crate) fn residence(&self) -> Residence {
+        self.state.lock().residence
     }
 
     /// The position after the last block.
@@ -85,8 +96,9 @@ impl Run {
 
     /// The page pool lists exactly the reclaimable runs that have pages.
     fn update_listing(&self, state: &mut State) {
-        match (state.reclaimable && !state.resident.is_empty(), state.ticket) {
-            (true, None) => state.ticket = Some(self.pages().offer(self.this.clone())),
+        let needed_soon = state.residence == Residence::NeededSoon;
+        match (state.residence != Residence::Granted && !state.resident.is_empty(), state.ticket) {
+            (true, None) => state.ticket = Some(self.pages().offer(self.this.clone(), needed_soon)),
             (false, Some(ticket)) => {
                 self.pages().withdraw(ticket);
                 state.ticket = None;
@@ -138,7 +150,7 @@ impl Run {
         let largest = state.largest_block;
         drop(state);
 
-        let damaged = || self.disk.error(io::Error::new(io::ErrorKind::InvalidData, "a block came back damaged"));
+        let damaged = || self.disk.damaged();
         let read = |len: usize| {
             let granted = reserved.then_some(len);
             window::read(&self.disk, &file, offset, len.min(available as usize), granted)
@@ -166,7 +178,7 @@ impl Reclaim for Run {
 impl Evict for Run {
     fn evict(&self) {
         let mut state = self.state.lock();
-        state.reclaimable = true;
+        state.residence = Residence::Spare;
         self.update_listing(&mut state);
     }
 }

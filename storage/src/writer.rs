@@ -5,6 +5,7 @@ use std::sync::Arc;
 use brimful_memory::{Page, PageKind, PagePool, Reclaim, Result};
 
 use crate::block::HEADER;
+use crate::run::Residence;
 use crate::{Disk, Run};
 
 /// Fills pages with blocks. The caller must have reserved [`RunWriter::memory`] for the page being filled.
@@ -19,7 +20,12 @@ pub struct RunWriter {
 impl RunWriter {
     /// Starts a run that stays in free memory while there is some.
     pub fn new(disk: &Arc<Disk>) -> Self {
-        Self::of(Run::new(disk, true), disk.manager().layout().page_kind)
+        Self::of(Run::new(disk, Residence::Spare), disk.manager().layout().page_kind)
+    }
+
+    /// Starts a run that will be read soon, so that other runs go to disk before it.
+    pub fn short_lived(disk: &Arc<Disk>) -> Self {
+        Self::of(Run::new(disk, Residence::NeededSoon), disk.manager().layout().page_kind)
     }
 
     pub(crate) fn of(run: Arc<Run>, kind: PageKind) -> Self {
@@ -35,6 +41,11 @@ impl RunWriter {
     /// The run so far: all blocks but the one being filled.
     pub fn run(&self) -> &Arc<Run> {
         &self.run
+    }
+
+    /// The content of the block being filled.
+    pub fn block(&self) -> &[u8] {
+        self.page.as_ref().map_or(&[], |page| &page[HEADER..self.filled])
     }
 
     /// Whether the block being filled has room for `len` more bytes.
@@ -79,7 +90,7 @@ impl RunWriter {
         self.end_block();
         let (pages, len) = (self.run.disk().manager().pages(), self.page_for(len));
         // If a block must go to disk, let it be our own, which is in this processor's cache.
-        if self.run.is_reclaimable() && !pages.has_room(len) {
+        if self.run.residence() == Residence::Spare && !pages.has_room(len) {
             self.run.reclaim()?;
         }
         self.page = Some(pages.allocate(self.kind, len)?);

@@ -1,0 +1,60 @@
+//! Routing by hash. A shuffled key starts with its 24-bit bucket, so a range of keys is a range of buckets.
+
+use brimful_memory::ShufflePointer;
+
+use crate::{Compact, Key, ReadKey};
+
+pub(crate) const BUCKET_BYTES: usize = ShufflePointer::BUCKET_BITS as usize / 8;
+
+/// XXH3, which is the same on every machine and in every run.
+#[inline(always)]
+pub fn stable_hash(seed: u64, bytes: &[u8]) -> u64 {
+    twox_hash::XxHash3_64::oneshot_with_seed(seed, bytes)
+}
+
+#[inline(always)]
+pub(crate) fn bucket(key: &[u8]) -> u32 {
+    (stable_hash(0, key) >> (64 - ShufflePointer::BUCKET_BITS)) as u32
+}
+
+#[inline(always)]
+pub(crate) fn bucket_bytes(bucket: u32) -> [u8; BUCKET_BYTES] {
+    let [_, bytes @ ..] = bucket.to_be_bytes();
+    bytes
+}
+
+/// The key of a record that is shuffled for a grouping or a join: its bucket, the length of its key, the key, and
+/// then whatever orders the records of the group.
+#[derive(Clone, Copy)]
+pub struct GroupedKey<'a> {
+    /// All up to the end of the key. It is the same within a group, and groups sort by it.
+    pub group: &'a [u8],
+    /// The key alone.
+    pub key: &'a [u8],
+}
+
+impl<'a> GroupedKey<'a> {
+    /// Makes `out` the start of a shuffled key.
+    #[inline]
+    pub fn start(out: &mut Vec<u8>, key: &[u8]) {
+        out.clear();
+        out.extend_from_slice(&bucket_bytes(bucket(key)));
+        Compact(key.len() as u64).write_key(out, false);
+        out.extend_from_slice(key);
+    }
+
+    /// `None` if `bytes` ends before the key does.
+    #[inline]
+    pub(crate) fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let mut rest = bytes.get(BUCKET_BYTES..)?;
+        let len = Compact::read_key(&mut rest, false)?.0 as usize;
+        let key = rest.split_off(..len)?;
+        Some(Self { group: &bytes[..bytes.len() - rest.len()], key })
+    }
+
+    /// Reads a whole shuffled key.
+    #[inline]
+    pub fn of(bytes: &'a [u8]) -> Self {
+        Self::parse(bytes).expect("a shuffled key holds its group")
+    }
+}

@@ -1,0 +1,315 @@
+//! The hash aggregate: keys and their states as frames in pages, found through a [`HashIndex`].
+
+use std::cell::RefCell;
+use std::marker::PhantomData;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use brimful_memory::{PagePool, PageTable, Reservation, Result, ShufflePointer, Sizing, Spill, TaskMemory, prefetch};
+
+use crate::bucket::{bucket, bucket_bytes};
+use crate::frame::{self, Bounds};
+use crate::hash_index::{HashIndex, LONGEST_PROBE};
+use crate::prefix_sort::LOOK_AHEAD;
+use crate::{Aggregate, Key, Shuffle};
+
+/// Records wait until there are this many, so that their cache misses overlap.
+const BATCH: usize = 128;
+const BATCH_BYTES: usize = 16 << 10;
+/// A smaller index and its frames stay in the processor's cache, where fetching ahead only costs.
+const UNCACHED_BITS: u32 = 15;
+
+/// Merges the states of equal keys for as long as it is granted memory, and then writes them to its [`Shuffle`] in
+/// bucket order. [`merge_states`](crate::merge_states) finishes the job.
+pub struct HashAggregate<V: ?Sized, A> {
+    aggregate: Arc<A>,
+    shuffle: Arc<Shuffle>,
+    sizing: Sizing,
+    /// The keys and first states of the waiting records, one after the other.
+    batch: Vec<u8>,
+    waiting: Vec<Waiting>,
+    tail: Vec<u8>,
+    /// `None` while no memory is held.
+    index: Option<HashIndex>,
+    /// Once the index may not grow, it is filled further and then flushed.
+    index_is_final: bool,
+    pages: PageTable,
+    memory: Reservation,
+    _writer: Reservation,
+    value: PhantomData<fn(&V)>,
+}
+
+#[derive(Clone, Copy)]
+struct Waiting {
+    key: usize,
+    state: usize,
+    end: usize,
+    bucket: u32,
+}
+
+impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
+    /// What an aggregate takes from its task's first grant.
+    pub fn minimum(sizing: &Sizing) -> usize {
+        Self::working_minimum(sizing) + Shuffle::writer_memory(sizing)
+    }
+
+    fn working_minimum(sizing: &Sizing) -> usize {
+        HashIndex::memory(HashIndex::FEWEST_BITS)
+            + PagePool::rounded(2 * sizing.ordinary_record + frame::OVERHEAD).max(4 * sizing.page)
+    }
+
+    /// An empty aggregate. It spills for the task's other consumers whenever it is not borrowed.
+    pub fn new(task: &TaskMemory, shuffle: &Arc<Shuffle>, aggregate: &Arc<A>) -> Result<Rc<RefCell<Self>>> {
+        let sizing = *task.sizing();
+        let writer = task.set_aside("run writer", Shuffle::writer_memory(&sizing))?;
+        Ok(task.reserve("hash aggregate", Self::working_minimum(&sizing) as u64)?.into_consumer(|memory| Self {
+            aggregate: aggregate.clone(),
+            shuffle: shuffle.clone(),
+            sizing,
+            batch: Vec::new(),
+            waiting: Vec::with_capacity(BATCH),
+            tail: Vec::new(),
+            index: None,
+            index_is_final: false,
+            pages: PageTable::default(),
+            memory,
+            _writer: writer,
+            value: PhantomData,
+        }))
+    }
+
+    /// Adds a record.
+    #[inline(always)]
+    pub fn insert<K: Key + ?Sized>(&mut self, key: &K, value: &V) -> Result<()> {
+        let start = self.batch.len();
+        key.write_key(&mut self.batch, true);
+        let state = self.batch.len();
+        self.aggregate.start(value, &mut self.batch)?;
+        self.waiting.push(Waiting { key: start, state, end: self.batch.len(), bucket: 0 });
+        if self.waiting.len() == BATCH || self.batch.len() > BATCH_BYTES { self.drain() } else { Ok(()) }
+    }
+
+    /// Writes out what is held, which is no spill.
+    pub fn finish(&mut self) -> Result<()> {
+        self.drain()?;
+        self.flush()
+    }
+
+    #[inline(never)]
+    fn drain(&mut self) -> Result<()> {
+        let (mut batch, mut waiting) = (std::mem::take(&mut self.batch), std::mem::take(&mut self.waiting));
+        let uncached = self.index.as_ref().filter(|index| index.bits() >= UNCACHED_BITS);
+        for record in &mut waiting {
+            record.bucket = bucket(&batch[record.key..record.state]);
+            if let Some(index) = uncached {
+                prefetch(&index.slots()[index.home(record.bucket)]);
+            }
+        }
+        if let Some(index) = uncached {
+            for record in &waiting {
+                // Without a branch: the first of four slots that has the bucket, or else some harmless one.
+                let near = &index.slots()[index.home(record.bucket)..][..4];
+                let pick = |found, &slot: &ShufflePointer| {
+                    std::hint::select_unpredictable(slot.bucket() == record.bucket, slot, found)
+                };
+                self.pages.prefetch(near.iter().rev().fold(ShufflePointer::NULL, pick).address());
+            }
+        }
+        for record in &waiting {
+            let (key, state) = batch[record.key..record.end].split_at(record.state - record.key);
+            if key.len() + state.len() > self.sizing.ordinary_record {
+                self.shuffle.write_oversized(&mut self.memory, bucket_bytes(record.bucket), key, state)?;
+            } else {
+                self.upsert(record.bucket, key, state)?;
+            }
+        }
+        batch.clear();
+        batch.shrink_to(4 * BATCH_BYTES);
+        waiting.clear();
+        (self.batch, self.waiting) = (batch, waiting);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn upsert(&mut self, bucket: u32, key: &[u8], state: &[u8]) -> Result<()> {
+        let Some(index) = &mut self.index else { return self.add(bucket, key, state, 0) };
+        let home = index.home(bucket);
+        for (slot, &pointer) in (home..).zip(&index.slots()[home..home + LONGEST_PROBE]) {
+            if pointer == ShufflePointer::NULL {
+                let len = frame::len(key.len(), state.len());
+                let loaded = index.is_loaded(if self.index_is_final { 6 } else { 4 });
+                let Some((address, room)) = (!loaded).then(|| self.pages.append(len)).flatten() else { break };
+                frame::write(room, key, state);
+                index.slots_mut()[slot] = ShufflePointer::new(bucket, address).expect("pages are short");
+                index.entries += 1;
+                return Ok(());
+            }
+            if pointer.bucket() != bucket {
+                continue;
+            }
+            let bytes = self.pages.get_mut(pointer.address());
+            let bounds = Bounds::of(bytes);
+            if !frame::equal(&bytes[bounds.key..bounds.value], key) {
+                continue;
+            }
+            let held = &mut bytes[bounds.value..bounds.end];
+            if key.len() + held.len() + state.len() > self.sizing.ordinary_record {
+                break;
+            }
+            let kept = self.aggregate.merge(held, state, &mut self.tail)?;
+            if kept + self.tail.len() != held.len() {
+                return self.resize(slot, key, kept);
+            }
+            frame::copy(&mut held[kept..], &self.tail);
+            self.tail.clear();
+            return Ok(());
+        }
+        self.add(bucket, key, state, 0)
+    }
+
+    /// Gives the state in `slot` its new length: in place if it has the room, else by appending it again with room.
+    #[inline(never)]
+    fn resize(&mut self, slot: usize, key: &[u8], kept: usize) -> Result<()> {
+        let pointer = self.index.as_ref().expect("a state was found").slots()[slot];
+        let bytes = self.pages.get_mut(pointer.address());
+        let (start, len) = (Bounds::of(bytes).value, kept + self.tail.len());
+        if frame::resize_value(bytes, len) {
+            bytes[start + kept..start + len].copy_from_slice(&self.tail);
+            self.tail.clear();
+            return Ok(());
+        }
+        let state = [&bytes[start..start + kept], &std::mem::take(&mut self.tail)].concat();
+        self.remove(slot);
+        if key.len() + len > self.sizing.ordinary_record {
+            return self.shuffle.write_oversized(&mut self.memory, bucket_bytes(pointer.bucket()), key, &state);
+        }
+        self.add(pointer.bucket(), key, &state, len.next_power_of_two())
+    }
+
+    /// Empties a slot, and moves back the pointers whose probes passed it.
+    fn remove(&mut self, mut hole: usize) {
+        let Some(index) = &mut self.index else { return };
+        for slot in hole + 1..index.slots().len() {
+            let pointer = index.slots()[slot];
+            if pointer == ShufflePointer::NULL {
+                break;
+            }
+            if index.home(pointer.bucket()) <= hole {
+                index.slots_mut()[hole] = pointer;
+                hole = slot;
+            }
+        }
+        index.slots_mut()[hole] = ShufflePointer::NULL;
+        index.entries -= 1;
+    }
+
+    /// Adds a frame, with `capacity` for its state if that is to grow. A state of the same key that is too long to
+    /// merge with stays in the table, behind this one.
+    #[cold]
+    fn add(&mut self, bucket: u32, key: &[u8], state: &[u8], capacity: usize) -> Result<()> {
+        let len = if capacity > 0 { frame::OVERHEAD + key.len() + capacity } else { frame::len(key.len(), state.len()) };
+        self.make_room(bucket, len)?;
+        let (address, room) = self.pages.append(len).expect("room was made");
+        if capacity > 0 {
+            let (key_room, state_room) = frame::start_long(room, key.len(), state.len(), true);
+            key_room.copy_from_slice(key);
+            state_room[..state.len()].copy_from_slice(state);
+        } else {
+            frame::write(room, key, state);
+        }
+        let index = self.index.as_mut().expect("room was made");
+        let (home, mut pointer) = (index.home(bucket), ShufflePointer::new(bucket, address).expect("pages are short"));
+        for slot in &mut index.slots_mut()[home..] {
+            if *slot == ShufflePointer::NULL || slot.bucket() == bucket {
+                pointer = std::mem::replace(slot, pointer);
+            }
+            if pointer == ShufflePointer::NULL {
+                break;
+            }
+        }
+        index.entries += 1;
+        Ok(())
+    }
+
+    /// Afterwards the index has a free slot for `bucket`, and the last page has `len` bytes left.
+    fn make_room(&mut self, bucket: u32, len: usize) -> Result<()> {
+        self.memory.task().check_cancelled()?;
+        let refused = self.grow_index()?;
+        if let Some(index) = &self.index {
+            let crowded = !index.slots()[index.home(bucket)..][..LONGEST_PROBE].contains(&ShufflePointer::NULL);
+            if index.is_loaded(6) && refused {
+                self.spill()?;
+            } else if index.is_loaded(6) || crowded || self.pages.is_full() {
+                self.flush()?;
+            }
+        }
+        // An empty aggregate is within its minimum, so it is never refused.
+        loop {
+            let index = if self.index.is_some() { 0 } else { HashIndex::memory(HashIndex::FEWEST_BITS) };
+            let page = if self.pages.has_room(len) { 0 } else { PagePool::rounded(len).max(self.sizing.page) };
+            if !self.memory.try_grow((index + page) as u64)? {
+                self.spill()?;
+                continue;
+            }
+            if index > 0 {
+                self.index = Some(HashIndex::new(self.memory.task(), HashIndex::FEWEST_BITS)?);
+            }
+            if page > 0 {
+                self.pages.push(self.memory.task().page(page)?);
+            }
+            return self.shuffle.tidy(&mut self.memory);
+        }
+    }
+
+    /// Doubles a half-full index, with both copies granted meanwhile. Returns whether memory is what keeps it small.
+    fn grow_index(&mut self) -> Result<bool> {
+        let Some(index) = self.index.as_mut().filter(|index| index.is_loaded(4)) else { return Ok(false) };
+        let bits = index.bits();
+        if self.index_is_final || bits == HashIndex::MOST_BITS || !self.memory.try_grow(HashIndex::memory(bits + 1) as u64)? {
+            self.index_is_final = true;
+            return Ok(bits < HashIndex::MOST_BITS);
+        }
+        let mut larger = HashIndex::new(self.memory.task(), bits + 1)?;
+        larger.take_from(index);
+        *index = larger;
+        self.memory.shrink(HashIndex::memory(bits) as u64);
+        Ok(false)
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.write_run()?;
+        self.memory.shrink(u64::MAX);
+        Ok(())
+    }
+
+    fn write_run(&mut self) -> Result<()> {
+        self.index_is_final = false;
+        let (Some(mut index), pages) = (self.index.take(), std::mem::take(&mut self.pages)) else { return Ok(()) };
+        let pointers = index.sorted();
+        let read = |pointer: &ShufflePointer| frame::read(pages.get(pointer.address()));
+        self.shuffle.write(|writer| {
+            let mut ordered = 0;
+            for i in 0..pointers.len() {
+                if let Some(ahead) = pointers.get(i + 2 * LOOK_AHEAD) {
+                    pages.prefetch(ahead.address());
+                }
+                let bucket = pointers[i].bucket();
+                if i >= ordered && pointers.get(i + 1).is_some_and(|next| next.bucket() == bucket) {
+                    ordered = i + pointers[i..].iter().take_while(|pointer| pointer.bucket() == bucket).count();
+                    pointers[i..ordered].sort_unstable_by_key(|pointer| read(pointer).0);
+                }
+                let (key, state) = read(&pointers[i]);
+                writer.push(bucket_bytes(bucket), key, state)?;
+            }
+            Ok(())
+        })
+    }
+}
+
+impl<V: ?Sized + 'static, A: Aggregate<V>> Spill for HashAggregate<V, A> {
+    fn spill(&mut self) -> Result<()> {
+        self.write_run()?;
+        self.memory.spilled();
+        Ok(())
+    }
+}

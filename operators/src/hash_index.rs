@@ -1,0 +1,88 @@
+//! The index of the hash aggregate: open addressing over shuffle pointers.
+//!
+//! A pointer's home slot is the top of its bucket, and probing is linear and never wraps. So the slots are all but in
+//! bucket order, and neither growing nor flushing has to hash a key again.
+
+use brimful_memory::{Page, PagePool, Result, ShufflePointer, TaskMemory};
+
+/// A longer probe means a flush, so keys that are built to collide cost a sort and no more.
+pub(crate) const LONGEST_PROBE: usize = 512;
+
+pub(crate) struct HashIndex {
+    page: Page,
+    bits: u32,
+    pub entries: usize,
+}
+
+impl HashIndex {
+    pub const FEWEST_BITS: u32 = 12;
+    /// With more slots, most of the pointers that a probe meets would have its own bucket.
+    pub const MOST_BITS: u32 = ShufflePointer::BUCKET_BITS - 1;
+
+    /// The grant that an index of `1 << bits` slots needs.
+    pub fn memory(bits: u32) -> usize {
+        PagePool::rounded(size_of::<ShufflePointer>() << bits)
+    }
+
+    pub fn new(task: &TaskMemory, bits: u32) -> Result<Self> {
+        let mut index = Self { page: task.page(Self::memory(bits))?, bits, entries: 0 };
+        index.slots_mut().fill(ShufflePointer::NULL);
+        Ok(index)
+    }
+
+    pub fn bits(&self) -> u32 {
+        self.bits
+    }
+
+    /// Whether it holds this many eighths of its slots.
+    #[inline(always)]
+    pub fn is_loaded(&self, eighths: usize) -> bool {
+        self.entries >= eighths << (self.bits - 3)
+    }
+
+    #[inline(always)]
+    pub fn slots(&self) -> &[ShufflePointer] {
+        bytemuck::cast_slice(&self.page)
+    }
+
+    #[inline(always)]
+    pub fn slots_mut(&mut self) -> &mut [ShufflePointer] {
+        bytemuck::cast_slice_mut(&mut self.page)
+    }
+
+    /// The last slots are nobody's home, so that a probe of any allowed length stays inside.
+    #[inline(always)]
+    pub fn home(&self, bucket: u32) -> usize {
+        ((u64::from(bucket) * ((1 << self.bits) - LONGEST_PROBE as u64)) >> ShufflePointer::BUCKET_BITS) as usize
+    }
+
+    /// Moves the pointers of a smaller index here. Those of one bucket keep their order.
+    pub fn take_from(&mut self, smaller: &Self) {
+        for &pointer in smaller.slots().iter().filter(|&&pointer| pointer != ShufflePointer::NULL) {
+            let home = self.home(pointer.bucket());
+            let free = self.slots_mut()[home..].iter_mut().find(|slot| **slot == ShufflePointer::NULL);
+            *free.expect("no probe is longer in a larger index") = pointer;
+        }
+        self.entries = smaller.entries;
+    }
+
+    /// Orders the pointers by bucket. The index is of no use after that.
+    pub fn sorted(&mut self) -> &mut [ShufflePointer] {
+        let slots = self.slots_mut();
+        let mut len = 0;
+        for i in 0..slots.len() {
+            slots[len] = slots[i];
+            len += usize::from(slots[i] != ShufflePointer::NULL);
+        }
+        // An insertion sort, since no pointer is further from its place than a probe is long.
+        for i in 1..len {
+            let (pointer, mut place) = (slots[i], i);
+            while place > 0 && slots[place - 1] > pointer {
+                slots[place] = slots[place - 1];
+                place -= 1;
+            }
+            slots[place] = pointer;
+        }
+        &mut slots[..len]
+    }
+}

@@ -1,0 +1,58 @@
+//! The partitioned join. Both sides arrive in bucket order, so the build side is held one key at a time.
+
+use brimful_memory::Result;
+
+use crate::ranges::hot_group;
+use crate::{GroupedKey, KeyRange, Merge, Spool};
+
+/// Which rows a join gives, in terms of the side that is held and the side that probes it.
+#[derive(Clone, Copy, Debug)]
+pub struct JoinRule {
+    /// How many of its matches a probing row is given with: all, one for a semi join, none for an anti join.
+    pub matches: u64,
+    /// Whether a probing row without a match is given alone.
+    pub lone_probe: bool,
+    /// The same for a held row.
+    pub lone_build: bool,
+}
+
+/// Takes a key, a probing value and a held value.
+pub trait JoinSink: FnMut(&[u8], Option<&[u8]>, Option<&[u8]>) -> Result<()> {}
+
+impl<F: FnMut(&[u8], Option<&[u8]>, Option<&[u8]>) -> Result<()>> JoinSink for F {}
+
+/// Joins `probe`, which reads `range`, with `build`, which reads the whole groups of that range.
+pub fn merge_join(
+    rule: JoinRule,
+    range: &KeyRange,
+    (mut probe, mut build): (Merge, Merge),
+    mut held: Spool,
+    mut emit: impl JoinSink,
+) -> Result<()> {
+    // A group that is cut in two has probing rows, even if none of them is in this range.
+    let cut_groups = [range.split_group(), range.end.as_deref().and_then(hot_group)];
+    let mut group = Vec::new();
+    loop {
+        let next = probe.current().map(|(key, _)| GroupedKey::of(key).group);
+        while let Some((key, value)) = build.current().filter(|(key, _)| next.is_none_or(|next| *key < next)) {
+            if rule.lone_build && !cut_groups.contains(&Some(GroupedKey::of(key).group)) {
+                emit(GroupedKey::of(key).key, None, Some(value))?;
+            }
+            build.advance()?;
+        }
+        let Some(next) = next else { return Ok(()) };
+        next.clone_into(&mut group);
+        held.fill(&mut build, &group)?;
+        let key = GroupedKey::of(&group).key;
+        while let Some((_, value)) = probe.current().filter(|(key, _)| key.starts_with(&group)) {
+            if held.is_empty() && rule.lone_probe {
+                emit(key, Some(value), None)?;
+            }
+            let mut matches = held.reader();
+            for _ in 0..rule.matches.min(held.len()) {
+                emit(key, Some(value), matches.next_value()?)?;
+            }
+            probe.advance()?;
+        }
+    }
+}

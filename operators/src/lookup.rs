@@ -1,0 +1,77 @@
+//! The table of a broadcast join: a small side held whole, so that the other side need not be shuffled.
+
+use brimful_memory::{Page, PagePool, Reservation, Result, TaskMemory};
+
+use crate::{GroupedKey, JoinRule, JoinSink, KeyRange, Runs, frame};
+
+/// The frames of a shuffle in one page, and an open-addressing index of where each group starts.
+pub struct Lookup {
+    frames: Page,
+    len: usize,
+    slots: Page,
+    hasher: ahash::RandomState,
+    _memory: Reservation,
+}
+
+const FREE: u32 = u32::MAX;
+
+impl Lookup {
+    fn page_sizes(runs: &Runs) -> [usize; 2] {
+        [runs.bytes() as usize, (2 * runs.records() as usize).next_power_of_two().max(1 << 14) * size_of::<u32>()]
+    }
+
+    /// The size of the table for `runs`. It depends on the data alone, and so does the choice of a join.
+    pub fn size(runs: &Runs) -> usize {
+        Self::page_sizes(runs).iter().sum()
+    }
+
+    /// What the table takes from its task's first grant. Building it takes [`Runs::reader_memory`] as well.
+    pub fn memory(runs: &Runs) -> usize {
+        Self::page_sizes(runs).map(PagePool::rounded).iter().sum()
+    }
+
+    /// Reads all of `runs`, whose keys are [`GroupedKey`]s and which must be under 4 GiB.
+    pub fn new(task: &TaskMemory, runs: &Runs) -> Result<Self> {
+        let memory = task.set_aside("broadcast join", Self::memory(runs))?;
+        let [frames, slots] = Self::page_sizes(runs).map(|len| task.page(len));
+        let mut table = Self { frames: frames?, len: 0, slots: slots?, hasher: Default::default(), _memory: memory };
+        table.slots.fill(u8::MAX);
+        runs.open(task, &KeyRange::default())?.try_for_each(|key, value| {
+            let (key, start) = (GroupedKey::of(key).key, table.len);
+            table.len += frame::len(key.len(), value.len());
+            frame::write(&mut table.frames[start..table.len], key, value);
+            let (slot, found) = table.find(key);
+            bytemuck::cast_slice_mut(&mut table.slots)[slot] = found.min(start as u32);
+            Ok(())
+        })?;
+        Ok(table)
+    }
+
+    /// The slot for `key`, and its content.
+    #[inline]
+    fn find(&self, key: &[u8]) -> (usize, u32) {
+        let slots: &[u32] = bytemuck::cast_slice(&self.slots);
+        let mut slot = self.hasher.hash_one(key) as usize;
+        loop {
+            slot &= slots.len() - 1;
+            if slots[slot] == FREE || frame::equal(frame::read(&self.frames[slots[slot] as usize..]).0, key) {
+                return (slot, slots[slot]);
+            }
+            slot += 1;
+        }
+    }
+
+    /// Joins one probing row. The rule must not ask for lone held rows.
+    #[inline]
+    pub fn probe(&self, rule: JoinRule, key: &[u8], value: &[u8], emit: &mut impl JoinSink) -> Result<()> {
+        let mut rest = match self.find(key).1 {
+            FREE => return if rule.lone_probe { emit(key, Some(value), None) } else { Ok(()) },
+            start => &self.frames[start as usize..self.len],
+        };
+        for _ in 0..rule.matches {
+            let Some((_, held)) = frame::take(&mut rest).filter(|(next, _)| frame::equal(next, key)) else { break };
+            emit(key, Some(value), Some(held))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,172 @@
+//! Reads a range of keys from many sorted runs as one, through a tree of losers.
+
+use std::hint::select_unpredictable;
+
+use brimful_memory::{Reservation, Result, TaskMemory};
+use brimful_storage::RunReader;
+use bytes::Bytes;
+
+use crate::KeyRange;
+use crate::frame::{self, Bounds};
+use crate::sorted_run::SortedRun;
+
+/// One run's place.
+struct Cursor {
+    reader: RunReader,
+    /// Empty at the end of the run.
+    block: Bytes,
+    start: usize,
+    bounds: Bounds,
+}
+
+impl Cursor {
+    #[inline(always)]
+    fn advance(&mut self, task: &TaskMemory) -> Result<()> {
+        self.start += self.bounds.end;
+        if self.start == self.block.len() {
+            return self.next_block(task);
+        }
+        self.bounds = Bounds::of(&self.block[self.start..]);
+        Ok(())
+    }
+
+    #[cold]
+    fn next_block(&mut self, task: &TaskMemory) -> Result<()> {
+        task.check_cancelled()?;
+        (self.block, self.start, self.bounds) = Default::default();
+        if let Some(block) = self.reader.next_block()? {
+            (self.bounds, self.block) = (Bounds::of(&block), block);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn key(&self) -> &[u8] {
+        &self.block[self.start + self.bounds.key..self.start + self.bounds.value]
+    }
+}
+
+/// The frames of a key range, in order. Equal keys come in any order.
+pub struct Merge {
+    cursors: Vec<Cursor>,
+    /// For each cursor, 16 bytes of its key from `shared` on, or [`ENDED`].
+    prefixes: Vec<u128>,
+    /// The cursor that won, then the one that lost at each node. Cursor `i` is leaf `cursors.len() + i`.
+    tree: Vec<usize>,
+    /// The range's end, with its prefix.
+    end: Option<(Vec<u8>, u128)>,
+    /// The bytes that the range's ends, and so all keys in it, start with.
+    shared: usize,
+    task: TaskMemory,
+    _memory: Option<Reservation>,
+}
+
+/// No key's prefix is this, since their last bit is cleared.
+const ENDED: u128 = u128::MAX;
+
+impl Merge {
+    /// The caller must have reserved a block for each run, and may hand over the reservation.
+    pub(crate) fn new(
+        task: &TaskMemory,
+        runs: &[SortedRun],
+        range: &KeyRange,
+        memory: Option<Reservation>,
+    ) -> Result<Self> {
+        let mut cursors = Vec::with_capacity(runs.len());
+        for sorted in runs {
+            let reader = RunReader::at(sorted.run.clone(), sorted.index.seek(&range.start));
+            let mut cursor = Cursor { reader, block: Bytes::new(), start: 0, bounds: Bounds::default() };
+            cursor.next_block(task)?;
+            while !cursor.block.is_empty() && cursor.key() < &range.start[..] {
+                cursor.advance(task)?;
+            }
+            if !cursor.block.is_empty() {
+                cursors.push(cursor);
+            }
+        }
+        let shared = range.end.as_ref().map_or(0, |end| frame::common_prefix(&range.start, end));
+        let end = range.end.clone().map(|end| {
+            let prefix = frame::prefix(&end[shared..], end.len() - shared) & !1;
+            (end, prefix)
+        });
+        let count = cursors.len();
+        let (prefixes, tree) = (vec![ENDED; count.max(1)], vec![0; count.max(1)]);
+        let mut merge = Self { cursors, prefixes, tree, end, shared, task: task.clone(), _memory: memory };
+        if count > 0 {
+            (0..count).for_each(|i| merge.prefixes[i] = merge.prefix(i));
+            merge.tree[0] = merge.play(1);
+        }
+        Ok(merge)
+    }
+
+    /// Fills in the losers below `node`, and returns the winner.
+    fn play(&mut self, node: usize) -> usize {
+        if node >= self.cursors.len() {
+            return node - self.cursors.len();
+        }
+        let (a, b) = (self.play(2 * node), self.play(2 * node + 1));
+        let a_wins = self.prefixes[a] < self.prefixes[b] || self.prefixes[a] == self.prefixes[b] && self.wins_tie(a, b);
+        self.tree[node] = if a_wins { b } else { a };
+        if a_wins { a } else { b }
+    }
+
+    #[inline(always)]
+    fn prefix(&self, i: usize) -> u128 {
+        let cursor = &self.cursors[i];
+        let key = cursor.key();
+        let Some(len) = key.len().checked_sub(self.shared).filter(|_| !cursor.block.is_empty()) else { return ENDED };
+        let prefix = frame::prefix(&cursor.block[cursor.start + cursor.bounds.key + self.shared..], len) & !1;
+        match &self.end {
+            Some((end, _)) if self.shared > 0 && key[..self.shared] != end[..self.shared] => ENDED,
+            Some((end, last)) if prefix >= *last && key >= &end[..] => ENDED,
+            _ => prefix,
+        }
+    }
+
+    #[inline(never)]
+    fn wins_tie(&self, a: usize, b: usize) -> bool {
+        self.prefixes[a] != ENDED && self.cursors[a].key()[self.shared..] < self.cursors[b].key()[self.shared..]
+    }
+
+    /// The key and the value of the first frame not yet passed.
+    #[inline(always)]
+    pub fn current(&self) -> Option<(&[u8], &[u8])> {
+        let winner = self.tree[0];
+        if self.prefixes[winner] == ENDED {
+            return None;
+        }
+        let Cursor { block, start, bounds, .. } = &self.cursors[winner];
+        Some(block[start + bounds.key..start + bounds.end].split_at(bounds.value - bounds.key))
+    }
+
+    /// Passes the current frame. There must be one.
+    #[inline]
+    pub fn advance(&mut self) -> Result<()> {
+        let mut winner = self.tree[0];
+        self.cursors[winner].advance(&self.task)?;
+        let mut best = self.prefix(winner);
+        self.prefixes[winner] = best;
+        let mut node = (self.cursors.len() + winner) / 2;
+        while node > 0 {
+            let rival = self.tree[node];
+            let prefix = self.prefixes[rival];
+            let beaten = if prefix == best { self.wins_tie(rival, winner) } else { prefix < best };
+            self.tree[node] = select_unpredictable(beaten, winner, rival);
+            winner = select_unpredictable(beaten, rival, winner);
+            best = select_unpredictable(beaten, prefix, best);
+            node /= 2;
+        }
+        self.tree[0] = winner;
+        Ok(())
+    }
+
+    /// Lends every frame that is left to `visit`.
+    #[inline]
+    pub fn try_for_each(&mut self, mut visit: impl FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {
+        while let Some((key, value)) = self.current() {
+            visit(key, value)?;
+            self.advance()?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,97 @@
+//! Sorts records that stay where they are, by sorting (key prefix, address) pairs.
+
+use brimful_memory::{Address, PageTable, prefetch};
+use bytemuck::{Pod, Zeroable};
+
+use crate::frame::{self, Bounds};
+
+/// How many entries ahead a record is fetched into the processor's cache.
+pub(crate) const LOOK_AHEAD: usize = 16;
+const PREFIX_BYTES: usize = 7;
+/// Up to this many ties are settled by comparing their keys.
+const FEW: usize = 4;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Entry {
+    /// Seven bytes of the key, then how many bytes it has from there, up to 8. Below 8, a tie means equal keys.
+    prefix: u64,
+    pub address: Address,
+}
+
+impl Entry {
+    /// The entry for the frame that starts `bytes`, with its key taken from `depth` on.
+    #[inline(always)]
+    pub fn new(bytes: &[u8], address: Address, depth: usize) -> Self {
+        let bounds = Bounds::of(bytes);
+        let left = bounds.value - bounds.key - depth;
+        let word = (frame::prefix(&bytes[bounds.key + depth..], left) >> 64) as u64;
+        Self { prefix: word & !0xFF | left.min(PREFIX_BYTES + 1) as u64, address }
+    }
+}
+
+/// Sorts entries whose prefixes were taken at depth 0.
+pub(crate) fn sort(entries: &mut [Entry], pages: &PageTable) {
+    sort_from(entries, pages, 0, 0);
+}
+
+fn sort_from(entries: &mut [Entry], pages: &PageTable, depth: usize, level: u32) {
+    /// Keys can be built to part one at a time, which would cost a pass and a stack frame each.
+    const DEEPEST: u32 = 32;
+    entries.sort_unstable_by_key(|entry| entry.prefix);
+    let depth = depth + PREFIX_BYTES;
+    let rest = |entry: &Entry| &frame::read(pages.get(entry.address)).0[depth..];
+    let mut start = 0;
+    // Small ties are met one after another, so their records are fetched ahead of the loop.
+    let mut fetched = 0;
+    while let Some(first) = entries.get(start).map(|entry| entry.prefix) {
+        let end = start + entries[start..].iter().take_while(|entry| entry.prefix == first).count();
+        if end - start > 1 && usize::from(first as u8) > PREFIX_BYTES {
+            let horizon = (start + 4 * LOOK_AHEAD).min(entries.len());
+            for pair in entries[fetched.max(start)..horizon].windows(2).filter(|pair| pair[0].prefix == pair[1].prefix) {
+                pair.iter().for_each(|entry| prefetch(&pages.get(entry.address)[0]));
+            }
+            fetched = horizon - 1;
+            let ties = &mut entries[start..end];
+            if ties.len() <= FEW || level == DEEPEST {
+                ties.sort_unstable_by(|a, b| rest(a).cmp(rest(b)));
+            } else {
+                let depth = depth + shared_bytes(ties, pages, depth);
+                take_prefixes(ties, pages, depth);
+                sort_from(ties, pages, depth, level + 1);
+            }
+        }
+        start = end;
+    }
+}
+
+/// How many bytes from `depth` on all keys share, if skipping them is worth a pass.
+fn shared_bytes(entries: &[Entry], pages: &PageTable, depth: usize) -> usize {
+    let rest = |entry: &Entry| &frame::read(pages.get(entry.address)).0[depth..];
+    let mut shared = rest(&entries[0]);
+    for (i, entry) in entries.iter().enumerate().skip(1) {
+        fetch_ahead(entries, i, pages, depth);
+        shared = &shared[..frame::common_prefix(shared, rest(entry))];
+        if shared.len() < PREFIX_BYTES {
+            return 0;
+        }
+    }
+    shared.len()
+}
+
+fn take_prefixes(entries: &mut [Entry], pages: &PageTable, depth: usize) {
+    for i in 0..entries.len() {
+        fetch_ahead(entries, i, pages, depth);
+        entries[i] = Entry::new(pages.get(entries[i].address), entries[i].address, depth);
+    }
+}
+
+/// Fetches the header of the record that a loop at `i` will soon reach, and its byte at `offset`.
+#[inline(always)]
+pub(crate) fn fetch_ahead(entries: &[Entry], i: usize, pages: &PageTable, offset: usize) {
+    if let Some(entry) = entries.get(i + LOOK_AHEAD) {
+        let bytes = pages.get(entry.address);
+        prefetch(&bytes[0]);
+        prefetch(&bytes[offset.min(bytes.len() - 1)]);
+    }
+}

@@ -1,0 +1,166 @@
+//! The external sorter, which is also the shuffle writer: to shuffle by hash, keys start with their bucket.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use brimful_memory::{Address, PagePool, PageTable, Reservation, Result, Sizing, Spill, TaskMemory};
+
+use crate::frame::{self, Bounds};
+use crate::prefix_sort::{self, Entry, fetch_ahead};
+use crate::Shuffle;
+
+/// Holds frames in pages for as long as it is granted memory, and then writes them to its [`Shuffle`] in key order.
+pub struct Sorter {
+    shuffle: Arc<Shuffle>,
+    sizing: Sizing,
+    pages: PageTable,
+    records: usize,
+    /// How many records `memory` has room for an [`Entry`] for. Entries exist only during a sort.
+    reserved_entries: usize,
+    /// Under a limit, the keys from this one on are known to be past it.
+    cutoff: Option<Vec<u8>>,
+    has_spilled: bool,
+    memory: Reservation,
+    _writer: Reservation,
+}
+
+impl Sorter {
+    /// What a sorter takes from its task's first grant.
+    pub fn minimum(sizing: &Sizing) -> usize {
+        Self::working_minimum(sizing) + Shuffle::writer_memory(sizing)
+    }
+
+    fn working_minimum(sizing: &Sizing) -> usize {
+        PagePool::rounded(sizing.ordinary_record + frame::OVERHEAD).max(4 * sizing.page) + 2 * sizing.page
+    }
+
+    /// An empty sorter. It spills for the task's other consumers whenever it is not borrowed.
+    pub fn new(task: &TaskMemory, shuffle: &Arc<Shuffle>) -> Result<Rc<RefCell<Self>>> {
+        let sizing = *task.sizing();
+        let writer = task.set_aside("run writer", Shuffle::writer_memory(&sizing))?;
+        Ok(task.reserve("sorter", Self::working_minimum(&sizing) as u64)?.into_consumer(|memory| Self {
+            shuffle: shuffle.clone(),
+            sizing,
+            pages: PageTable::default(),
+            records: 0,
+            reserved_entries: 0,
+            cutoff: None,
+            has_spilled: false,
+            memory,
+            _writer: writer,
+        }))
+    }
+
+    /// Adds a frame.
+    #[inline]
+    pub fn insert(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        if self.cutoff.as_deref().is_some_and(|cutoff| key >= cutoff) {
+            return Ok(());
+        }
+        if key.len() + value.len() > self.sizing.ordinary_record {
+            return self.shuffle.write_oversized(&mut self.memory, [], key, value);
+        }
+        let len = frame::len(key.len(), value.len());
+        if self.records == self.reserved_entries || !self.pages.has_room(len) {
+            self.make_room(len)?;
+        }
+        frame::write(self.pages.append(len).expect("room was made").1, key, value);
+        self.records += 1;
+        Ok(())
+    }
+
+    #[cold]
+    fn make_room(&mut self, len: usize) -> Result<()> {
+        self.memory.task().check_cancelled()?;
+        // A batch that is twice the limit gives a cutoff, which most later records fail.
+        let past_limit = self.shuffle.limit().is_some_and(|limit| self.records as u64 / 2 > limit);
+        if past_limit || self.pages.is_full() {
+            self.finish()?;
+        }
+        while !self.grow(len)? {
+            self.spill()?;
+        }
+        self.shuffle.tidy(&mut self.memory)
+    }
+
+    /// An empty sorter is within its minimum, so it is never refused.
+    fn grow(&mut self, len: usize) -> Result<bool> {
+        let page = if self.pages.has_room(len) { 0 } else { PagePool::rounded(len).max(self.sizing.page) };
+        let entries = if self.records < self.reserved_entries { 0 } else { self.sizing.page };
+        if !self.memory.try_grow((page + entries) as u64)? {
+            return Ok(false);
+        }
+        self.reserved_entries += entries / size_of::<Entry>();
+        if page > 0 {
+            self.pages.push(self.memory.task().page(page)?);
+        }
+        Ok(true)
+    }
+
+    /// Writes out what is held, which is no spill.
+    pub fn finish(&mut self) -> Result<()> {
+        // A run is a copy. Made in slices, it takes the place of the pages as they are freed, and not of the disk.
+        let copies = self.memory.bytes() as usize * self.sizing.slots;
+        let sliced = !self.has_spilled && !self.memory.task().manager().pages().has_room(copies);
+        self.write_runs(if sliced { 8 } else { 1 })?;
+        self.memory.shrink(u64::MAX);
+        Ok(())
+    }
+
+    fn write_runs(&mut self, slices: usize) -> Result<()> {
+        (self.records, self.reserved_entries) = (0, 0);
+        let mut pages = std::mem::take(&mut self.pages).into_pages();
+        let slice = pages.len().div_ceil(slices);
+        while pages.len() > 0 {
+            self.write_run(&pages.by_ref().take(slice).collect())?;
+        }
+        Ok(())
+    }
+
+    fn write_run(&mut self, pages: &PageTable) -> Result<()> {
+        let count: usize = pages.filled().map(|page| offsets(page).count()).sum();
+        let mut array = self.memory.task().page(count * size_of::<Entry>())?;
+        let entries = &mut bytemuck::cast_slice_mut::<u8, Entry>(&mut array)[..count];
+        let mut unfilled = entries.iter_mut();
+        for (number, page) in pages.filled().enumerate() {
+            for (offset, entry) in offsets(page).zip(&mut unfilled) {
+                *entry = Entry::new(&page[offset..], Address::new(number, offset).expect("the table numbered it"), 0);
+            }
+        }
+        prefix_sort::sort(entries, pages);
+
+        let limit = self.shuffle.limit().and_then(|limit| usize::try_from(limit).ok()).unwrap_or(count);
+        if let Some(first_unwanted) = entries.get(limit) {
+            self.cutoff = Some(frame::read(pages.get(first_unwanted.address)).0.into());
+        }
+        let entries = &entries[..limit.min(count)];
+        let usual_len = pages.filled().map(<[u8]>::len).sum::<usize>() / count.max(1);
+        self.shuffle.write(|writer| {
+            (0..entries.len()).try_for_each(|i| {
+                fetch_ahead(entries, i, pages, usual_len.min(64));
+                fetch_ahead(entries, i, pages, usual_len.min(128));
+                writer.copy(pages.get(entries[i].address))
+            })
+        })
+    }
+}
+
+/// Where the frames of a page start.
+fn offsets(page: &[u8]) -> impl Iterator<Item = usize> {
+    let mut next = 0;
+    std::iter::from_fn(move || {
+        let offset = Some(next).filter(|&offset| offset < page.len())?;
+        next += Bounds::of(&page[offset..]).end;
+        Some(offset)
+    })
+}
+
+impl Spill for Sorter {
+    fn spill(&mut self) -> Result<()> {
+        self.has_spilled = true;
+        self.write_runs(1)?;
+        self.memory.spilled();
+        Ok(())
+    }
+}
