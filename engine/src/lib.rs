@@ -1,1 +1,63 @@
-//! x
+//! RDD-style dataflow that sorts, groups, joins and caches data of any size inside a memory budget.
+//!
+//! A [`Context`] owns the budget. It makes lazy [`Rdd`]s, which become [`PairRdd`]s when they have keys, and an action
+//! such as `collect` runs them. Records are lent as `&T` down a fused pipeline, and are copied only where they are
+//! stored: at a shuffle, in the cache, or as a result.
+//!
+//! ```
+//! let ctx = brimful::Context::builder().memory("64m").build()?;
+//! let mut counts = ctx
+//!     .parallelize(["to be or", "not to be"])
+//!     .flat_map(|line, out| out.extend(line.split_whitespace()))
+//!     .map_to_pair(|word| (word, 1u64))
+//!     .reduce_by_key(|a, b| a + b)
+//!     .collect()?;
+//! counts.sort();
+//! assert_eq!(counts[0], ("be".to_owned(), 2));
+//! # Ok::<(), brimful::Error>(())
+//! ```
+
+mod api;
+mod builder;
+mod context;
+mod exec;
+mod host;
+pub mod metrics;
+mod ops;
+mod sink;
+mod source;
+
+pub use api::{Accumulator, Emitter, PairRdd, Rdd, Shared};
+pub use brimful_formats::{byte_words, words};
+pub use brimful_memory::{BoxError, Error, ErrorKind, Result};
+pub use brimful_operators::{Aggregate, Compact, GroupKey, Key, ReadKey, Record, key};
+pub use brimful_storage::StorageLevel;
+pub use builder::Builder;
+pub use context::Context;
+pub use exec::{Canceller, Position};
+pub use ops::{Broadcast, BroadcastValue, Consumer, ExternalSorter, JoinKind, SortKey, Values};
+pub use sink::Iter;
+pub use source::IntoPaths;
+
+/// The memory model: layouts, events, and what a [`Consumer`] is made of.
+pub mod memory {
+    pub use brimful_memory::{
+        BlockId, ByteSize, Decision, Event, Layout, Page, PageKind, PagePool, Policy, Regions, Reservation, Side,
+        Sizing, SparkConf, Spill, TaskId, TaskMemory, Usage, parse_size,
+    };
+    pub use brimful_storage::{Disk, Run, RunReader, RunWriter};
+
+    pub use crate::context::Holdings;
+    pub use crate::host::{default_budget, default_slots, parse_budget};
+}
+
+/// Tables whose columns are known only at run time, and the formats that they are read from and written to.
+pub mod table {
+    pub use brimful_formats::{
+        Cell, Column, Columns, Delimiter, Format, Kind, ReadOptions, Row, RowBuf, RowBuilder, WriteOptions,
+        is_missing_word, json_member,
+    };
+
+    pub use crate::sink::Table;
+    pub use crate::source::{Source, TableSource};
+}

@@ -1,1 +1,45 @@
-//! x
+//! File formats: bytes to records and back.
+//!
+//! An [`Input`] is a file or a pipe, seen through its compression and its encoding. A [`Framing`] finds where its
+//! records end, so that it can be cut into pieces, and each format's parser turns a piece into [`Row`]s. On the way
+//! out a [`RowWriter`] renders rows, and an [`Output`] appears whole or not at all.
+//!
+//! ```
+//! use brimful_formats::{CsvHead, CsvParser, ReadOptions};
+//!
+//! let text = b"Prices\nname;price\n\"Smith; J\";1,50\n";
+//! let head = CsvHead::sniff(text, true, true, &ReadOptions::default())?.unwrap();
+//! assert_eq!(head.names, ["name", "price"]);
+//! CsvParser::new(&head).parse(&text[head.start..], &mut 0, |row| {
+//!     assert_eq!(row.get(0), Some("Smith; J"));
+//!     Ok(())
+//! })?;
+//! # Ok::<(), brimful_memory::Error>(())
+//! ```
+
+mod column;
+mod compression;
+mod csv;
+mod format;
+mod framing;
+mod input;
+mod json;
+mod output;
+mod paths;
+mod row;
+mod typed;
+mod words;
+mod writer;
+
+pub use self::csv::{CsvHead, CsvParser, Dialect, Irregular};
+pub use column::{Column, Columns, MOST_COLUMNS, too_many_columns, unique_names};
+pub use format::{Delimiter, Format, ReadOptions, WriteOptions};
+pub use framing::{Framing, Place, check_utf8, for_each_line};
+pub use input::Input;
+pub use json::{JsonParser, json_keys, json_member};
+pub use output::Output;
+pub use paths::{Found, find_files};
+pub use row::{Cell, Kind, Row, RowBuf, RowBuilder};
+pub use typed::{RecordReader, RecordWriter, is_missing_word};
+pub use words::{byte_words, words};
+pub use writer::RowWriter;

@@ -44,14 +44,22 @@ pub enum Event {
     CacheHit { block: BlockId },
     /// A partition of a persisted dataset was computed, `again` if it had been before.
     CacheMiss { block: BlockId, again: bool },
-    /// A stage began.
-    StageStarted { stage: u64, name: String },
+    /// A consumer has finished, and would not have spilled with this many bytes.
+    Wanted { task: TaskId, bytes: u64, shrinks_with_slots: bool },
+    /// A piece of an input was read.
+    Read { bytes: u64 },
+    /// A job is running. This comes some fifty times a second, when nothing else does.
+    Tick,
+    /// A stage began. A stream's number of partitions is not known.
+    StageStarted { stage: u64, name: String, partitions: Option<u64> },
     /// A stage's last task ended.
     StageEnded { stage: u64 },
     /// A task was admitted and began on a slot.
     TaskStarted { task: TaskId, stage: u64, slot: usize },
-    /// A task ended, having passed `records` from `partitions` to the end of its stage.
-    TaskEnded { task: TaskId, partitions: u64, records: u64 },
+    /// A task passed the `records` of one partition to the end of its stage.
+    PartitionEnded { task: TaskId, records: u64, time: Duration },
+    /// A task ended.
+    TaskEnded { task: TaskId },
     /// The engine chose how to go on from the measured size of a shuffle.
     Adapted(Decision),
 }

@@ -22,6 +22,21 @@ impl SparkConf {
         self.read("spark.executor.cores", "a whole number above 0", |text| text.parse().ok().filter(|&n| n > 0))
     }
 
+    /// Whether these settings size the heap, and so replace a budget.
+    pub fn sets_layout(&self) -> bool {
+        self.0.contains_key("spark.executor.memory")
+    }
+
+    /// `spark.memory.storageFraction`.
+    pub fn storage_fraction(&self) -> Result<f64> {
+        self.fraction("spark.memory.storageFraction", 0.5)
+    }
+
+    /// The policy that `spark.memory.useLegacyMode` selects.
+    pub fn policy(&self) -> Result<Policy> {
+        Ok(if self.flag("spark.memory.useLegacyMode")? { Policy::Static } else { Policy::Unified })
+    }
+
     fn read<T>(&self, key: &str, expected: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<Option<T>> {
         let Some(text) = self.0.get(key) else { return Ok(None) };
         match parse(&text.trim().to_ascii_lowercase()) {
@@ -67,7 +82,7 @@ impl SparkConf {
             check_heap(as_bytes, reserved + reserved.div_ceil(2))?;
         }
         let unified = scale(heap - reserved, self.fraction("spark.memory.fraction", 0.6)?);
-        Ok((reserved, Regions::split(unified, self.fraction("spark.memory.storageFraction", 0.5)?)?))
+        Ok((reserved, Regions::split(unified, self.storage_fraction()?)?))
     }
 
     /// The same for `StaticMemoryManager`.
@@ -89,7 +104,7 @@ impl SparkConf {
         let size =
             size.ok_or_else(|| Error::setting("spark.memory.offHeap.enabled needs a spark.memory.offHeap.size"))?;
         match policy {
-            Policy::Unified => Regions::split(size, self.fraction("spark.memory.storageFraction", 0.5)?),
+            Policy::Unified => Regions::split(size, self.storage_fraction()?),
             Policy::Static => Regions::split(size, 0.0),
         }
     }
@@ -127,9 +142,10 @@ impl Layout {
     /// ```
     pub fn from_spark(conf: &SparkConf) -> Result<Self> {
         let heap = conf.size("spark.executor.memory", MIB)?.unwrap_or(1024 * MIB);
-        let (policy, (reserved, pools)) = match conf.flag("spark.memory.useLegacyMode")? {
-            false => (Policy::Unified, conf.unified(heap)?),
-            true => (Policy::Static, conf.legacy(heap)?),
+        let policy = conf.policy()?;
+        let (reserved, pools) = match policy {
+            Policy::Unified => conf.unified(heap)?,
+            Policy::Static => conf.legacy(heap)?,
         };
         let user = (heap - reserved).checked_sub(pools.unified).filter(|_| pools.unified > pools.storage);
         let user = user.ok_or_else(|| {

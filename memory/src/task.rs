@@ -271,6 +271,11 @@ impl Reservation {
         }
     }
 
+    /// Reports the size at which its owner would not have spilled, and whether more tasks would each need less.
+    pub fn report_wanted(&self, bytes: u64, shrinks_with_slots: bool) {
+        self.task.0.manager.events().emit(Event::Wanted { task: self.task.id(), bytes, shrinks_with_slots });
+    }
+
     /// Gives everything back, and reports it as a spill.
     pub fn spilled(&mut self) {
         let (consumer, bytes) = self.account(|account| (account.name, account.used));

@@ -14,6 +14,8 @@ type Probe = Arc<dyn Fn() -> Option<u64> + Send + Sync>;
 #[derive(Default)]
 pub struct Unmanaged {
     probes: Mutex<BTreeMap<String, (PageKind, Probe)>>,
+    /// What the last poll found, for each pair of pools.
+    totals: Mutex<[u64; 2]>,
 }
 
 impl Unmanaged {
@@ -38,6 +40,9 @@ impl Unmanaged {
                 Some(bytes) => totals[layout.pool_index(kind)] += bytes.min(layout.budget),
                 None => self.unregister(&name),
             }
+        }
+        if std::mem::replace(&mut *self.totals.lock(), totals) == [0, 0] && totals == [0, 0] {
+            return Ok(0);
         }
         manager.update(|state| {
             for (pools, total) in state.pools.iter_mut().zip(totals) {

@@ -207,7 +207,8 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
     /// merge with stays in the table, behind this one.
     #[cold]
     fn add(&mut self, bucket: u32, key: &[u8], state: &[u8], capacity: usize) -> Result<()> {
-        let len = if capacity > 0 { frame::OVERHEAD + key.len() + capacity } else { frame::len(key.len(), state.len()) };
+        let len =
+            if capacity > 0 { frame::OVERHEAD + key.len() + capacity } else { frame::len(key.len(), state.len()) };
         self.make_room(bucket, len)?;
         let (address, room) = self.pages.append(len).expect("room was made");
         if capacity > 0 {
@@ -265,7 +266,10 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
     fn grow_index(&mut self) -> Result<bool> {
         let Some(index) = self.index.as_mut().filter(|index| index.is_loaded(4)) else { return Ok(false) };
         let bits = index.bits();
-        if self.index_is_final || bits == HashIndex::MOST_BITS || !self.memory.try_grow(HashIndex::memory(bits + 1) as u64)? {
+        if self.index_is_final
+            || bits == HashIndex::MOST_BITS
+            || !self.memory.try_grow(HashIndex::memory(bits + 1) as u64)?
+        {
             self.index_is_final = true;
             return Ok(bits < HashIndex::MOST_BITS);
         }

@@ -16,18 +16,14 @@ pub struct JoinRule {
     pub lone_build: bool,
 }
 
-/// Takes a key, a probing value and a held value.
-pub trait JoinSink: FnMut(&[u8], Option<&[u8]>, Option<&[u8]>) -> Result<()> {}
-
-impl<F: FnMut(&[u8], Option<&[u8]>, Option<&[u8]>) -> Result<()>> JoinSink for F {}
-
 /// Joins `probe`, which reads `range`, with `build`, which reads the whole groups of that range.
+/// `emit` is given a key, a probing value and a held value.
 pub fn merge_join(
     rule: JoinRule,
     range: &KeyRange,
     (mut probe, mut build): (Merge, Merge),
     mut held: Spool,
-    mut emit: impl JoinSink,
+    mut emit: impl FnMut(&[u8], Option<&[u8]>, Option<&[u8]>) -> Result<()>,
 ) -> Result<()> {
     // A group that is cut in two has probing rows, even if none of them is in this range.
     let cut_groups = [range.split_group(), range.end.as_deref().and_then(hot_group)];

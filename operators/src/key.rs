@@ -282,11 +282,16 @@ impl<T: Key> Key for Reverse<T> {
 }
 
 impl<T: ReadKey> ReadKey for Reverse<T> {
+    #[inline]
     fn read_key(bytes: &mut &[u8], _: bool) -> Option<Self> {
-        let flipped: Vec<u8> = bytes.iter().map(|byte| !byte).collect();
-        let mut rest = &flipped[..];
-        let key = T::read_key(&mut rest, false)?;
-        *bytes = &bytes[bytes.len() - rest.len()..];
+        let read = |mut flipped: &[u8]| {
+            let len = flipped.len();
+            T::read_key(&mut flipped, false).map(|key| (key, len - flipped.len()))
+        };
+        // Most keys are short, and need no allocation.
+        let (short, len) = ((!crate::frame::prefix(bytes, bytes.len())).to_be_bytes(), bytes.len().min(16));
+        let (key, len) = read(&short[..len]).or_else(|| read(&Vec::from_iter(bytes.iter().map(|byte| !byte))))?;
+        *bytes = &bytes[len..];
         Some(Self(key))
     }
 }

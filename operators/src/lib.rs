@@ -44,7 +44,7 @@ mod spool;
 pub use aggregate::{Aggregate, Combine, merge_states};
 pub use bucket::{GroupedKey, stable_hash};
 pub use hash_aggregate::HashAggregate;
-pub use join::{JoinRule, JoinSink, merge_join};
+pub use join::{JoinRule, merge_join};
 pub use key::{Compact, GroupKey, Key, ReadKey};
 pub use lookup::Lookup;
 pub use merge::Merge;

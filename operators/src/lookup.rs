@@ -2,7 +2,7 @@
 
 use brimful_memory::{Page, PagePool, Reservation, Result, TaskMemory};
 
-use crate::{GroupedKey, JoinRule, JoinSink, KeyRange, Runs, frame};
+use crate::{GroupedKey, JoinRule, KeyRange, Runs, frame};
 
 /// The frames of a shuffle in one page, and an open-addressing index of where each group starts.
 pub struct Lookup {
@@ -16,6 +16,10 @@ pub struct Lookup {
 const FREE: u32 = u32::MAX;
 
 impl Lookup {
+    /// What the table takes from its task's first grant besides its [`size`](Self::size), at most. Building it takes
+    /// [`Runs::reader_memory`] as well.
+    pub const PADDING: usize = 64 << 10;
+
     fn page_sizes(runs: &Runs) -> [usize; 2] {
         [runs.bytes() as usize, (2 * runs.records() as usize).next_power_of_two().max(1 << 14) * size_of::<u32>()]
     }
@@ -25,14 +29,9 @@ impl Lookup {
         Self::page_sizes(runs).iter().sum()
     }
 
-    /// What the table takes from its task's first grant. Building it takes [`Runs::reader_memory`] as well.
-    pub fn memory(runs: &Runs) -> usize {
-        Self::page_sizes(runs).map(PagePool::rounded).iter().sum()
-    }
-
     /// Reads all of `runs`, whose keys are [`GroupedKey`]s and which must be under 4 GiB.
     pub fn new(task: &TaskMemory, runs: &Runs) -> Result<Self> {
-        let memory = task.set_aside("broadcast join", Self::memory(runs))?;
+        let memory = task.set_aside("broadcast join", Self::page_sizes(runs).map(PagePool::rounded).iter().sum())?;
         let [frames, slots] = Self::page_sizes(runs).map(|len| task.page(len));
         let mut table = Self { frames: frames?, len: 0, slots: slots?, hasher: Default::default(), _memory: memory };
         table.slots.fill(u8::MAX);
@@ -61,16 +60,16 @@ impl Lookup {
         }
     }
 
-    /// Joins one probing row. The rule must not ask for lone held rows.
+    /// Lends the values that a probing row with `key` is joined with. The rule must not ask for lone held rows.
     #[inline]
-    pub fn probe(&self, rule: JoinRule, key: &[u8], value: &[u8], emit: &mut impl JoinSink) -> Result<()> {
+    pub fn probe(&self, rule: JoinRule, key: &[u8], mut emit: impl FnMut(Option<&[u8]>) -> Result<()>) -> Result<()> {
         let mut rest = match self.find(key).1 {
-            FREE => return if rule.lone_probe { emit(key, Some(value), None) } else { Ok(()) },
+            FREE => return if rule.lone_probe { emit(None) } else { Ok(()) },
             start => &self.frames[start as usize..self.len],
         };
         for _ in 0..rule.matches {
             let Some((_, held)) = frame::take(&mut rest).filter(|(next, _)| frame::equal(next, key)) else { break };
-            emit(key, Some(value), Some(held))?;
+            emit(Some(held))?;
         }
         Ok(())
     }

@@ -48,7 +48,8 @@ fn sort_from(entries: &mut [Entry], pages: &PageTable, depth: usize, level: u32)
         let end = start + entries[start..].iter().take_while(|entry| entry.prefix == first).count();
         if end - start > 1 && usize::from(first as u8) > PREFIX_BYTES {
             let horizon = (start + 4 * LOOK_AHEAD).min(entries.len());
-            for pair in entries[fetched.max(start)..horizon].windows(2).filter(|pair| pair[0].prefix == pair[1].prefix) {
+            for pair in entries[fetched.max(start)..horizon].windows(2).filter(|pair| pair[0].prefix == pair[1].prefix)
+            {
                 pair.iter().for_each(|entry| prefetch(&pages.get(entry.address)[0]));
             }
             fetched = horizon - 1;

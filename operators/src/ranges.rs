@@ -62,7 +62,8 @@ impl KeyRange {
         for (side, sorted) in shuffles.iter().enumerate().flat_map(|(i, runs)| runs.0.iter().map(move |run| (i, run))) {
             let mut previous = 0;
             for (separator, position) in sorted.index.iter() {
-                let whole = cut == Cut::Anywhere || cut == Cut::HotGroups && side == 0 && hot_group(separator).is_some();
+                let whole =
+                    cut == Cut::Anywhere || cut == Cut::HotGroups && side == 0 && hot_group(separator).is_some();
                 let len = if whole { separator.len() } else { separator.len().min(BUCKET_BYTES) };
                 samples.push((&separator[..len], position - previous));
                 previous = position;

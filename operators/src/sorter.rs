@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use brimful_memory::{Address, PagePool, PageTable, Reservation, Result, Sizing, Spill, TaskMemory};
 
+use crate::Shuffle;
 use crate::frame::{self, Bounds};
 use crate::prefix_sort::{self, Entry, fetch_ahead};
-use crate::Shuffle;
 
 /// Holds frames in pages for as long as it is granted memory, and then writes them to its [`Shuffle`] in key order.
 pub struct Sorter {
@@ -20,7 +20,8 @@ pub struct Sorter {
     reserved_entries: usize,
     /// Under a limit, the keys from this one on are known to be past it.
     cutoff: Option<Vec<u8>>,
-    has_spilled: bool,
+    /// The memory given up in spills so far.
+    spilled: u64,
     memory: Reservation,
     _writer: Reservation,
 }
@@ -46,16 +47,22 @@ impl Sorter {
             records: 0,
             reserved_entries: 0,
             cutoff: None,
-            has_spilled: false,
+            spilled: 0,
             memory,
             _writer: writer,
         }))
     }
 
+    /// Whether a frame with this key would be dropped, since the shuffle's limit is reached by lower ones.
+    #[inline]
+    pub fn is_past_limit(&self, key: &[u8]) -> bool {
+        self.cutoff.as_deref().is_some_and(|cutoff| key >= cutoff)
+    }
+
     /// Adds a frame.
     #[inline]
     pub fn insert(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
-        if self.cutoff.as_deref().is_some_and(|cutoff| key >= cutoff) {
+        if self.is_past_limit(key) {
             return Ok(());
         }
         if key.len() + value.len() > self.sizing.ordinary_record {
@@ -76,7 +83,7 @@ impl Sorter {
         // A batch that is twice the limit gives a cutoff, which most later records fail.
         let past_limit = self.shuffle.limit().is_some_and(|limit| self.records as u64 / 2 > limit);
         if past_limit || self.pages.is_full() {
-            self.finish()?;
+            self.flush()?;
         }
         while !self.grow(len)? {
             self.spill()?;
@@ -100,9 +107,14 @@ impl Sorter {
 
     /// Writes out what is held, which is no spill.
     pub fn finish(&mut self) -> Result<()> {
+        self.memory.report_wanted(self.spilled + self.memory.bytes(), true);
+        self.flush()
+    }
+
+    fn flush(&mut self) -> Result<()> {
         // A run is a copy. Made in slices, it takes the place of the pages as they are freed, and not of the disk.
         let copies = self.memory.bytes() as usize * self.sizing.slots;
-        let sliced = !self.has_spilled && !self.memory.task().manager().pages().has_room(copies);
+        let sliced = self.spilled == 0 && !self.memory.task().manager().pages().has_room(copies);
         self.write_runs(if sliced { 8 } else { 1 })?;
         self.memory.shrink(u64::MAX);
         Ok(())
@@ -158,7 +170,7 @@ fn offsets(page: &[u8]) -> impl Iterator<Item = usize> {
 
 impl Spill for Sorter {
     fn spill(&mut self) -> Result<()> {
-        self.has_spilled = true;
+        self.spilled += self.memory.bytes();
         self.write_runs(1)?;
         self.memory.spilled();
         Ok(())

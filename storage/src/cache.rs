@@ -150,6 +150,12 @@ pub struct Unroll<'a> {
 }
 
 impl Unroll<'_> {
+    /// Whether the block has not been given up.
+    #[inline]
+    pub fn is_wanted(&self) -> bool {
+        self.writer.is_some()
+    }
+
     /// Space for a record, unless the block is given up.
     #[inline]
     pub fn append(&mut self, len: usize) -> Result<Option<&mut [u8]>> {

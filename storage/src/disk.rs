@@ -63,11 +63,31 @@ impl Disk {
         if let Some(file) = lane.upgrade().filter(|file| file.end.load(Relaxed) < FILE_SPAN) {
             return Ok(file);
         }
-        let file = tempfile::tempfile_in(&self.folder).map_err(|error| self.error(error))?;
-        file.set_permissions(Permissions::from_mode(0o600)).map_err(|error| self.error(error))?;
-        let file = Arc::new(SpillFile { file, end: AtomicU64::new(0) });
+        let file = Arc::new(self.new_file()?);
         *lane = Arc::downgrade(&file);
         Ok(file)
+    }
+
+    fn new_file(&self) -> Result<SpillFile> {
+        let file = tempfile::tempfile_in(&self.folder).map_err(|error| self.error(error))?;
+        file.set_permissions(Permissions::from_mode(0o600)).map_err(|error| self.error(error))?;
+        Ok(SpillFile { file, end: AtomicU64::new(0) })
+    }
+
+    /// Writes what `read` gives to a file of its own, and returns that with its length. It must fit in what is left
+    /// of the limit, and after that is the caller's.
+    pub fn spool(&self, mut read: impl FnMut(&mut [u8]) -> Result<usize>) -> Result<(File, u64)> {
+        let (spool, mut buffer, mut len) = (self.new_file()?, vec![0; 64 << 10], 0);
+        let mut copy = || {
+            while let filled @ 1.. = read(&mut buffer)? {
+                self.write(&spool, len, [&[], &buffer[..filled]])?;
+                len += filled as u64;
+            }
+            Ok(())
+        };
+        let copied = copy();
+        self.forget(len);
+        copied.map(|()| (spool.file, len))
     }
 
     pub(crate) fn write(&self, file: &SpillFile, offset: u64, parts: [&[u8]; 2]) -> Result<()> {

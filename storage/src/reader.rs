@@ -33,6 +33,11 @@ impl RunReader {
         Self { reserved: false, ..Self::new(run) }
     }
 
+    /// The position of the next block.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
     /// The next block's payload, checked against its checksum if it comes from disk.
     pub fn next_block(&mut self) -> Result<Option<Bytes>> {
         let Some((payload, next)) = self.run.block_at(self.position, self.reserved)? else { return Ok(None) };

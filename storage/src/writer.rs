@@ -38,6 +38,11 @@ impl RunWriter {
         (page + page / 2).max(PagePool::rounded(HEADER + record))
     }
 
+    /// The most that a block holds without needing more than a page of `page` bytes.
+    pub fn capacity(page: usize) -> usize {
+        page - HEADER
+    }
+
     /// The run so far: all blocks but the one being filled.
     pub fn run(&self) -> &Arc<Run> {
         &self.run
@@ -105,15 +110,25 @@ impl RunWriter {
         }
     }
 
-    /// Ends the run.
-    pub fn finish(mut self) -> Result<Arc<Run>> {
-        let snug = PagePool::rounded(self.filled.next_power_of_two());
-        if let Some(page) = self.page.as_mut().filter(|page| snug < page.len()) {
-            let mut smaller = self.run.disk().manager().pages().allocate(self.kind, snug)?;
+    /// The same for a block that is not full, which moves to a smaller page if that frees half of it.
+    pub fn end_short_block(&mut self) -> Result<()> {
+        if let Some(page) = self.page.as_mut().filter(|page| PagePool::rounded(self.filled) <= page.len() / 2) {
+            let mut smaller = self
+                .run
+                .disk()
+                .manager()
+                .pages()
+                .allocate(self.kind, self.filled.next_power_of_two().min(page.len() / 2))?;
             smaller[..self.filled].copy_from_slice(&page[..self.filled]);
             *page = smaller;
         }
         self.end_block();
+        Ok(())
+    }
+
+    /// Ends the run.
+    pub fn finish(mut self) -> Result<Arc<Run>> {
+        self.end_short_block()?;
         Ok(self.run)
     }
 }

@@ -1,0 +1,11 @@
+//! The aggregates of `group-by`.
+//!
+//! Most fold a group into a few bytes, its [`state`]. Quantiles and distinct counts need all values, so they count
+//! each one under a key of its own, and read those counts in order afterwards. Both ways spill.
+
+mod measure;
+mod part;
+mod state;
+
+pub use measure::Plan;
+pub use state::{parts, push_part};

@@ -1,0 +1,127 @@
+//! What every job does around its own work: the context, the input, the output and the figures.
+
+use std::cell::RefCell;
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use brimful::memory::Event;
+use brimful::table::{Format, ReadOptions, Source, Table, TableSource, WriteOptions};
+use brimful::{Context, Error, Rdd, Result};
+
+use crate::args::Common;
+use crate::progress::Progress;
+use crate::sheet::Sheet;
+use crate::value::Conventions;
+use crate::{plan, say};
+
+pub struct Session<'a> {
+    pub ctx: Context,
+    pub args: &'a Common,
+    tables: RefCell<Vec<Rc<TableSource>>>,
+    notes: RefCell<Vec<String>>,
+}
+
+impl<'a> Session<'a> {
+    /// Runs `job`. Its figures are written even if it fails.
+    pub fn run(args: &'a Common, job: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        let mut builder = plan::settings(&args.memory)?.builder();
+        builder = args.spill_dir.iter().fold(builder, |builder, folder| builder.spill_dir(folder));
+        builder = args.max_spill.into_iter().fold(builder, |builder, bytes| builder.max_spill(bytes));
+        // A join's rows come in any order, so what is broadcast may grow with the budget.
+        let layout = builder.layout()?;
+        let sizing = layout.sizing(builder.slot_count()?);
+        builder = builder.broadcast_limit((sizing.admission_limit / sizing.slots as u64 / 2).min(64 << 20));
+
+        let progress = Progress::new();
+        if !args.output.quiet && progress.is_visible() {
+            let (bar, shares_terminal) = (progress.clone(), args.output.output.is_none() && io::stdout().is_terminal());
+            builder = builder.listen(move |event| match event {
+                Event::StageStarted { name, .. } if shares_terminal && name.ends_with("save") => bar.clear(),
+                _ => bar.observe(event),
+            });
+        }
+        let session = Self { ctx: builder.build()?, args, tables: RefCell::default(), notes: RefCell::default() };
+        let outcome = job(&session);
+        progress.clear();
+        if outcome.is_ok() {
+            session.tables.borrow().iter().flat_map(|table| table.notes()).chain(session.notes.take()).for_each(say);
+        }
+        let written = session.write_figures(outcome.as_ref().err());
+        outcome.and(written)
+    }
+
+    fn write_figures(&self, failure: Option<&Error>) -> Result<()> {
+        let output = &self.args.output;
+        let write =
+            |path: &PathBuf, text: String| std::fs::write(path, text).map_err(|error| Error::io("write", path, error));
+        let report = output.report.as_ref().map_or(Ok(()), |path| write(path, self.ctx.metrics().to_html(failure)));
+        if output.stats {
+            _ = write!(io::stderr(), "{}", self.ctx.metrics());
+        }
+        output.metrics.as_ref().map_or(Ok(()), |path| write(path, self.ctx.metrics().to_json() + "\n")).and(report)
+    }
+
+    /// Something to tell the user once the job has succeeded.
+    pub fn note(&self, note: String) {
+        self.notes.borrow_mut().push(note);
+    }
+
+    /// Finds the files. With no format of their own, they are a table if the call `names_columns`, and else lines.
+    pub fn open(&self, files: &[PathBuf], names_columns: bool) -> Result<Source> {
+        let input = &self.args.input;
+        let options = ReadOptions {
+            format: input.format,
+            delimiter: input.delimiter,
+            quotes: input.quotes,
+            no_header: input.no_header,
+            skip: input.skip,
+            comment: input.comment,
+            ragged: input.ragged,
+            keep_empty_rows: input.keep_empty_rows,
+            nulls: input.null.clone(),
+            encoding: input.encoding.clone(),
+        };
+        let source = if files.is_empty() { self.ctx.open("-", &options)? } else { self.ctx.open(files, &options)? };
+        let is_table =
+            names_columns || self.filters_or_selects() || input.delimiter.is_some() || source.format()?.is_some();
+        Ok(if is_table { source } else { source.with_format(Format::Lines) })
+    }
+
+    fn filters_or_selects(&self) -> bool {
+        !self.args.input.tests.is_empty() || !self.args.output.select.is_empty()
+    }
+
+    /// The lines of `source`, if lines are what is read and what is written, so that they may hold any bytes.
+    pub fn plain_lines(&self, source: &Source) -> Result<Option<Rdd<[u8]>>> {
+        let stays_lines = self.style(Format::Lines.into()).format == Format::Lines && !self.filters_or_selects();
+        (stays_lines && source.format()? == Some(Format::Lines)).then(|| source.lines()).transpose()
+    }
+
+    pub fn sheet(&self, source: &Source) -> Result<Sheet> {
+        let table = Rc::new(source.table()?);
+        self.tables.borrow_mut().push(table.clone());
+        let conventions = Conventions::new(&self.args.input, table.style(), table.first_rows());
+        let (columns, first_rows, style) = (table.columns().clone(), table.first_rows().into(), table.style());
+        let style = WriteOptions { decimal: conventions.usual_mark(), ..style };
+        Ok(Sheet::new(columns, first_rows, (conventions, style), move |needed| table.only(needed.iter().copied()).rows))
+    }
+
+    /// How to write, given how the input is written.
+    pub fn style(&self, like: WriteOptions) -> WriteOptions {
+        let output = &self.args.output;
+        match (output.to, output.output.as_deref().and_then(Format::of_path)) {
+            (None, None) => like,
+            (None, Some(format)) if format == like.format => like,
+            (Some(format), _) | (None, Some(format)) => WriteOptions { header: like.header, ..format.into() },
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        self.args.output.output.as_deref().unwrap_or(Path::new("-"))
+    }
+
+    pub fn save(&self, table: Table, like: WriteOptions) -> Result<()> {
+        table.save_as(self.path(), self.style(like))
+    }
+}

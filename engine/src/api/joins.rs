@@ -1,0 +1,98 @@
+//! The joins. A small side is broadcast, and otherwise both are shuffled; neither has to fit in memory.
+
+use std::sync::Arc;
+
+use brimful_memory::{BoxError, Error, Result};
+use brimful_operators::{GroupKey, Record};
+
+use crate::exec::Sink;
+use crate::{Emitter, JoinKind, PairRdd, Rdd, Shared};
+
+/// The values of a joined row, in which the sides that may be missing are options.
+type Joined<K, V, W> = PairRdd<K, (V, W)>;
+
+fn own<T: Record + ?Sized>(value: Option<&T>, scratch: &mut Vec<u8>) -> Result<Option<T::Owned>> {
+    value.map(|value| T::decode_owned(value.encode(scratch)?)).transpose()
+}
+
+impl<K: GroupKey + ?Sized, V: Record + ?Sized> PairRdd<K, V> {
+    /// A join whose values `shape` makes of the two sides. It is only given what `kind` allows.
+    fn join_owned<W: Record + ?Sized, U: 'static>(
+        &self,
+        other: &PairRdd<K, W>,
+        kind: JoinKind,
+        shape: fn(Option<V::Owned>, Option<W::Owned>) -> Option<U>,
+    ) -> PairRdd<K, U> {
+        PairRdd(self.0.join(&other.0, kind, move || {
+            let mut scratch = Vec::new();
+            move |key: &K, left: Option<&V>, right: Option<&W>, sink: Sink<'_, K, U>| {
+                shape(own(left, &mut scratch)?, own(right, &mut scratch)?).map_or(Ok(()), |value| sink(key, &value))
+            }
+        }))
+    }
+
+    fn filter_by<W: Record + ?Sized>(&self, other: &PairRdd<K, W>, kind: JoinKind) -> Self {
+        Self(self.0.join(&other.0, kind, || {
+            |key: &K, left: Option<&V>, _: Option<&W>, sink: Sink<'_, K, V>| left.map_or(Ok(()), |left| sink(key, left))
+        }))
+    }
+
+    /// Every pair of values with equal keys.
+    ///
+    /// ```
+    /// # let ctx = brimful::Context::builder().memory("32m").build()?;
+    /// let orders = ctx.parallelize([(1, 250), (3, 70)]).pairs();
+    /// let initials = ctx.parallelize([(1, 'A'), (2, 'B')]).pairs();
+    /// assert_eq!(orders.join(&initials).collect()?, [(1, (250, 'A'))]);
+    /// # Ok::<(), brimful::Error>(())
+    /// ```
+    pub fn join<W: Record + ?Sized>(&self, other: &PairRdd<K, W>) -> Joined<K, V::Owned, W::Owned> {
+        self.join_owned(other, JoinKind::Inner, Option::zip)
+    }
+
+    /// Like `join`, and this side's values without a match are paired with `None`.
+    pub fn left_outer_join<W: Record + ?Sized>(&self, other: &PairRdd<K, W>) -> Joined<K, V::Owned, Option<W::Owned>> {
+        self.join_owned(other, JoinKind::Left, |left, right| Some((left?, right)))
+    }
+
+    /// Like `join`, and the other side's values without a match are paired with `None`.
+    pub fn right_outer_join<W: Record + ?Sized>(&self, other: &PairRdd<K, W>) -> Joined<K, Option<V::Owned>, W::Owned> {
+        self.join_owned(other, JoinKind::Right, |left, right| Some((left, right?)))
+    }
+
+    /// Like `join`, and either side's values without a match are paired with `None`.
+    pub fn full_outer_join<W: Record + ?Sized>(
+        &self,
+        other: &PairRdd<K, W>,
+    ) -> Joined<K, Option<V::Owned>, Option<W::Owned>> {
+        self.join_owned(other, JoinKind::Full, |left, right| Some((left, right)))
+    }
+
+    /// The pairs whose key `other` has.
+    pub fn semi_join<W: Record + ?Sized>(&self, other: &PairRdd<K, W>) -> Self {
+        self.filter_by(other, JoinKind::Semi)
+    }
+
+    /// The pairs whose key `other` does not have.
+    #[doc(alias = "subtract_by_key")]
+    pub fn anti_join<W: Record + ?Sized>(&self, other: &PairRdd<K, W>) -> Self {
+        self.filter_by(other, JoinKind::Anti)
+    }
+
+    /// Any join, with the values lent and not copied, and with a state that `start` makes for each partition.
+    pub fn join_with<W: Record + ?Sized, S, U: ?Sized + 'static>(
+        &self,
+        other: &PairRdd<K, W>,
+        kind: JoinKind,
+        start: impl Fn() -> S + Shared,
+        each: impl Fn(&mut S, Option<&V>, Option<&W>, &mut Emitter<'_, U>) -> Result<(), BoxError> + Shared,
+    ) -> Rdd<U> {
+        let each = Arc::new(each);
+        Rdd(self.0.join(&other.0, kind, move || {
+            let (mut state, each) = (start(), each.clone());
+            move |_: &K, left: Option<&V>, right: Option<&W>, sink: Sink<'_, U, ()>| {
+                Emitter::lend(sink, |out| each(&mut state, left, right, out).map_err(Error::user))
+            }
+        }))
+    }
+}

@@ -1,0 +1,142 @@
+//! One action's run.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+
+use brimful_memory::{Cancel, ErrorKind, MemoryManager, Result};
+use parking_lot::Mutex;
+
+use super::{Dataset, Feed, Step, StepKind, task};
+use crate::Context;
+
+/// How often a feed's partitions may be computed. What is read once is freed as it is read.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reads {
+    Once,
+    Often,
+}
+
+pub(crate) struct Job {
+    pub ctx: Context,
+    pub cancel: Arc<Stopper>,
+    /// For each step that several read: how many have yet to, and its feed.
+    shared: Mutex<BTreeMap<u64, SharedStep>>,
+    delivered: AtomicBool,
+}
+
+struct SharedStep {
+    readers: usize,
+    feed: Option<Box<dyn Any + Send>>,
+}
+
+pub(crate) struct Stopper {
+    manager: Arc<MemoryManager>,
+    pub flag: Cancel,
+}
+
+impl Stopper {
+    pub fn stop(&self) {
+        self.manager.cancel(&self.flag);
+    }
+}
+
+/// Cancels jobs from any thread. A job that is cancelled fails with [`ErrorKind::Cancelled`], and frees all it held.
+///
+/// ```
+/// # let ctx = brimful::Context::builder().memory("32m").build()?;
+/// let canceller = brimful::Canceller::default();
+/// let numbers = ctx.range(0..u64::MAX).cancelled_by(&canceller);
+/// std::thread::spawn(move || canceller.cancel());
+/// assert!(numbers.count().is_err());
+/// # Ok::<(), brimful::Error>(())
+/// ```
+#[derive(Clone, Default)]
+pub struct Canceller(Arc<Mutex<Watched>>);
+
+#[derive(Default)]
+struct Watched {
+    cancelled: bool,
+    jobs: Vec<Weak<Stopper>>,
+}
+
+impl Canceller {
+    /// Cancels the jobs that depend on this, both running and later ones.
+    pub fn cancel(&self) {
+        let mut watched = self.0.lock();
+        watched.cancelled = true;
+        watched.jobs.drain(..).filter_map(|job| job.upgrade()).for_each(|job| job.stop());
+    }
+
+    fn watch(&self, job: &Arc<Stopper>) {
+        let mut watched = self.0.lock();
+        if watched.cancelled {
+            return job.stop();
+        }
+        watched.jobs.retain(|job| job.strong_count() > 0);
+        watched.jobs.push(Arc::downgrade(job));
+    }
+}
+
+impl Job {
+    pub fn new(ctx: &Context, last: &Step) -> Result<Self> {
+        task::check_outside()?;
+        let cancel = Arc::new(Stopper { manager: ctx.0.manager.clone(), flag: Cancel::default() });
+        let mut shared = BTreeMap::new();
+        for (step, readers) in last.lineage().into_values() {
+            if let StepKind::Cancel(canceller) = &step.kind {
+                canceller.watch(&cancel);
+            }
+            if readers > 1 {
+                shared.insert(step.id, SharedStep { readers, feed: None });
+            }
+        }
+        Ok(Self { ctx: ctx.clone(), cancel, shared: Mutex::new(shared), delivered: AtomicBool::new(false) })
+    }
+
+    /// Prepares a step for its first reader, and keeps the feed until its last reader has it.
+    pub(super) fn once<K: ?Sized + 'static, V: ?Sized + 'static>(
+        &self,
+        step: &Step,
+        reads: Reads,
+        prepare: impl FnOnce(Reads) -> Result<Feed<K, V>>,
+    ) -> Result<Feed<K, V>> {
+        let Some(SharedStep { readers, feed }) = self.shared.lock().remove(&step.id) else { return prepare(reads) };
+        let feed = match feed.and_then(|feed| feed.downcast().ok()) {
+            Some(feed) => *feed,
+            None => prepare(Reads::Often)?,
+        };
+        if readers > 1 {
+            self.shared.lock().insert(step.id, SharedStep { readers: readers - 1, feed: Some(Box::new(feed.clone())) });
+        }
+        Ok(feed)
+    }
+
+    /// Notes that records have left the engine, so that the job cannot start again.
+    pub fn deliver(&self) {
+        self.delivered.store(true, Relaxed);
+    }
+}
+
+impl<K: ?Sized + 'static, V: ?Sized + 'static> Dataset<K, V> {
+    /// Runs an action. If a block comes back from disk damaged, it runs again from the sources, where that is safe.
+    pub fn run<T>(&self, mut action: impl FnMut(&Job) -> Result<T>) -> Result<T> {
+        const ATTEMPTS: usize = 3;
+        let mut damage = None;
+        for attempt in 1.. {
+            let job = Job::new(&self.ctx, &self.step)?;
+            let error = match action(&job) {
+                Ok(result) => return Ok(result),
+                Err(error) => error,
+            };
+            match error.kind() {
+                ErrorKind::Damaged { .. } if attempt < ATTEMPTS && !job.delivered.load(Relaxed) => damage = Some(error),
+                // The source cannot be read again.
+                ErrorKind::Misuse(_) if damage.is_some() => break,
+                _ => return Err(error),
+            }
+        }
+        Err(damage.expect("the loop is left only after damage"))
+    }
+}

@@ -1,0 +1,73 @@
+//! The one spilling combiner, which `reduce_by_key`, `count_by_key` and `distinct` all go through.
+
+use std::borrow::Borrow;
+use std::sync::Arc;
+
+use brimful_memory::Result;
+use brimful_operators::{Aggregate, Cut, GroupKey, HashAggregate, merge_states};
+
+use crate::exec::{Dataset, Reads, Sink, Stage, StepKind};
+
+impl<K: GroupKey + ?Sized, V: ?Sized + 'static> Dataset<K, V> {
+    /// Folds each key's values into a state, which `finish` passes on.
+    pub fn combine<A: Aggregate<V>, W: ?Sized + 'static>(
+        &self,
+        name: &'static str,
+        aggregate: A,
+        finish: fn(&A, &K, &[u8], Sink<'_, K, W>) -> Result<()>,
+    ) -> Dataset<K, W> {
+        let aggregate = Arc::new(aggregate);
+        self.derive(name, StepKind::Shuffle, move |parent, job, reads| {
+            let (feed, aggregate) = (parent.prepare(job, Reads::Once)?, aggregate.clone());
+            let stage = Stage::new(job, name, &feed.shape, HashAggregate::<V, A>::minimum(job.ctx.sizing()));
+            let runs = job.exchange(stage, (None, 1), &|task, shuffle| {
+                let table = HashAggregate::new(&task.memory, shuffle, &aggregate)?;
+                task.each_part(|part| task.drain(&feed, part, |key, value| table.borrow_mut().insert(key, value)))?;
+                table.borrow_mut().finish()
+            })?;
+            Ok(job.partition([runs], Cut::Buckets).feed(name, (reads, 0), move |task, [runs], range, sink| {
+                merge_states(&task.memory, &*aggregate, runs.open(&task.memory, range)?, |key, state| {
+                    finish(&aggregate, K::from_key(key)?.borrow(), state, sink)
+                })
+            }))
+        })
+    }
+}
+
+/// Counts values, in place.
+pub(crate) struct Count;
+
+impl Count {
+    #[inline(always)]
+    pub fn read(state: &[u8]) -> u64 {
+        state.try_into().map_or(0, u64::from_le_bytes)
+    }
+}
+
+impl<V: ?Sized> Aggregate<V> for Count {
+    #[inline(always)]
+    fn start(&self, _: &V, state: &mut Vec<u8>) -> Result<()> {
+        state.extend_from_slice(&1u64.to_le_bytes());
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn merge(&self, state: &mut [u8], other: &[u8], _: &mut Vec<u8>) -> Result<usize> {
+        let sum = Self::read(state) + Self::read(other);
+        state.copy_from_slice(&sum.to_le_bytes());
+        Ok(state.len())
+    }
+}
+
+/// Keeps only the keys.
+pub(crate) struct Nothing;
+
+impl<V: ?Sized> Aggregate<V> for Nothing {
+    fn start(&self, _: &V, _: &mut Vec<u8>) -> Result<()> {
+        Ok(())
+    }
+
+    fn merge(&self, _: &mut [u8], _: &[u8], _: &mut Vec<u8>) -> Result<usize> {
+        Ok(0)
+    }
+}

@@ -1,0 +1,136 @@
+//! Grouping. A group is a stream, never a `Vec`.
+
+use std::borrow::Borrow;
+use std::cell::RefCell;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use brimful_memory::{Error, Result};
+use brimful_operators::{Cut, GroupKey, GroupedKey, Key, Record, Runs, Spool};
+
+use crate::SortKey;
+use crate::exec::{Dataset, Feed, Frames, Job, Reads, StepKind, Task};
+
+/// The values of one key, in their order. They need not fit in memory, and can be read any number of times.
+///
+/// ```
+/// # let ctx = brimful::Context::builder().memory("32m").build()?;
+/// let means = (ctx.parallelize([('a', 1.0), ('a', 2.0)]).group_by_key())
+///     .map_values(|values| values.iter().sum::<f64>() / values.len() as f64);
+/// assert_eq!(means.collect()?, [('a', 1.5)]);
+/// # Ok::<(), brimful::Error>(())
+/// ```
+pub struct Values<V: ?Sized> {
+    spool: Spool,
+    /// What ended an iterator early. It fails the job once the closure returns.
+    failure: RefCell<Option<Error>>,
+    value: PhantomData<fn(&V)>,
+}
+
+impl<V: Record + ?Sized> Values<V> {
+    fn new(task: &Task<'_>, runs: &Runs) -> Result<Self> {
+        Ok(Self {
+            spool: Spool::new(&task.memory, task.disk(), runs)?,
+            failure: RefCell::default(),
+            value: PhantomData,
+        })
+    }
+
+    fn check(&self) -> Result<()> {
+        self.failure.take().map_or(Ok(()), Err)
+    }
+
+    /// The number of values.
+    pub fn len(&self) -> u64 {
+        self.spool.len()
+    }
+
+    /// Whether there are none, as on one side of a `cogroup`.
+    pub fn is_empty(&self) -> bool {
+        self.spool.is_empty()
+    }
+
+    /// The values, each of its own.
+    pub fn iter(&self) -> impl Iterator<Item = V::Owned> {
+        let mut reader = self.spool.reader();
+        std::iter::from_fn(move || {
+            let next = reader.next_value().transpose()?.and_then(V::decode_owned);
+            next.map_err(|error| self.failure.replace(Some(error))).ok()
+        })
+        .fuse()
+    }
+
+    /// Lends each value, which for `str`, `[u8]` and `Row` allocates nothing.
+    pub fn try_for_each(&self, mut visit: impl FnMut(&V) -> Result<()>) -> Result<()> {
+        let mut reader = self.spool.reader();
+        while let Some(value) = reader.next_value()? {
+            visit(V::decode(value)?.borrow())?;
+        }
+        Ok(())
+    }
+}
+
+/// Shuffles by hash, as one of `sides`. Within a key, values sort by what `order` makes and then by position.
+pub(super) fn shuffle_groups<K: GroupKey + ?Sized, V: Record + ?Sized>(
+    job: &Job,
+    feed: Feed<K, V>,
+    (name, sides, keep_values): (&str, usize, bool),
+    order: impl Fn(&V, &mut SortKey<'_>) -> Result<()> + Sync,
+) -> Result<Runs> {
+    job.sort(name, feed, (None, sides), |key, value, frames| {
+        let Frames { key: grouped, scratch: [a, b, _], position, sorter } = frames;
+        GroupedKey::start(grouped, key.key_bytes(a));
+        order(value, &mut SortKey(grouped))?;
+        position.write_key(grouped, true);
+        sorter.insert(grouped, if keep_values { value.encode(b)? } else { &[] })
+    })
+}
+
+impl<K: GroupKey + ?Sized, V: Record + ?Sized> Dataset<K, V> {
+    pub fn group(
+        &self,
+        order: impl Fn(&V, &mut SortKey<'_>) -> Result<()> + Send + Sync + 'static,
+    ) -> Dataset<K, Values<V>> {
+        let (name, order) = ("group_by_key", Arc::new(order));
+        self.derive(name, StepKind::Shuffle, move |parent, job, reads| {
+            let runs = shuffle_groups(job, parent.prepare(job, Reads::Once)?, (name, 1, true), &*order)?;
+            let memory = Spool::memory(job.ctx.sizing(), &runs);
+            Ok(job.partition([runs], Cut::Buckets).feed(name, (reads, memory), |task, [runs], range, sink| {
+                let (mut merge, mut values) = (runs.open(&task.memory, range)?, Values::new(task, runs)?);
+                let mut group = Vec::new();
+                while let Some((key, _)) = merge.current() {
+                    GroupedKey::of(key).group.clone_into(&mut group);
+                    values.spool.fill(&mut merge, &group)?;
+                    let passed = sink(K::from_key(GroupedKey::of(&group).key)?.borrow(), &values);
+                    values.check().and(passed)?;
+                }
+                Ok(())
+            }))
+        })
+    }
+
+    pub fn cogroup<W: Record + ?Sized>(&self, other: &Dataset<K, W>) -> Dataset<K, (Values<V>, Values<W>)> {
+        let (name, left, right) = ("cogroup", self.clone(), other.clone());
+        Dataset::new(&self.ctx, name, StepKind::Shuffle, &[&self.step, &other.step], move |job, reads| {
+            let sides = [
+                shuffle_groups(job, left.prepare(job, Reads::Once)?, (name, 2, true), |_, _| Ok(()))?,
+                shuffle_groups(job, right.prepare(job, Reads::Once)?, (name, 2, true), |_, _| Ok(()))?,
+            ];
+            let memory = sides.iter().map(|runs| Spool::memory(job.ctx.sizing(), runs)).sum();
+            Ok(job.partition(sides, Cut::Buckets).feed(name, (reads, memory), |task, [left, right], range, sink| {
+                let mut values = (Values::new(task, left)?, Values::new(task, right)?);
+                let mut merges = [left.open(&task.memory, range)?, right.open(&task.memory, range)?];
+                let mut group = Vec::new();
+                while let Some((key, _)) = merges.iter().filter_map(|merge| merge.current()).min_by_key(|(key, _)| *key)
+                {
+                    GroupedKey::of(key).group.clone_into(&mut group);
+                    values.0.spool.fill(&mut merges[0], &group)?;
+                    values.1.spool.fill(&mut merges[1], &group)?;
+                    let passed = sink(K::from_key(GroupedKey::of(&group).key)?.borrow(), &values);
+                    values.0.check().and(values.1.check()).and(passed)?;
+                }
+                Ok(())
+            }))
+        })
+    }
+}

@@ -1,0 +1,23 @@
+//! The transformations, on datasets of pairs. `api` gives them their public faces.
+
+mod broadcast;
+mod combine;
+mod consumer;
+mod external_sort;
+mod group;
+mod join;
+mod packing;
+mod partitions;
+mod persist;
+mod sample;
+mod sort;
+
+pub use broadcast::{Broadcast, BroadcastValue};
+pub(crate) use combine::{Count, Nothing};
+pub use consumer::Consumer;
+pub use external_sort::ExternalSorter;
+pub use group::Values;
+pub use join::JoinKind;
+pub(crate) use packing::{append_frame, for_each_frame};
+pub(crate) use partitions::union;
+pub use sort::SortKey;

@@ -1,0 +1,85 @@
+//! Sorting. A record's key ends with its position, which makes the sort stable and lets equal keys be split.
+
+use std::borrow::Borrow;
+use std::sync::Arc;
+
+use brimful_memory::Result;
+use brimful_operators::{Cut, GroupKey, Key, KeyRange, Record, Runs};
+
+use super::packing::{pack, unpack};
+use crate::exec::{Dataset, Feed, Job, Reads, Shuffled, Sink, Split, StepKind};
+
+/// A sort key that is made part by part. The parts may borrow from the record.
+pub struct SortKey<'a>(pub(crate) &'a mut Vec<u8>);
+
+impl SortKey<'_> {
+    /// Adds a part, which settles what the earlier ones leave tied. Wrap it in `Reverse` to descend.
+    #[inline(always)]
+    pub fn push(&mut self, part: impl Key) {
+        part.write_key(self.0, false);
+    }
+
+    /// Adds a part whose bytes `write` appends. No part's bytes may be the start of another's.
+    #[inline(always)]
+    pub fn push_with(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        write(self.0);
+    }
+}
+
+/// The feed of sorted `runs`, or of their first `limit` frames as one partition.
+fn read_sorted<K: ?Sized, V: ?Sized>(
+    job: &Job,
+    (name, reads, limit): (&str, Reads, Option<u64>),
+    runs: Runs,
+    read: impl Fn(&[u8], &[u8], Sink<'_, K, V>) -> Result<()> + Send + Sync + 'static,
+) -> Feed<K, V> {
+    let shuffled = match limit {
+        Some(_) => Shuffled { sides: [runs], ranges: KeyRange::between([]), cut: Cut::Anywhere, split: Split::Chosen },
+        None => job.partition([runs], Cut::Anywhere),
+    };
+    shuffled.feed(name, (reads, 0), move |task, [runs], range, sink| {
+        let mut merge = runs.open(&task.memory, range)?;
+        for _ in 0..limit.unwrap_or(u64::MAX) {
+            let Some((key, value)) = merge.current() else { break };
+            read(key, value, sink)?;
+            merge.advance()?;
+        }
+        Ok(())
+    })
+}
+
+impl<K: Record + ?Sized, V: Record + ?Sized> Dataset<K, V> {
+    /// Sorts by the key that `order` makes. With a `limit`, records that are past it are dropped early.
+    pub fn sort_with(
+        &self,
+        name: &'static str,
+        limit: Option<u64>,
+        order: impl Fn(&K, &V, &mut SortKey<'_>) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        let order = Arc::new(order);
+        self.derive(name, StepKind::Shuffle, move |parent, job, reads| {
+            let runs = job.sort(name, parent.prepare(job, Reads::Once)?, (limit, 1), |key, value, frames| {
+                frames.key.clear();
+                order(key, value, &mut SortKey(frames.key))?;
+                frames.position.write_key(frames.key, true);
+                if frames.sorter.is_past_limit(frames.key) {
+                    return Ok(());
+                }
+                frames.sorter.insert(frames.key, pack(key, value, frames.scratch)?)
+            })?;
+            Ok(read_sorted(job, (name, reads, limit), runs, |_, value, sink| unpack(value, sink)))
+        })
+    }
+}
+
+impl<T: GroupKey + ?Sized> Dataset<T, ()> {
+    /// Sorts records that are their own keys, so nothing else is stored.
+    pub fn sort_keys(&self, limit: Option<u64>) -> Self {
+        self.derive("sort", StepKind::Shuffle, move |parent, job, reads| {
+            let runs = job.sort("sort", parent.prepare(job, Reads::Once)?, (limit, 1), |record, (), frames| {
+                frames.sorter.insert(record.key_bytes(frames.key), &[])
+            })?;
+            Ok(read_sorted(job, ("sort", reads, limit), runs, |key, _, sink| sink(T::from_key(key)?.borrow(), &())))
+        })
+    }
+}

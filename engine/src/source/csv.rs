@@ -1,0 +1,111 @@
+//! Delimited text, and plain lines, as a table.
+
+use std::sync::Arc;
+
+use brimful_formats::{
+    Cell, Column, CsvHead, CsvParser, Delimiter, Format, ReadOptions, RowBuilder, WriteOptions, check_utf8,
+    for_each_line,
+};
+use brimful_memory::{ByteSize, Error, Result};
+
+use super::Source;
+use super::files::File;
+use super::pieces::Text;
+use super::table::{Arrangement, FIRST_BYTES, FIRST_ROWS, Notes, Opened};
+
+/// A file's head, and the sample that it was found in, cut to whole lines.
+fn sniff(source: &Source, file: &File, format: Format) -> Result<(CsvHead, Vec<u8>)> {
+    let options = ReadOptions { format: Some(format), ..source.options.clone() };
+    let limit = source.ctx.layout().budget as usize / 64;
+    let mut wanted = FIRST_BYTES;
+    loop {
+        let mut sample = file.input.head(wanted)?;
+        let is_whole = sample.len() < wanted;
+        // With a long first row, the header has to be enough.
+        let head = CsvHead::sniff(&sample, is_whole, wanted >= limit, &options)
+            .map_err(|error| error.at(file.input.name(), 1))?;
+        if let Some(head) = head {
+            let newline = head.dialect.framing.newline;
+            sample.extend(is_whole.then_some(newline).filter(|newline| sample.last() != Some(newline)));
+            sample.truncate(memchr::memrchr(newline, &sample).map_or(0, |last| last + 1).max(head.start));
+            return Ok((head, sample));
+        }
+        if wanted >= limit {
+            let message = format!(
+                "the first row does not end within {}; close its quote, or use a larger budget",
+                ByteSize(wanted as u64)
+            );
+            return Err(Error::data(message).at(file.input.name(), 1));
+        }
+        wanted *= 2;
+    }
+}
+
+pub(super) fn open(source: &Source, files: &[&File], format: Format, notes: &Arc<Notes>) -> Result<Opened> {
+    if format == Format::Lines {
+        return open_lines(source, files);
+    }
+    let (mut columns, mut first_rows) = (Vec::<Arc<[Column]>>::new(), Vec::new());
+    let (mut texts, mut heads, mut sampled) = (Vec::new(), Vec::new(), 0);
+    for (number, file) in files.iter().enumerate() {
+        let (mut head, sample) = sniff(source, file, format)?;
+        if sampled < FIRST_BYTES {
+            sampled += sample.len();
+            let whole_rows = sample.utf8_chunks().next().map_or(0, |chunk| chunk.valid().len()).max(head.start);
+            // What is wrong with a row is reported when the job reaches it.
+            _ = CsvParser::new(&head).parse(&sample[head.start..whole_rows], &mut 0, |row| {
+                first_rows.extend((first_rows.len() < FIRST_ROWS).then(|| (number, row.to_owned())));
+                Ok(())
+            });
+        }
+        for line in std::mem::take(&mut head.titles) {
+            let (first, count) = &mut *notes.titles.lock();
+            if *count == 0 {
+                *first = format!("{}, line {line}", file.input.name());
+            }
+            *count += 1;
+        }
+        let own = Vec::from_iter(std::mem::take(&mut head.names).into_iter().map(Column::text));
+        columns.push(columns.last().filter(|last| last[..] == own).cloned().unwrap_or_else(|| own.into()));
+        let framing = head.dialect.framing;
+        let line_end: &[u8] = if framing.newline == b'\r' { b"\r" } else { b"\n" };
+        texts.push(Arc::new(Text { input: file.input.clone(), framing, start: head.start as u64, line_end }));
+        heads.push(head);
+    }
+    let dialect = heads[0].dialect;
+    let style = WriteOptions {
+        delimiter: if let Delimiter::Byte(byte) = dialect.delimiter { byte } else { b' ' },
+        quotes: dialect.framing.quotes,
+        header: !source.options.no_header,
+        ..format.into()
+    };
+    let (source, heads, notes) = (source.clone(), Arc::<[CsvHead]>::from(heads), notes.clone());
+    let rows = move |arrangements: Arc<[Arrangement]>, _: &[bool]| {
+        let (heads, notes) = (heads.clone(), notes.clone());
+        source.texts("csv", texts.clone(), move |file, bytes, at, sink| {
+            let (mut parser, mut builder) = (CsvParser::new(&heads[file]), RowBuilder::default());
+            let arrangement = &arrangements[file];
+            parser.parse(bytes, at, |row| arrangement.pass(row, &mut builder, sink))?;
+            *notes.irregular.lock() += parser.irregular;
+            Ok(())
+        })
+    };
+    Ok(Opened { columns, first_rows, style, rows: Box::new(rows) })
+}
+
+/// Lines are a table of one column, `line`.
+fn open_lines(source: &Source, files: &[&File]) -> Result<Opened> {
+    let texts = files.iter().map(|file| file.lines(&source.options).map(Arc::new)).collect::<Result<Vec<_>>>()?;
+    let (source, columns) = (source.clone(), vec![Arc::from([Column::text("line")]); files.len()]);
+    let rows = move |arrangements: Arc<[Arrangement]>, _: &[bool]| {
+        source.texts("lines", texts.clone(), move |file, bytes, at, sink| {
+            check_utf8(bytes, at)?;
+            let (mut row, mut builder) = (RowBuilder::default(), RowBuilder::default());
+            for_each_line(bytes, b'\n', at, |line| {
+                row.push(Cell::text(line.strip_suffix(b"\r").unwrap_or(line)));
+                arrangements[file].pass(row.finish(), &mut builder, sink)
+            })
+        })
+    };
+    Ok(Opened { columns, first_rows: Vec::new(), style: Format::Lines.into(), rows: Box::new(rows) })
+}

@@ -1,0 +1,120 @@
+//! The formats, and the options that settle what a file leaves open.
+
+use std::path::Path;
+use std::str::FromStr;
+
+use brimful_memory::{Error, Result};
+
+use crate::compression::Compression;
+
+/// A file format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// Lines of any bytes.
+    Lines,
+    /// Delimited text; with commas, unless the file shows otherwise.
+    Csv,
+    /// Text with tabs.
+    Tsv,
+    /// A JSON object on each line.
+    Jsonl,
+    /// Apache Parquet.
+    Parquet,
+}
+
+impl Format {
+    /// The format that a file's extension names, looking past `.gz` or `.zst`. `.txt` names none.
+    pub fn of_path(path: &Path) -> Option<Self> {
+        let name = if Compression::of_path(path).is_some() { Path::new(path.file_stem()?) } else { path };
+        Some(match name.extension()?.to_str()?.to_ascii_lowercase().as_str() {
+            "csv" | "psv" => Self::Csv,
+            "tsv" | "tab" => Self::Tsv,
+            "jsonl" | "ndjson" | "json" => Self::Jsonl,
+            "parquet" | "pq" => Self::Parquet,
+            _ => return None,
+        })
+    }
+}
+
+impl FromStr for Format {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let format = Self::of_path(Path::new(&format!("x.{name}")));
+        (format.or(name.eq_ignore_ascii_case("lines").then_some(Self::Lines)))
+            .ok_or_else(|| Error::setting("the formats are lines, csv, tsv, jsonl and parquet"))
+    }
+}
+
+/// What separates cells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delimiter {
+    /// One ASCII character.
+    Byte(u8),
+    /// Any run of spaces and tabs. Quotes are ordinary characters.
+    Whitespace,
+}
+
+impl FromStr for Delimiter {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.as_bytes() {
+            b"whitespace" => Ok(Self::Whitespace),
+            b"tab" | br"\t" => Ok(Self::Byte(b'\t')),
+            &[byte] if !b"\0\"\r\n".contains(&byte) => Ok(Self::Byte(byte)),
+            _ => Err(Error::setting("a delimiter is `tab`, `whitespace`, or one ASCII character that is not a quote")),
+        }
+    }
+}
+
+/// How to read a table. By default, all is taken from the file.
+///
+/// ```
+/// let options = brimful_formats::ReadOptions { no_header: true, comment: Some(b'#'), ..Default::default() };
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct ReadOptions {
+    /// The format, whatever the extension says.
+    pub format: Option<Format>,
+    /// What separates cells.
+    pub delimiter: Option<Delimiter>,
+    /// Whether quotes enclose cells.
+    pub quotes: Option<bool>,
+    /// The first row is data, and the columns are named 1, 2, 3 and so on.
+    pub no_header: bool,
+    /// How many lines of each file to pass over first.
+    pub skip: usize,
+    /// What starts a line that is to be passed over.
+    pub comment: Option<u8>,
+    /// Drop cells beyond the header's, where they would be an error.
+    pub ragged: bool,
+    /// Take a line of nothing but delimiters as a row, and not as a spreadsheet's empty line.
+    pub keep_empty_rows: bool,
+    /// Cells that count as missing, besides the empty one.
+    pub nulls: Vec<String>,
+    /// The text encoding, by its name on the web. A byte order mark overrides it.
+    pub encoding: Option<String>,
+}
+
+/// How to write a table.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct WriteOptions {
+    /// The format. As lines, cells are separated by tabs, and there is no header.
+    pub format: Format,
+    /// What separates cells in delimited text.
+    pub delimiter: u8,
+    /// The decimal mark of number cells in delimited text.
+    pub decimal: u8,
+    /// Whether a quote is a reason to quote a cell. A delimiter or a line break always is.
+    pub quotes: bool,
+    /// Whether delimited text starts with the names of its columns.
+    pub header: bool,
+}
+
+impl From<Format> for WriteOptions {
+    fn from(format: Format) -> Self {
+        let delimiter = if format == Format::Csv { b',' } else { b'\t' };
+        Self { format, delimiter, decimal: b'.', quotes: true, header: true }
+    }
+}

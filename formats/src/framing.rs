@@ -1,0 +1,169 @@
+//! Where records end. This is exact: the place in the text is carried from byte to byte, and never guessed.
+
+use brimful_memory::{Error, Result};
+use wide::u8x16;
+
+pub(crate) const QUOTE: u8 = b'"';
+pub(crate) const BLOCK: usize = 64;
+
+/// The bytes that shape a text file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Framing {
+    /// What ends a record.
+    pub newline: u8,
+    /// What ends a cell. Where there are no cells, it is the newline.
+    pub delimiter: u8,
+    /// Whether a quote at the start of a cell hides delimiters and newlines.
+    pub quotes: bool,
+    /// What starts a line in which nothing else counts.
+    pub comment: Option<u8>,
+}
+
+/// What the bytes so far mean for the next one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place(u8);
+
+impl Place {
+    /// The start of a record.
+    pub const START: Self = Self(Self::RECORD_START | Self::QUOTE_OPENS);
+    const QUOTED: u8 = 1;
+    /// At the start of a cell, or after a closing quote, where a second one is an escape.
+    const QUOTE_OPENS: u8 = 2;
+    const RECORD_START: u8 = 4;
+    const COMMENT: u8 = 8;
+
+    /// Whether a quote is open.
+    pub fn is_quoted(self) -> bool {
+        self.0 == Self::QUOTED
+    }
+}
+
+/// For up to 64 bytes, a bit for each that counts.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Marks {
+    pub delimiters: u64,
+    pub newlines: u64,
+    pub quotes: u64,
+}
+
+#[inline(always)]
+fn positions(block: &[u8; BLOCK], byte: u8) -> u64 {
+    let lane = |i: usize| u8x16::from_array(block.as_chunks().0[i]).simd_eq(u8x16::splat(byte)).to_bitmask();
+    (0..4).fold(0, |mask, i| mask | u64::from(lane(i)) << (16 * i))
+}
+
+impl Framing {
+    /// Lines that end in `\n`.
+    pub const LINES: Self = Self { newline: b'\n', delimiter: b'\n', quotes: false, comment: None };
+
+    /// The rules, one byte at a time. The rest of this file only gets the same result faster.
+    fn step(&self, place: Place, byte: u8) -> Place {
+        Place(match place.0 {
+            Place::QUOTED if byte == QUOTE => Place::QUOTE_OPENS,
+            Place::QUOTED => Place::QUOTED,
+            _ if byte == self.newline => Place::START.0,
+            Place::COMMENT => Place::COMMENT,
+            _ if place == Place::START && Some(byte) == self.comment => Place::COMMENT,
+            _ if byte == self.delimiter => Place::QUOTE_OPENS,
+            flags if byte == QUOTE && self.quotes && flags & Place::QUOTE_OPENS != 0 => Place::QUOTED,
+            _ => 0,
+        })
+    }
+
+    #[inline(never)]
+    fn scan_bytes(&self, place: &mut Place, bytes: &[u8]) -> Marks {
+        let mut marks = Marks::default();
+        for (i, &byte) in bytes.iter().enumerate() {
+            *place = self.step(*place, byte);
+            marks.newlines |= u64::from(*place == Place::START) << i;
+            marks.delimiters |= u64::from(place.0 == Place::QUOTE_OPENS && byte == self.delimiter) << i;
+            marks.quotes |= u64::from(byte == QUOTE) << i;
+        }
+        marks
+    }
+
+    /// Marks up to 64 bytes, and moves `place` past them.
+    #[inline(always)]
+    pub(crate) fn scan(&self, place: &mut Place, bytes: &[u8]) -> Marks {
+        let Ok(block) = bytes.try_into() else { return self.scan_bytes(place, bytes) };
+        let [delimiters, newlines, quotes] = [self.delimiter, self.newline, QUOTE].map(|byte| positions(block, byte));
+        if self.comment.is_some_and(|comment| place.0 == Place::COMMENT || positions(block, comment) != 0) {
+            return self.scan_bytes(place, bytes);
+        }
+        let counted = if self.quotes { quotes } else { 0 };
+        let separators = delimiters | newlines | counted;
+        let mut quoted = 0u64.wrapping_sub(place.is_quoted().into());
+        if counted != 0 {
+            // Counting quotes is right as long as each one that it takes to open a cell stands where one can.
+            quoted ^= [1, 2, 4, 8, 16, 32].iter().fold(counted, |parity, shift| parity ^ parity << shift);
+            if counted & quoted & !(separators << 1 | u64::from(place.0 & Place::QUOTE_OPENS != 0)) != 0 {
+                return self.scan_bytes(place, bytes);
+            }
+        }
+        let last = |mask: u64, flag: u8| (mask >> 63) as u8 * flag;
+        let (newlines, separators) = (newlines & !quoted, separators & !quoted);
+        place.0 =
+            last(quoted, Place::QUOTED) | last(separators, Place::QUOTE_OPENS) | last(newlines, Place::RECORD_START);
+        Marks { delimiters: delimiters & !quoted, newlines, quotes }
+    }
+
+    /// The place after `bytes`.
+    pub fn advance(&self, mut place: Place, mut bytes: &[u8]) -> Place {
+        while !bytes.is_empty() {
+            // Where there is no quote, only the last byte matters.
+            let plain = match (self.quotes, self.comment) {
+                (_, Some(_)) => 0,
+                (false, None) => bytes.len(),
+                (true, None) => memchr::memchr(QUOTE, bytes).unwrap_or(bytes.len()),
+            };
+            if plain > 0 {
+                place = self.step(place, bytes[plain - 1]);
+            }
+            bytes = &bytes[plain..];
+            while let Some(block) = bytes.split_off(..BLOCK.min(bytes.len())).filter(|block| !block.is_empty())
+                && self.scan(&mut place, block).quotes != 0
+            {}
+        }
+        place
+    }
+
+    /// How many of `bytes` it takes to reach the start of a record, or else the place after them all.
+    pub fn next_start(&self, mut place: Place, bytes: &[u8]) -> Result<usize, Place> {
+        if place == Place::START {
+            return Ok(0);
+        }
+        for (i, block) in bytes.chunks(BLOCK).enumerate() {
+            let newlines = self.scan(&mut place, block).newlines;
+            if newlines != 0 {
+                return Ok(i * BLOCK + newlines.trailing_zeros() as usize + 1);
+            }
+        }
+        Err(place)
+    }
+}
+
+/// Lends each line without its `newline`. Like every parser here, it keeps `at` on the start of the record in hand.
+#[inline]
+pub fn for_each_line(
+    bytes: &[u8],
+    newline: u8,
+    at: &mut usize,
+    mut visit: impl FnMut(&[u8]) -> Result<()>,
+) -> Result<()> {
+    *at = 0;
+    for end in memchr::memchr_iter(newline, bytes) {
+        visit(&bytes[*at..end])?;
+        *at = end + 1;
+    }
+    if *at < bytes.len() { visit(&bytes[*at..]) } else { Ok(()) }
+}
+
+/// `bytes` as text. On an error, `at` is the first byte that is not.
+#[inline]
+pub fn check_utf8<'a>(bytes: &'a [u8], at: &mut usize) -> Result<&'a str> {
+    simdutf8::compat::from_utf8(bytes).map_err(|error| {
+        *at = error.valid_up_to();
+        let byte = bytes[*at];
+        Error::data(format!("byte 0x{byte:02X} is not UTF-8; name the file's encoding, as in --encoding windows-1252"))
+    })
+}

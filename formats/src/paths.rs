@@ -1,0 +1,57 @@
+//! The files that a list of files and folders means.
+
+use std::path::{Path, PathBuf};
+
+use brimful_memory::{Error, Result};
+use percent_encoding::percent_decode_str;
+use walkdir::{DirEntry, WalkDir};
+
+/// A file to read.
+pub struct Found {
+    /// Its path.
+    pub path: PathBuf,
+    /// The `key=value` folders between it and the folder that was named.
+    pub partition: Vec<(String, String)>,
+}
+
+/// A folder means the files below it, by name, except those that start with `.` or `_`. There may be up to `most`.
+pub fn find_files(paths: &[PathBuf], most: usize) -> Result<Vec<Found>> {
+    let visible =
+        |entry: &DirEntry| entry.depth() == 0 || !matches!(entry.file_name().as_encoded_bytes(), [b'.' | b'_', ..]);
+    let mut found = Vec::new();
+    for root in paths {
+        if root == Path::new("-") || !root.is_dir() {
+            found.push(Found { path: root.clone(), partition: Vec::new() });
+            continue;
+        }
+        let before = found.len();
+        for entry in WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter().filter_entry(visible) {
+            let entry =
+                entry.map_err(|error| Error::io("read", error.path().unwrap_or(root).to_owned(), error.into()))?;
+            if entry.file_type().is_file() {
+                found.push(Found { partition: partition(root, entry.path()), path: entry.into_path() });
+            }
+            if found.len() > most {
+                break;
+            }
+        }
+        if found.len() == before {
+            return Err(Error::io("read", root, std::io::Error::other("there are no files in that folder")));
+        }
+    }
+    if found.len() > most {
+        return Err(Error::data(format!("this budget allows {most} input files; use a larger one, or fewer files")));
+    }
+    Ok(found)
+}
+
+/// Hive and Spark escape such names as URLs do, and have a word for null.
+fn partition(root: &Path, file: &Path) -> Vec<(String, String)> {
+    let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let folders = file.strip_prefix(root).ok().and_then(Path::parent).into_iter().flatten();
+    (folders.filter_map(|folder| folder.to_str()?.split_once('=')))
+        .map(|(key, value)| {
+            (decoded(key), if value == "__HIVE_DEFAULT_PARTITION__" { String::new() } else { decoded(value) })
+        })
+        .collect()
+}

@@ -1,0 +1,283 @@
+//! A row of a table whose columns are known only at run time.
+//!
+//! The bytes are a flag, the number of cells, where each cell ends, and the cells. The numbers are a byte each, or
+//! `u32` in a long row. Each cell is followed by one byte that gives its [`Kind`]. For text that is any ASCII byte, so
+//! a CSV line without quotes is a row's cells as it stands, and is written out again with one copy.
+
+use std::borrow::Borrow;
+use std::fmt;
+use std::ops::{Deref, Range};
+
+use brimful_memory::Result;
+use brimful_operators::Record;
+use bytemuck::TransparentWrapper;
+
+/// The flag's top bit. The others are the delimiter, if the cells are such a CSV line, and else 0.
+const LONG: u8 = 0x80;
+
+/// What a cell holds. All cells of a CSV file are text; JSON and Parquet have the other kinds too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Kind {
+    /// A string.
+    Text = b',',
+    /// A number as JSON writes it.
+    Number = 0xF8,
+    /// Other JSON: `true`, `false`, an array or an object.
+    Json,
+    /// A null, whose text is empty.
+    Null,
+    /// Nothing: the row has no such key. Its text is empty.
+    Absent,
+}
+
+/// One value of a [`Row`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cell<'a> {
+    /// What it holds.
+    pub kind: Kind,
+    /// Its text, as UTF-8.
+    pub text: &'a [u8],
+}
+
+impl<'a> Cell<'a> {
+    /// A cell that is not there.
+    pub const ABSENT: Self = Self { kind: Kind::Absent, text: b"" };
+    /// A null.
+    pub const NULL: Self = Self { kind: Kind::Null, text: b"" };
+
+    /// A text cell.
+    pub fn text(text: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
+        Self { kind: Kind::Text, text: text.as_ref() }
+    }
+
+    /// A number cell.
+    pub fn number(text: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
+        Self { kind: Kind::Number, text: text.as_ref() }
+    }
+}
+
+impl Kind {
+    /// The kind that is stored as `byte`.
+    #[inline(always)]
+    pub fn from_byte(byte: u8) -> Self {
+        match byte {
+            ..0xF8 => Self::Text,
+            0xF8 => Self::Number,
+            0xF9 => Self::Json,
+            0xFA => Self::Null,
+            _ => Self::Absent,
+        }
+    }
+}
+
+/// A row, lent like a `str`. A [`RowBuilder`] makes one, and a [`RowBuf`] owns one.
+///
+/// ```
+/// use brimful_formats::{Cell, RowBuilder};
+///
+/// let mut builder = RowBuilder::default();
+/// builder.push(Cell::text("007"));
+/// builder.push(Cell::number("1.50"));
+/// let row = builder.finish();
+/// assert_eq!((row.len(), row.get(0), row.get(2)), (2, Some("007"), None));
+/// ```
+#[derive(TransparentWrapper)]
+#[repr(transparent)]
+pub struct Row([u8]);
+
+impl Row {
+    /// Writes the row for `text`, in which the byte at each of `ends` follows a cell.
+    #[inline(always)]
+    pub(crate) fn assemble<'a>(out: &'a mut Vec<u8>, text: &[u8], ends: &[u32], delimiter: u8) -> &'a Self {
+        out.clear();
+        if text.len() <= u8::MAX.into() {
+            out.extend_from_slice(&[delimiter, ends.len() as u8]);
+            out.extend(ends.iter().map(|&end| end as u8));
+        } else {
+            out.push(LONG | delimiter);
+            out.extend_from_slice(&(ends.len() as u32).to_ne_bytes());
+            out.extend_from_slice(bytemuck::cast_slice(ends));
+        }
+        out.extend_from_slice(text);
+        Self::wrap_ref(out)
+    }
+
+    /// The count for `i == 0`, and else the end of cell `i - 1`.
+    #[inline(always)]
+    fn number(&self, i: usize) -> usize {
+        match self.0[0] & LONG {
+            0 => self.0[1 + i].into(),
+            _ => bytemuck::pod_read_unaligned::<u32>(&self.0[1 + 4 * i..5 + 4 * i]) as usize,
+        }
+    }
+
+    #[inline(always)]
+    fn all_text(&self) -> &[u8] {
+        &self.0[1 + (self.len() + 1) * if self.0[0] & LONG == 0 { 1 } else { 4 }..]
+    }
+
+    #[inline(always)]
+    fn start(&self, i: usize) -> usize {
+        if i == 0 { 0 } else { self.number(i) + 1 }
+    }
+
+    /// The stored form, which [`Record::decode`] reads.
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// The number of cells.
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.number(0)
+    }
+
+    /// Whether there are no cells.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Cell `i`, counted from 0. Past the end, cells are absent.
+    #[inline(always)]
+    pub fn cell(&self, i: usize) -> Cell<'_> {
+        if i >= self.len() {
+            return Cell::ABSENT;
+        }
+        let (text, end) = (self.all_text(), self.number(i + 1));
+        Cell { kind: Kind::from_byte(text[end]), text: &text[self.start(i)..end] }
+    }
+
+    /// The text of cell `i`, if there is one.
+    pub fn get(&self, i: usize) -> Option<&str> {
+        (i < self.len()).then(|| str::from_utf8(self.cell(i).text).ok())?
+    }
+
+    /// The cells in order.
+    #[inline]
+    pub fn cells(&self) -> impl ExactSizeIterator<Item = Cell<'_>> {
+        (0..self.len()).map(|i| self.cell(i))
+    }
+
+    /// The row as a CSV line, if it came from one with this delimiter and needs no quotes.
+    #[inline(always)]
+    pub(crate) fn as_line(&self, delimiter: u8) -> Option<&[u8]> {
+        (self.0[0] & !LONG == delimiter).then(|| self.all_text().split_last())?.map(|(_, line)| line)
+    }
+}
+
+impl fmt::Debug for Row {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.cells().map(|cell| String::from_utf8_lossy(cell.text))).finish()
+    }
+}
+
+impl Record for Row {
+    type Decoded<'a> = &'a Row;
+    type Owned = RowBuf;
+
+    #[inline]
+    fn encode<'a>(&'a self, _: &'a mut Vec<u8>) -> Result<&'a [u8]> {
+        Ok(&self.0)
+    }
+
+    #[inline]
+    fn decode(bytes: &[u8]) -> Result<&Row> {
+        Ok(Self::wrap_ref(bytes))
+    }
+
+    fn decode_owned(bytes: &[u8]) -> Result<RowBuf> {
+        Ok(RowBuf(bytes.into()))
+    }
+}
+
+/// A [`Row`] of its own.
+#[derive(Clone)]
+pub struct RowBuf(Box<[u8]>);
+
+impl Deref for RowBuf {
+    type Target = Row;
+
+    fn deref(&self) -> &Row {
+        Row::wrap_ref(&self.0)
+    }
+}
+
+impl Borrow<Row> for RowBuf {
+    fn borrow(&self) -> &Row {
+        self
+    }
+}
+
+impl ToOwned for Row {
+    type Owned = RowBuf;
+
+    fn to_owned(&self) -> RowBuf {
+        RowBuf(self.0.into())
+    }
+}
+
+impl fmt::Debug for RowBuf {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Row::fmt(self, f)
+    }
+}
+
+/// Makes one row after another in the same buffers.
+#[derive(Clone, Default)]
+pub struct RowBuilder {
+    text: Vec<u8>,
+    ends: Vec<u32>,
+    delimiter: u8,
+    row: Vec<u8>,
+}
+
+impl RowBuilder {
+    /// Adds a cell.
+    #[inline(always)]
+    pub fn push(&mut self, cell: Cell<'_>) {
+        self.push_with(cell.kind, |text| text.extend_from_slice(cell.text));
+    }
+
+    /// Adds a cell whose text `write` appends.
+    #[inline(always)]
+    pub fn push_with<T>(&mut self, kind: Kind, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+        let result = write(&mut self.text);
+        self.ends.push(self.text.len() as u32);
+        self.text.push(kind as u8);
+        self.delimiter = 0;
+        result
+    }
+
+    /// Adds neighbouring cells of `row`, with one copy.
+    #[inline]
+    pub fn extend_from(&mut self, row: &Row, cells: Range<usize>) {
+        if cells.end > row.len() || cells.is_empty() {
+            return cells.for_each(|i| self.push(row.cell(i)));
+        }
+        let delimiter = row.0[0] & !LONG;
+        match self.text.last_mut() {
+            None => self.delimiter = delimiter,
+            Some(last) if delimiter != 0 && delimiter == self.delimiter => *last = delimiter,
+            Some(_) => self.delimiter = 0,
+        }
+        let (start, base) = (row.start(cells.start), self.text.len());
+        self.text.extend_from_slice(&row.all_text()[start..=row.number(cells.end)]);
+        self.ends.extend(cells.map(|i| (row.number(i + 1) - start + base) as u32));
+    }
+
+    /// Lends the row of the cells added since the last call.
+    #[inline(always)]
+    pub fn finish(&mut self) -> &Row {
+        let row = Row::assemble(&mut self.row, &self.text, &self.ends, self.delimiter);
+        self.text.clear();
+        self.ends.clear();
+        row
+    }
+
+    /// Forgets the cells added since the last row.
+    pub fn clear(&mut self) {
+        self.text.clear();
+        self.ends.clear();
+    }
+}
