@@ -25,7 +25,7 @@ pub struct Session<'a> {
 impl<'a> Session<'a> {
     /// Runs `job`. Its figures are written even if it fails.
     pub fn run(args: &'a Common, job: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
-        let mut builder = plan::settings(&args.memory)?.builder();
+        let mut builder = plan::builder(&args.memory, false)?;
         builder = args.spill_dir.iter().fold(builder, |builder, folder| builder.spill_dir(folder));
         builder = args.max_spill.into_iter().fold(builder, |builder, bytes| builder.max_spill(bytes));
         // A join's rows come in any order, so what is broadcast may grow with the budget.
@@ -101,9 +101,9 @@ impl<'a> Session<'a> {
     pub fn sheet(&self, source: &Source) -> Result<Sheet> {
         let table = Rc::new(source.table()?);
         self.tables.borrow_mut().push(table.clone());
-        let conventions = Conventions::new(&self.args.input, table.style(), table.first_rows());
-        let (columns, first_rows, style) = (table.columns().clone(), table.first_rows().into(), table.style());
-        let style = WriteOptions { decimal: conventions.usual_mark(), ..style };
+        let conventions = Conventions::new(&self.args.input, table.style(), &table.first_rows(&[])?);
+        let (style, sample) = (WriteOptions { decimal: conventions.usual_mark(), ..table.style() }, table.clone());
+        let (columns, first_rows) = (table.columns().clone(), move |needed: &[usize]| sample.first_rows(needed));
         Ok(Sheet::new(columns, first_rows, (conventions, style), move |needed| table.only(needed.iter().copied()).rows))
     }
 

@@ -13,9 +13,12 @@ use crate::value::{Conventions, Field, Modifiers};
 /// Makes the rows, given the columns that are needed.
 type MakeRows = dyn Fn(&[usize]) -> Rdd<Row>;
 
+/// The same for the first rows.
+type FirstRows = dyn Fn(&[usize]) -> Result<Vec<RowBuf>>;
+
 pub struct Sheet {
     pub columns: Columns,
-    pub first_rows: Vec<RowBuf>,
+    first_rows: Box<FirstRows>,
     pub conventions: Arc<Conventions>,
     pub style: WriteOptions,
     /// Members of nested JSON that have been named. They are numbered after the columns.
@@ -56,13 +59,13 @@ pub fn parse_list<T>(lists: &[String], mut parse: impl FnMut(&str) -> Result<T>)
 impl Sheet {
     pub fn new(
         columns: Columns,
-        first_rows: Vec<RowBuf>,
+        first_rows: impl Fn(&[usize]) -> Result<Vec<RowBuf>> + 'static,
         (conventions, style): (Arc<Conventions>, WriteOptions),
         rows: impl Fn(&[usize]) -> Rdd<Row> + 'static,
     ) -> Self {
         Self {
             columns,
-            first_rows,
+            first_rows: Box::new(first_rows),
             conventions,
             style,
             members: RefCell::default(),
@@ -71,9 +74,15 @@ impl Sheet {
         }
     }
 
-    /// A table that a command has made from this one. `first_rows` show how its text cells are written.
-    pub fn derived(&self, Table { columns, rows }: Table, first_rows: Vec<RowBuf>) -> Self {
-        Self::new(columns, first_rows, (self.conventions.clone(), self.style), move |_| rows.clone())
+    /// A table that a command has made from this one. Each column has the cells of one of these, or is computed.
+    pub fn derived(self, Table { columns, rows }: Table, sources: Vec<Option<usize>>) -> Self {
+        let looks = (self.conventions.clone(), self.style);
+        let first_rows = move |needed: &[usize]| {
+            self.first_rows(&Vec::from_iter(
+                sources.iter().enumerate().map(|(i, it)| it.filter(|_| needed.contains(&i))),
+            ))
+        };
+        Self::new(columns, first_rows, looks, move |_| rows.clone())
     }
 
     /// Keeps only the rows that pass `--where`.
@@ -104,7 +113,7 @@ impl Sheet {
     fn has(&self, member: &Member) -> Result<bool> {
         let (column, member) = (member.column, member.clone());
         let has = move |row: &Row| member.append(row, &mut RowBuilder::default()).unwrap_or(true);
-        if self.first_rows.iter().any(|row| has(row)) {
+        if (self.first_rows)(&[column])?.iter().any(|row| has(row)) {
             return Ok(true);
         }
         Ok(!self.columns[column].is_text && !(self.rows)(&[column]).filter(has).take(1)?.is_empty())
@@ -124,19 +133,22 @@ impl Sheet {
     }
 
     /// The first rows, with only these columns. A `None` is a column of nulls.
-    pub fn first_rows_of(&self, columns: &[Option<usize>]) -> Vec<RowBuf> {
+    pub fn first_rows(&self, columns: &[Option<usize>]) -> Result<Vec<RowBuf>> {
         let (members, mut builder) = (self.members.borrow(), RowBuilder::default());
-        (self.first_rows.iter().map(|row| {
+        let member = |column: usize| column.checked_sub(self.columns.len()).map(|member| &members[member]);
+        let needed =
+            Vec::from_iter(columns.iter().flatten().map(|&column| member(column).map_or(column, |it| it.column)));
+        let chosen = |row: &RowBuf| {
             for &column in columns {
-                match column.map(|column| (column, column.checked_sub(self.columns.len()))) {
+                match column.map(|column| (column, member(column))) {
                     Some((column, None)) => builder.push(row.cell(column)),
-                    Some((_, Some(member))) if members[member].append(row, &mut builder).is_ok() => {}
+                    Some((_, Some(member))) if member.append(row, &mut builder).is_ok() => {}
                     _ => builder.push(Cell::NULL),
                 }
             }
             builder.finish().to_owned()
-        }))
-        .collect()
+        };
+        Ok(if needed.is_empty() { Vec::new() } else { (self.first_rows)(&needed)?.iter().map(chosen).collect() })
     }
 
     /// A column, with modifiers such as `:desc` after its name.
@@ -153,17 +165,24 @@ impl Sheet {
                 break;
             }
         }
-        Ok(self.field_at(self.find(name)?, modifiers))
+        self.field_at(self.find(name)?, modifiers)
     }
 
-    pub fn field_at(&self, index: usize, modifiers: Modifiers) -> Field {
-        Field::new(index, self.column(index), modifiers, &self.first_rows_of(&[Some(index)]), &self.conventions)
+    pub fn field_at(&self, index: usize, modifiers: Modifiers) -> Result<Field> {
+        let first_rows = self.first_rows(&[Some(index)])?;
+        let cells = Vec::from_iter(first_rows.iter().map(|row| row.cell(0)));
+        Ok(Field::new(index, self.column(index), modifiers, &cells, &self.conventions))
     }
 
     /// The fields that `lists` name, or else all columns.
     pub fn fields_or_all(&self, lists: &[String]) -> Result<Vec<Field>> {
         if lists.is_empty() {
-            return Ok((0..self.columns.len()).map(|index| self.field_at(index, Modifiers::default())).collect());
+            let first_rows = (self.first_rows)(&Vec::from_iter(0..self.columns.len()))?;
+            let field = |index| {
+                let cells = Vec::from_iter(first_rows.iter().map(|row| row.cell(index)));
+                Field::new(index, self.column(index), Modifiers::default(), &cells, &self.conventions)
+            };
+            return Ok((0..self.columns.len()).map(field).collect());
         }
         parse_list(lists, |spec| self.field(spec))
     }

@@ -1,8 +1,10 @@
 //! A context's settings.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use brimful_memory::{Error, Event, Events, Layout, PageKind, Policy, Result, SparkConf};
+use brimful_storage::Device;
 
 use crate::{Context, host};
 
@@ -26,6 +28,7 @@ pub struct Builder {
     storage_fraction: Option<f64>,
     slots: Option<usize>,
     pub(crate) spill_dir: Option<PathBuf>,
+    pub(crate) device: Option<Arc<dyn Device>>,
     pub(crate) max_spill: Option<u64>,
     pub(crate) partitions: Option<usize>,
     pub(crate) broadcast_limit: Option<u64>,
@@ -70,6 +73,11 @@ impl Builder {
     /// Where spill files go. The default is the folder for temporary files, or another if that one is in RAM.
     pub fn spill_dir(self, folder: impl Into<PathBuf>) -> Self {
         Self { spill_dir: Some(folder.into()), ..self }
+    }
+
+    /// Sends the reads and writes of spill files through `device`, to test what a program does when they fail.
+    pub fn spill_device(self, device: Arc<dyn Device>) -> Self {
+        Self { device: Some(device), ..self }
     }
 
     /// The most bytes in spill files at any time.

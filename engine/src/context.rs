@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use brimful_memory::{Event, Layout, MemoryManager, PageKind, Result, Sizing, Unmanaged, Usage};
-use brimful_storage::Disk;
+use brimful_storage::{Disk, SystemDevice};
 
 use crate::exec::Slots;
 use crate::metrics::{Metrics, Recorder};
@@ -64,7 +64,12 @@ impl Context {
         let broadcast_limit =
             settings.broadcast_limit.unwrap_or(2 << 20).min(layout.execution_limit() / 2).min(1 << 30);
         Ok(Self(Arc::new(Shared {
-            disk: Disk::new(&manager, folder, settings.max_spill),
+            disk: Disk::on(
+                settings.device.unwrap_or_else(|| Arc::new(SystemDevice)),
+                &manager,
+                folder,
+                settings.max_spill,
+            ),
             slots: Slots::new(sizing.slots)?,
             unmanaged: Unmanaged::default(),
             partitions: settings.partitions,

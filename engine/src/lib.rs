@@ -39,13 +39,18 @@ pub use ops::{Broadcast, BroadcastValue, Consumer, ExternalSorter, JoinKind, Sor
 pub use sink::Iter;
 pub use source::IntoPaths;
 
+#[cfg(not(feature = "parquet"))]
+fn no_parquet() -> Error {
+    Error::setting("this build has no Parquet; turn on the `parquet` feature")
+}
+
 /// The memory model: layouts, events, and what a [`Consumer`] is made of.
 pub mod memory {
     pub use brimful_memory::{
         BlockId, ByteSize, Decision, Event, Layout, Page, PageKind, PagePool, Policy, Regions, Reservation, Side,
         Sizing, SparkConf, Spill, TaskId, TaskMemory, Usage, parse_size,
     };
-    pub use brimful_storage::{Disk, Run, RunReader, RunWriter};
+    pub use brimful_storage::{Device, Disk, Run, RunReader, RunWriter, SystemDevice};
 
     pub use crate::context::Holdings;
     pub use crate::host::{default_budget, default_slots, parse_budget};

@@ -15,12 +15,20 @@ pub struct Column {
     pub name: String,
     /// Whether its cells are all text, as a CSV file's are.
     pub is_text: bool,
+    /// Its type in the Parquet file that it is from.
+    #[cfg(feature = "parquet")]
+    pub(crate) stored: Option<std::sync::Arc<crate::parquet::Stored>>,
 }
 
 impl Column {
     /// A column of text cells.
     pub fn text(name: impl Into<String>) -> Self {
-        Self { name: name.into(), is_text: true }
+        Self {
+            name: name.into(),
+            is_text: true,
+            #[cfg(feature = "parquet")]
+            stored: None,
+        }
     }
 
     /// A column whose cells may be of any [`Kind`](crate::Kind).

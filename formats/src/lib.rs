@@ -25,6 +25,8 @@ mod framing;
 mod input;
 mod json;
 mod output;
+#[cfg(feature = "parquet")]
+pub mod parquet;
 mod paths;
 mod row;
 mod typed;

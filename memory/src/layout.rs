@@ -131,10 +131,8 @@ impl Layout {
 
     /// The sizes that follow from this layout when up to `slots` tasks are asked for.
     pub fn sizing(&self, slots: usize) -> Sizing {
-        // With less than this each, more tasks only make more and shorter runs.
-        const WORTHWHILE_SHARE: u64 = 8 * MIB;
         let execution = self.execution_limit();
-        let slots = (slots as u64).min(execution / WORTHWHILE_SHARE).max(1);
+        let slots = (slots as u64).min(execution / Sizing::WORTHWHILE_SHARE).max(1);
         let share = execution / slots;
         Sizing {
             slots: slots as usize,
@@ -166,4 +164,9 @@ pub struct Sizing {
     pub largest_record: usize,
     /// First grants together stay under this, unless there is only one. The rest can always be freed by spilling.
     pub admission_limit: u64,
+}
+
+impl Sizing {
+    /// Slots stay idle rather than have less than this each, which would only make more and shorter runs.
+    pub const WORTHWHILE_SHARE: u64 = 8 * MIB;
 }

@@ -17,9 +17,16 @@ impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for SparkConf {
 }
 
 impl SparkConf {
-    /// `spark.executor.cores`, if it is set.
+    /// How many tasks `spark.executor.cores` and `spark.task.cpus` allow at once, if the first is set.
     pub fn cores(&self) -> Result<Option<usize>> {
-        self.read("spark.executor.cores", "a whole number above 0", |text| text.parse().ok().filter(|&n| n > 0))
+        let count =
+            |key| self.read(key, "a whole number above 0", |text| text.parse::<usize>().ok().filter(|&n| n > 0));
+        match (count("spark.executor.cores")?, count("spark.task.cpus")?.unwrap_or(1)) {
+            (Some(cores), cpus) if cores < cpus => {
+                Err(Error::setting("spark.task.cpus must not exceed spark.executor.cores"))
+            }
+            (cores, cpus) => Ok(cores.map(|cores| cores / cpus)),
+        }
     }
 
     /// Whether these settings size the heap, and so replace a budget.

@@ -1,6 +1,7 @@
 //! The hash aggregate: keys and their states as frames in pages, found through a [`HashIndex`].
 
 use std::cell::RefCell;
+use std::hint::select_unpredictable;
 use std::marker::PhantomData;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -8,13 +9,14 @@ use std::sync::Arc;
 use brimful_memory::{PagePool, PageTable, Reservation, Result, ShufflePointer, Sizing, Spill, TaskMemory, prefetch};
 
 use crate::bucket::{bucket, bucket_bytes};
+use crate::demand::Demand;
 use crate::frame::{self, Bounds};
 use crate::hash_index::{HashIndex, LONGEST_PROBE};
 use crate::prefix_sort::LOOK_AHEAD;
 use crate::{Aggregate, Key, Shuffle};
 
 /// Records wait until there are this many, so that their cache misses overlap.
-const BATCH: usize = 128;
+const BATCH: usize = 512;
 const BATCH_BYTES: usize = 16 << 10;
 /// A smaller index and its frames stay in the processor's cache, where fetching ahead only costs.
 const UNCACHED_BITS: u32 = 15;
@@ -34,6 +36,7 @@ pub struct HashAggregate<V: ?Sized, A> {
     /// Once the index may not grow, it is filled further and then flushed.
     index_is_final: bool,
     pages: PageTable,
+    demand: Demand,
     memory: Reservation,
     _writer: Reservation,
     value: PhantomData<fn(&V)>,
@@ -72,6 +75,7 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
             index: None,
             index_is_final: false,
             pages: PageTable::default(),
+            demand: Demand::default(),
             memory,
             _writer: writer,
             value: PhantomData,
@@ -92,30 +96,24 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
     /// Writes out what is held, which is no spill.
     pub fn finish(&mut self) -> Result<()> {
         self.drain()?;
-        self.flush()
+        self.flush()?;
+        self.memory.report_wanted(self.demand.bytes(), self.demand.keys_are_unique());
+        Ok(())
     }
 
     #[inline(never)]
     fn drain(&mut self) -> Result<()> {
         let (mut batch, mut waiting) = (std::mem::take(&mut self.batch), std::mem::take(&mut self.waiting));
-        let uncached = self.index.as_ref().filter(|index| index.bits() >= UNCACHED_BITS);
-        for record in &mut waiting {
-            record.bucket = bucket(&batch[record.key..record.state]);
-            if let Some(index) = uncached {
-                prefetch(&index.slots()[index.home(record.bucket)]);
-            }
+        waiting.iter_mut().for_each(|record| record.bucket = bucket(&batch[record.key..record.state]));
+        let is_uncached = self.index.as_ref().is_some_and(|index| index.bits() >= UNCACHED_BITS);
+        if is_uncached {
+            (0..2 * LOOK_AHEAD)
+                .for_each(|i| self.fetch(waiting.get(i), i.checked_sub(LOOK_AHEAD).and_then(|i| waiting.get(i))));
         }
-        if let Some(index) = uncached {
-            for record in &waiting {
-                // Without a branch: the first of four slots that has the bucket, or else some harmless one.
-                let near = &index.slots()[index.home(record.bucket)..][..4];
-                let pick = |found, &slot: &ShufflePointer| {
-                    std::hint::select_unpredictable(slot.bucket() == record.bucket, slot, found)
-                };
-                self.pages.prefetch(near.iter().rev().fold(ShufflePointer::NULL, pick).address());
+        for (i, record) in waiting.iter().enumerate() {
+            if is_uncached {
+                self.fetch(waiting.get(i + 2 * LOOK_AHEAD), waiting.get(i + LOOK_AHEAD));
             }
-        }
-        for record in &waiting {
             let (key, state) = batch[record.key..record.end].split_at(record.state - record.key);
             if key.len() + state.len() > self.sizing.ordinary_record {
                 self.shuffle.write_oversized(&mut self.memory, bucket_bytes(record.bucket), key, state)?;
@@ -128,6 +126,23 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
         waiting.clear();
         (self.batch, self.waiting) = (batch, waiting);
         Ok(())
+    }
+
+    /// Starts loading the slots of a `far` record, and the frame that a `near` one's slots, loaded by now, point to.
+    #[inline(always)]
+    fn fetch(&self, far: Option<&Waiting>, near: Option<&Waiting>) {
+        let Some(index) = &self.index else { return };
+        let slots = |record: &Waiting| &index.slots()[index.home(record.bucket)..][..4];
+        if let Some(slots) = far.map(slots) {
+            prefetch(&slots[0]);
+            prefetch(&slots[3]);
+        }
+        if let Some(record) = near {
+            // Without a branch: the first slot that has the bucket, or else a harmless one.
+            let pick =
+                |found, &slot: &ShufflePointer| select_unpredictable(slot.bucket() == record.bucket, slot, found);
+            self.pages.prefetch(slots(record).iter().rev().fold(ShufflePointer::NULL, pick).address());
+        }
     }
 
     #[inline(always)]
@@ -180,6 +195,7 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
         }
         let state = [&bytes[start..start + kept], &std::mem::take(&mut self.tail)].concat();
         self.remove(slot);
+        self.demand.add_growth(len);
         if key.len() + len > self.sizing.ordinary_record {
             return self.shuffle.write_oversized(&mut self.memory, bucket_bytes(pointer.bucket()), key, &state);
         }
@@ -289,8 +305,10 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
     fn write_run(&mut self) -> Result<()> {
         self.index_is_final = false;
         let (Some(mut index), pages) = (self.index.take(), std::mem::take(&mut self.pages)) else { return Ok(()) };
-        let pointers = index.sorted();
+        let (bits, pointers) = (index.bits(), index.sorted());
         let read = |pointer: &ShufflePointer| frame::read(pages.get(pointer.address()));
+        let held = self.memory.bytes() - HashIndex::memory(bits) as u64;
+        self.demand.add_run(held, pointers.iter().map(|pointer| read(pointer).0));
         self.shuffle.write(|writer| {
             let mut ordered = 0;
             for i in 0..pointers.len() {

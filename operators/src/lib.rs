@@ -26,6 +26,7 @@
 mod aggregate;
 mod bucket;
 mod codec;
+mod demand;
 pub mod frame;
 mod hash_aggregate;
 mod hash_index;

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use brimful_memory::{Address, PagePool, PageTable, Reservation, Result, Sizing, Spill, TaskMemory};
+use brimful_memory::{Address, PagePool, PageTable, Reservation, Result, Sizing, Spill, TaskMemory, prefetch};
 
 use crate::Shuffle;
 use crate::frame::{self, Bounds};
@@ -121,25 +121,31 @@ impl Sorter {
     }
 
     fn write_runs(&mut self, slices: usize) -> Result<()> {
-        (self.records, self.reserved_entries) = (0, 0);
+        let records = std::mem::take(&mut self.records);
+        self.reserved_entries = 0;
         let mut pages = std::mem::take(&mut self.pages).into_pages();
-        let slice = pages.len().div_ceil(slices);
+        if records == 0 {
+            return Ok(());
+        }
+        let (slice, mut array) = (pages.len().div_ceil(slices), self.memory.task().page(records * size_of::<Entry>())?);
         while pages.len() > 0 {
-            self.write_run(&pages.by_ref().take(slice).collect())?;
+            self.write_run(&pages.by_ref().take(slice).collect(), bytemuck::cast_slice_mut(&mut array))?;
         }
         Ok(())
     }
 
-    fn write_run(&mut self, pages: &PageTable) -> Result<()> {
-        let count: usize = pages.filled().map(|page| offsets(page).count()).sum();
-        let mut array = self.memory.task().page(count * size_of::<Entry>())?;
-        let entries = &mut bytemuck::cast_slice_mut::<u8, Entry>(&mut array)[..count];
-        let mut unfilled = entries.iter_mut();
+    fn write_run(&mut self, pages: &PageTable, entries: &mut [Entry]) -> Result<()> {
+        let mut count = 0;
         for (number, page) in pages.filled().enumerate() {
-            for (offset, entry) in offsets(page).zip(&mut unfilled) {
-                *entry = Entry::new(&page[offset..], Address::new(number, offset).expect("the table numbered it"), 0);
+            let mut offset = 0;
+            while offset < page.len() {
+                prefetch(&page[(offset + 1024).min(page.len() - 1)]);
+                entries[count] =
+                    Entry::new(&page[offset..], Address::new(number, offset).expect("the table numbered it"), 0);
+                (count, offset) = (count + 1, offset + Bounds::of(&page[offset..]).end);
             }
         }
+        let entries = &mut entries[..count];
         prefix_sort::sort(entries, pages);
 
         let limit = self.shuffle.limit().and_then(|limit| usize::try_from(limit).ok()).unwrap_or(count);
@@ -156,16 +162,6 @@ impl Sorter {
             })
         })
     }
-}
-
-/// Where the frames of a page start.
-fn offsets(page: &[u8]) -> impl Iterator<Item = usize> {
-    let mut next = 0;
-    std::iter::from_fn(move || {
-        let offset = Some(next).filter(|&offset| offset < page.len())?;
-        next += Bounds::of(&page[offset..]).end;
-        Some(offset)
-    })
 }
 
 impl Spill for Sorter {

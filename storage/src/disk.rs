@@ -2,7 +2,7 @@
 
 use std::fs::{File, Permissions};
 use std::io::{self, IoSlice};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
@@ -17,9 +17,28 @@ const FILE_SPAN: u64 = 1 << 38;
 /// Holes free only whole blocks of the file system.
 pub(crate) const ALIGNMENT: u64 = 4096;
 
+/// The reads and writes of spill files. Tests put in one that fails.
+pub trait Device: Send + Sync {
+    /// Writes some of `parts` at `offset`, and returns how much.
+    fn write(&self, file: &File, parts: &[IoSlice<'_>], offset: u64) -> io::Result<usize> {
+        Ok(rustix::io::pwritev(file, parts, offset)?)
+    }
+
+    /// Fills `buffer` from `offset`. Large blocks are mapped instead.
+    fn read(&self, file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        file.read_exact_at(buffer, offset)
+    }
+}
+
+/// The operating system's files, as they are.
+pub struct SystemDevice;
+
+impl Device for SystemDevice {}
+
 /// The spill folder. Its files have no names, so they vanish with their last run or with the process.
 pub struct Disk {
     manager: Arc<MemoryManager>,
+    pub(crate) device: Arc<dyn Device>,
     folder: PathBuf,
     limit: Option<u64>,
     used: AtomicU64,
@@ -29,7 +48,13 @@ pub struct Disk {
 impl Disk {
     /// Spills to `folder`, which is not touched until then, and keeps at most `limit` bytes there.
     pub fn new(manager: &Arc<MemoryManager>, folder: PathBuf, limit: Option<u64>) -> Arc<Self> {
-        Arc::new(Self { manager: manager.clone(), folder, limit, used: AtomicU64::new(0), lanes: Default::default() })
+        Self::on(Arc::new(SystemDevice), manager, folder, limit)
+    }
+
+    /// The same, through `device`.
+    pub fn on(device: Arc<dyn Device>, manager: &Arc<MemoryManager>, folder: PathBuf, limit: Option<u64>) -> Arc<Self> {
+        let (used, lanes) = Default::default();
+        Arc::new(Self { manager: manager.clone(), device, folder, limit, used, lanes })
     }
 
     /// The manager whose pages this disk relieves.
@@ -98,7 +123,7 @@ impl Disk {
                 io::ErrorKind::QuotaExceeded,
                 format!("the limit of {} is reached", ByteSize(limit)),
             )),
-            _ => file.write_all_at(parts, offset),
+            _ => file.write_all_at(&*self.device, parts, offset),
         };
         written.map_err(|error| {
             self.forget(bytes);
@@ -125,13 +150,14 @@ impl SpillFile {
         self.end.fetch_add(len.next_multiple_of(ALIGNMENT), Relaxed)
     }
 
-    fn write_all_at(&self, parts: [&[u8]; 2], mut offset: u64) -> io::Result<()> {
+    fn write_all_at(&self, device: &dyn Device, parts: [&[u8]; 2], mut offset: u64) -> io::Result<()> {
         let mut parts = &mut parts.map(IoSlice::new)[..];
         while !parts.is_empty() {
-            let written = rustix::io::retry_on_intr(|| rustix::io::pwritev(&self.file, parts, offset))?;
-            if written == 0 {
-                return Err(io::ErrorKind::WriteZero.into());
-            }
+            let written = match device.write(&self.file, parts, offset) {
+                Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                written => written?,
+            };
             IoSlice::advance_slices(&mut parts, written);
             offset += written as u64;
         }

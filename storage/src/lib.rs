@@ -28,7 +28,7 @@ mod window;
 mod writer;
 
 pub use cache::{Cache, CachedRun, StorageLevel, Unroll};
-pub use disk::Disk;
+pub use disk::{Device, Disk, SystemDevice};
 pub use reader::RunReader;
 pub use run::Run;
 pub use writer::RunWriter;

@@ -2,7 +2,6 @@
 #![allow(unsafe_code)]
 
 use std::io;
-use std::os::unix::fs::FileExt;
 
 use brimful_memory::{Charge, Result};
 use bytes::Bytes;
@@ -32,7 +31,7 @@ pub(crate) fn read(disk: &Disk, file: &SpillFile, offset: u64, len: usize, grant
     match granted {
         None => {
             let mut buffer = vec![0; len];
-            file.file.read_exact_at(&mut buffer, offset).map_err(failed)?;
+            disk.device.read(&file.file, &mut buffer, offset).map_err(failed)?;
             Ok(buffer.into())
         }
         Some(_) if len >= WORTH_MAPPING => {
@@ -45,7 +44,7 @@ pub(crate) fn read(disk: &Disk, file: &SpillFile, offset: u64, len: usize, grant
         }
         Some(granted) => {
             let mut page = pages.allocate(layout.page_kind, granted)?;
-            file.file.read_exact_at(&mut page[..len], offset).map_err(failed)?;
+            disk.device.read(&file.file, &mut page[..len], offset).map_err(failed)?;
             Ok(Bytes::from_owner(page).slice(..len))
         }
     }

@@ -33,18 +33,20 @@ pub fn group_by(session: &Session<'_>, args: &GroupBy) -> Result<()> {
         keys.chain(plan.measures.iter().map(|it| (it.column.clone(), it.source))).unzip();
     let table =
         Table { columns: Columns::from_iter(columns), rows: aggregate(&session.ctx, &input, Arc::new(plan.clone())) };
-    let groups = input.derived(table, input.first_rows_of(&sources));
+    let groups = input.derived(table, sources);
 
     let mut order = parse_list(&args.sort, |spec| groups.field(spec))?;
     order.iter().try_for_each(Field::check_order)?;
     let keys = plan.keys.iter().enumerate().filter(|_| !args.unordered);
     for (index, key) in keys.clone() {
-        let mut key = groups.field_at(index, key.modifiers);
+        let mut key = groups.field_at(index, key.modifiers)?;
         key.settle_order().filter(|_| args.sort.is_empty()).into_iter().for_each(|note| session.note(note));
         order.push(key);
     }
     // `7` and `007` are two groups that order the same.
-    order.extend(keys.map(|(index, _)| groups.field_at(index, Modifiers::text())));
+    for (index, _) in keys {
+        order.push(groups.field_at(index, Modifiers::text())?);
+    }
     let table = groups.through(&groups.selection(&session.args.output.select)?, order, |rows, order| {
         if order.is_empty() && args.top.is_none() { rows } else { sorted(&rows, order, args.top) }
     });

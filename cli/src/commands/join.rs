@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use brimful::table::{Cell, Column, Columns, Kind, Row, RowBuf, RowBuilder};
+use brimful::table::{Cell, Column, Columns, Row, RowBuf, RowBuilder};
 use brimful::{Error, JoinKind, PairRdd, Rdd, Result};
 
 use crate::args::{How, Join};
@@ -57,15 +57,15 @@ pub fn join(session: &Session<'_>, args: &Join) -> Result<()> {
     let columns = plan.lay_out();
     let plan = Rc::new(plan);
 
-    let (left, maker) = (&plan.sheets[0], plan.clone());
-    let joined = Sheet::new(columns, plan.first_rows(), (left.conventions.clone(), left.style), move |needed| {
-        maker.rows(needed)
-    });
+    let (left, maker, sampler) = (&plan.sheets[0], plan.clone(), plan.clone());
+    let first_rows = move |needed: &[usize]| sampler.first_rows(needed);
+    let joined =
+        Sheet::new(columns, first_rows, (left.conventions.clone(), left.style), move |needed| maker.rows(needed));
     session.save(joined.filtered(&session.args.input.tests)?.select(&session.args.output.select)?, left.style)?;
 
     let [went_in, matched, unmatched] = plan.counts.each_ref().map(|count| count.load(Relaxed));
     if if kind == JoinKind::Anti { unmatched == went_in } else { matched == 0 } {
-        let [left, right] = [0, 1].map(|side| plan.example_key(side));
+        let (left, right) = (plan.example_key(0)?, plan.example_key(1)?);
         let remedy = "if such keys should match, add :num or :nocase to the column";
         session.note(format!("no rows matched: the left has {left} and the right has {right}; {remedy}"));
     }
@@ -76,12 +76,9 @@ pub fn join(session: &Session<'_>, args: &Join) -> Result<()> {
 fn key_pair(spec: &str, [left, right]: &[Sheet; 2]) -> Result<(Field, Field)> {
     let both = |a, b| Ok::<_, Error>([left.field(a)?, right.field(b)?]);
     let mut pair = both(spec, spec).or_else(|error| spec.split_once('=').map_or(Err(error), |(a, b)| both(a, b)))?;
-    let holds_numbers = |sheet: &Sheet, key: &Field| {
-        sheet.first_rows_of(&[Some(key.index)]).iter().any(|row| row.cell(0).kind == Kind::Number)
-    };
     let as_text = pair.iter().any(|key| key.modifiers.as_text);
-    let as_number = pair.iter().any(|key| key.modifiers.as_number)
-        || !as_text && (holds_numbers(left, &pair[0]) || holds_numbers(right, &pair[1]));
+    let as_number =
+        pair.iter().any(|key| key.modifiers.as_number) || !as_text && pair.iter().any(|key| key.has_typed_numbers);
     let (any_case, is_text) =
         (pair.iter().any(|key| key.modifiers.any_case), pair.iter().all(|key| key.column.is_text));
     for key in &mut pair {
@@ -129,23 +126,27 @@ impl Plan {
     }
 
     /// The first rows of both sides, side by side.
-    fn first_rows(&self) -> Vec<RowBuf> {
-        let ([left, right], mut builder) = (&self.sheets, RowBuilder::default());
+    fn first_rows(&self, needed: &[usize]) -> Result<Vec<RowBuf>> {
+        let origins =
+            || self.origins.iter().enumerate().map(|(i, origin)| Some(origin).filter(|_| needed.contains(&i)));
+        let left = self.sheets[0].first_rows(&Vec::from_iter(origins().map(|origin| origin?.left)))?;
+        let right = self.sheets[1].first_rows(&Vec::from_iter(origins().map(|origin| origin?.right)))?;
+        let mut builder = RowBuilder::default();
         let both = |row: usize| {
-            let (left, right) = (left.first_rows.get(row), right.first_rows.get(row));
-            for origin in &self.origins {
-                let from = if origin.left.is_some() { left.zip(origin.left) } else { right.zip(origin.right) };
-                builder.push(from.map_or(Cell::NULL, |(row, column)| row.cell(column)));
+            for (column, origin) in self.origins.iter().enumerate() {
+                let side = if origin.left.is_some() { &left } else { &right };
+                builder.push(side.get(row).map_or(Cell::NULL, |row| row.cell(column)));
             }
             builder.finish().to_owned()
         };
-        (0..left.first_rows.len().max(right.first_rows.len())).map(both).collect()
+        Ok((0..left.len().max(right.len())).map(both).collect())
     }
 
-    fn example_key(&self, side: usize) -> String {
-        let rows = self.sheets[side].first_rows_of(&Vec::from_iter(self.keys[side].iter().map(|key| Some(key.index))));
+    fn example_key(&self, side: usize) -> Result<String> {
+        let rows = self.sheets[side].first_rows(&Vec::from_iter(self.keys[side].iter().map(|key| Some(key.index))))?;
         let example = rows.iter().find(|row| row.cells().all(|cell| !cell.text.is_empty()));
-        example.map_or("no keys".into(), |row| format!("keys such as {}", format!("{row:?}").trim_matches(['[', ']'])))
+        Ok(example
+            .map_or("no keys".into(), |row| format!("keys such as {}", format!("{row:?}").trim_matches(['[', ']']))))
     }
 
     /// One side's rows under their keys, with only the `carried` columns.

@@ -142,10 +142,39 @@ impl Key for Digits<'_> {
 #[inline(always)]
 pub fn plain_number(text: &[u8], mark: u8) -> Option<(i64, u8)> {
     let digits = text.strip_prefix(b"-").unwrap_or(text);
-    if digits.len() > 18 || !digits.last()?.is_ascii_digit() {
-        return None;
+    let (units, decimals) = if digits.len() <= 8 { short_number(digits, mark)? } else { long_number(digits, mark)? };
+    Some((if digits.len() < text.len() { -units } else { units }, decimals))
+}
+
+/// Reads all characters at once, since a loop's end would be mispredicted for nearly every cell.
+#[inline(always)]
+fn short_number(digits: &[u8], mark: u8) -> Option<(i64, u8)> {
+    const EACH: u64 = u64::MAX / 0xFF;
+    let len = digits.len();
+    let word = match (digits.first_chunk(), digits.last_chunk()) {
+        (Some(&head), Some(&tail)) => {
+            u64::from(u32::from_le_bytes(head)) | u64::from(u32::from_le_bytes(tail)) << (8 * (len - 4))
+        }
+        _ => [0, len / 2, len.checked_sub(1)?].iter().fold(0, |word, &i| word | u64::from(digits[i]) << (8 * i)),
+    };
+    // The last character is in the top byte, a digit is its value, and zeros fill the front.
+    let mut word = (word ^ (EACH * 0x30)) << (64 - 8 * len);
+    let not_digits = (word | word.wrapping_add(EACH * 0x76)) & (EACH * 0x80);
+    let mut decimals = 0;
+    if not_digits != 0 {
+        let shift = not_digits.trailing_zeros() - 7;
+        decimals = 7 - shift as u8 / 8;
+        (not_digits.is_power_of_two() && (word >> shift) as u8 == mark ^ 0x30 && decimals > 0).then_some(())?;
+        word = (word & ((1 << shift) - 1)) << 8 | word & !0xFF << shift;
     }
+    word = (word * 10 + (word >> 8)) & 0x00FF_00FF_00FF_00FF;
+    word = (word * 100 + (word >> 16)) & 0x0000_FFFF_0000_FFFF;
+    Some((((word * 10_000 + (word >> 32)) & 0xFFFF_FFFF) as i64, decimals))
+}
+
+fn long_number(digits: &[u8], mark: u8) -> Option<(i64, u8)> {
     let (mut units, mut decimals) = (0, 0);
+    (digits.len() <= 18 && digits.last()?.is_ascii_digit()).then_some(())?;
     for (i, &byte) in digits.iter().enumerate() {
         match byte.wrapping_sub(b'0') {
             digit @ ..10 => units = units * 10 + i64::from(digit),
@@ -153,5 +182,5 @@ pub fn plain_number(text: &[u8], mark: u8) -> Option<(i64, u8)> {
             _ => return None,
         }
     }
-    Some((if digits.len() < text.len() { -units } else { units }, decimals))
+    Some((units, decimals))
 }

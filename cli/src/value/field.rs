@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use brimful::table::{Cell, Column, Kind, Row, RowBuf, is_missing_word};
+use brimful::table::{Cell, Column, Kind, Row, is_missing_word};
 use brimful::{Compact, Error, Key, Result};
 use bstr::ByteSlice;
 
@@ -57,6 +57,8 @@ pub struct Field {
     found_dates: Option<DateOrder>,
     /// Whether the first cell that is not missing is a number.
     pub starts_with_number: Option<bool>,
+    /// Whether any of the first cells is a number of JSON or Parquet.
+    pub has_typed_numbers: bool,
 }
 
 /// A cell as it orders: numbers and dates, then text, then missing cells.
@@ -76,15 +78,14 @@ pub enum Literal {
 }
 
 impl Field {
-    /// `first_cells` are rows of one cell.
     pub fn new(
         index: usize,
         column: Column,
         modifiers: Modifiers,
-        first_cells: &[RowBuf],
+        first_cells: &[Cell<'_>],
         conventions: &Arc<Conventions>,
     ) -> Self {
-        let cells = || first_cells.iter().map(|row| row.cell(0));
+        let cells = || first_cells.iter().copied();
         let filled = || cells().filter(|cell| !conventions.is_missing(cell.text) && !is_missing_word(cell.text));
         let dates = Dates::of(&Vec::from_iter(filled().map(|cell| cell.text)));
         let found_dates = (dates == Dates::YearFirst).then_some(DateOrder::Ymd);
@@ -98,6 +99,7 @@ impl Field {
             dates,
             found_dates,
             starts_with_number: None,
+            has_typed_numbers: cells().any(|cell| cell.kind == Kind::Number),
         };
         field.starts_with_number = filled().next().map(|cell| matches!(field.order_of(cell), Ok(Order::Number(_))));
         field

@@ -10,3 +10,36 @@ pub use digits::{Digits, plain_number};
 pub use exact::{Exact, write_double};
 pub use field::{Field, Literal, Modifiers, Order, write_equality_key};
 pub use notation::Conventions;
+
+#[cfg(test)]
+mod tests {
+    use super::date::{Date, DateOrder};
+    use super::*;
+
+    /// `BRIMFUL_ROUNDS` makes it longer.
+    #[test]
+    fn noise_is_read_alike_by_the_fast_and_the_general_parsers() {
+        let rounds: u64 = std::env::var("BRIMFUL_ROUNDS").map_or(2000, |rounds| rounds.parse().unwrap());
+        let mut random = fastrand::Rng::with_seed(1);
+        let parts =
+            ["1", "0", "92", "007", ".", "-", ",", "e", " ", "/", ":", "+", "2024", "May", "PM", "T", "é", "\u{A0}"];
+        for _ in 0..100 * rounds {
+            let parts = &parts[..random.usize(5..=parts.len())];
+            let text = String::from_iter((0..random.usize(..12)).map(|_| *random.choice(parts).unwrap()));
+            let written = |number: Exact| {
+                let mut out = Vec::new();
+                number.write(&mut out);
+                String::from_utf8(out).unwrap()
+            };
+            let general = Digits::parse(text.as_bytes(), b'.').filter(|digits| digits.exponent.abs() < 400);
+            let general = general.map(|digits| written(Exact::from_digits(&digits).unwrap()));
+            if let Some((units, decimals)) = plain_number(text.as_bytes(), b'.') {
+                assert_eq!(Some(written(Exact::new(units, decimals.into()))), general, "{text:?}");
+            }
+            if let (Some(ours), Ok(double)) = (&general, text.parse::<f64>()) {
+                assert_eq!(ours.parse(), Ok(double), "{text:?}");
+            }
+            _ = [DateOrder::Dmy, DateOrder::Mdy, DateOrder::Ymd].map(|order| Date::parse(text.as_bytes(), order));
+        }
+    }
+}

@@ -8,9 +8,13 @@
 //! # Ok::<(), brimful::Error>(())
 //! ```
 
+mod diagnosis;
 mod recorder;
+#[cfg(feature = "report")]
+mod report;
 mod summary;
 
+pub use diagnosis::Finding;
 pub(crate) use recorder::Recorder;
 use serde::Serialize;
 
@@ -24,8 +28,16 @@ pub struct Metrics {
     pub unified: u64,
     /// The part of them in which cached blocks are safe.
     pub storage_region: u64,
+    /// The most of them that tasks can hold.
+    pub execution_limit: u64,
+    /// The part of the budget for code, stacks and bookkeeping.
+    pub reserved: u64,
     /// The slots asked for.
     pub slots: usize,
+    /// Those of them that the budget lets run.
+    pub usable_slots: usize,
+    /// About the budget at which no task would have spilled, if one did.
+    pub advised_budget: Option<u64>,
     /// The process's peak RSS, where the system tells.
     pub peak_rss: u64,
     /// The most that was granted to tasks at once.
@@ -83,8 +95,8 @@ pub struct Stage {
     pub slowest_partition: f64,
     /// The records of its largest partition.
     pub largest_partition: u64,
-    /// The memory with which no task would have spilled: for the hungriest task, and for all together.
-    pub wanted: (u64, u64),
+    /// The memory with which its hungriest task would not have spilled.
+    pub wanted: u64,
     /// Whether more tasks would each have wanted less.
     pub wanted_shrinks_with_slots: bool,
     /// The number of its tasks.
@@ -138,8 +150,8 @@ pub struct Work {
 pub struct Sample {
     /// When it began.
     pub time: f64,
-    /// Granted to tasks.
-    pub execution: u64,
+    /// Granted to tasks and blocks together.
+    pub granted: u64,
     /// Granted to blocks.
     pub storage: u64,
     /// The process's RSS.

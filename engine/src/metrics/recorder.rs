@@ -54,7 +54,7 @@ impl Work {
 
 impl Sample {
     fn absorb(&mut self, later: &Self) {
-        self.execution = self.execution.max(later.execution);
+        self.granted = self.granted.max(later.granted);
         self.storage = self.storage.max(later.storage);
         self.rss = self.rss.max(later.rss);
         self.spills += later.spills;
@@ -63,16 +63,22 @@ impl Sample {
 }
 
 fn describe(decision: &Decision) -> String {
+    let some = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
     match *decision {
         Decision::Coalesced { bytes, runs, partitions } => {
-            format!("read a shuffle of {} (runs: {runs}) as equal partitions: {partitions}", ByteSize(bytes))
+            format!(
+                "Read a shuffle of {} in {} as {}.",
+                ByteSize(bytes),
+                some(runs, "run"),
+                some(partitions, "partition")
+            )
         }
-        Decision::SplitSkew { pieces } => format!("split a hot key of a join into {pieces} pieces"),
+        Decision::SplitSkew { pieces } => format!("Split a hot key of a join into {pieces} pieces."),
         Decision::BroadcastJoin { bytes } => {
-            format!("broadcast a side of {}, and did not shuffle the other", ByteSize(bytes))
+            format!("Broadcast a side of {}, and did not shuffle the other.", ByteSize(bytes))
         }
         Decision::PartitionedJoin { left_bytes, right_bytes } => {
-            format!("shuffled both sides of a join, of {} and {}", ByteSize(left_bytes), ByteSize(right_bytes))
+            format!("Shuffled both sides of a join, of {} and {}.", ByteSize(left_bytes), ByteSize(right_bytes))
         }
         _ => format!("{decision:?}"),
     }
@@ -84,7 +90,10 @@ impl Recorder {
             budget: layout.budget,
             unified: layout.pools.unified + layout.off_heap.unified,
             storage_region: layout.pools.storage + layout.off_heap.storage,
+            execution_limit: layout.execution_limit(),
+            reserved: layout.reserved,
             slots,
+            usable_slots: layout.sizing(slots).slots,
             ..Metrics::default()
         };
         Self { started: Instant::now(), state: Mutex::new(State { metrics, interval: 0.004, ..State::default() }) }
@@ -92,7 +101,12 @@ impl Recorder {
 
     pub fn snapshot(&self) -> Metrics {
         let metrics = self.state.lock().metrics.clone();
-        Metrics { peak_rss: host::rss().1, seconds: self.started.elapsed().as_secs_f64(), ..metrics }
+        Metrics {
+            advised_budget: metrics.advise_budget(),
+            peak_rss: host::rss().1,
+            seconds: self.started.elapsed().as_secs_f64(),
+            ..metrics
+        }
     }
 
     pub fn record(&self, event: &Event) {
@@ -206,8 +220,7 @@ impl State {
             }
             Event::TaskEnded { .. } => {
                 if let Some(stage) = Self::stage(stages, *id) {
-                    let wanted = *wanted + task.first_grant;
-                    stage.wanted = (stage.wanted.0.max(wanted), stage.wanted.1 + wanted);
+                    stage.wanted = stage.wanted.max((*wanted + task.first_grant).max(task.peak_execution));
                     stage.work.add(&task.work);
                     stage.task_count += 1;
                     if self.kept_tasks < MOST_TASKS || stage.tasks.is_empty() {
@@ -225,7 +238,7 @@ impl State {
         let timeline = &mut self.metrics.timeline;
         let mut sample = Sample {
             time: now,
-            execution: self.usage.execution,
+            granted: self.usage.execution + self.usage.storage,
             storage: self.usage.storage,
             rss: 0,
             spills: matches!(event, Event::Spilled { .. }).into(),

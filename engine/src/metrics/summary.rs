@@ -37,8 +37,3 @@ impl fmt::Display for Metrics {
         })
     }
 }
-impl Metrics {
-    pub fn to_html(&self, _: Option<&crate::Error>) -> String {
-        String::new()
-    }
-}

@@ -2,6 +2,8 @@
 
 mod fold;
 mod outbox;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod results;
 mod save;
 

@@ -35,6 +35,12 @@ impl Table {
 
     /// The same in any format. The path `-` is standard output.
     pub fn save_as(&self, path: impl AsRef<Path>, options: WriteOptions) -> Result<()> {
+        if options.format == Format::Parquet {
+            #[cfg(feature = "parquet")]
+            return super::parquet::save(self, path.as_ref());
+            #[cfg(not(feature = "parquet"))]
+            return Err(crate::no_parquet());
+        }
         let writer = RowWriter::new(&self.columns, options);
         self.rows.0.save(path.as_ref(), &writer.header()?, |row, (), out| writer.write(row, out))
     }

@@ -4,6 +4,7 @@ mod collections;
 mod csv;
 mod files;
 mod json;
+#[cfg(feature = "parquet")]
 mod parquet;
 mod pieces;
 mod stream;

@@ -133,6 +133,9 @@ impl Source {
             let (files, format) = (Vec::from_iter(batch.iter().map(|(file, _)| *file)), batch[0].1);
             opened.push(match format {
                 Format::Jsonl => json::open(self, &files)?,
+                #[cfg(not(feature = "parquet"))]
+                Format::Parquet => return Err(crate::no_parquet()),
+                #[cfg(feature = "parquet")]
                 Format::Parquet => super::parquet::open(self, &files)?,
                 Format::Csv | Format::Tsv | Format::Lines => csv::open(self, &files, format, &notes)?,
             });
@@ -186,9 +189,19 @@ impl TableSource {
         &self.columns
     }
 
-    /// Up to a thousand rows from the start, for a look at the data. Reading them does not use up a pipe.
-    pub fn first_rows(&self) -> &[RowBuf] {
-        &self.first_rows
+    /// Up to a thousand rows from the start, for a look at the data, in which all but the `needed` cells may be absent.
+    /// Reading them does not use up a pipe.
+    pub fn first_rows(&self, needed: &[usize]) -> Result<Vec<RowBuf>> {
+        if self.style.format != Format::Parquet || needed.is_empty() {
+            return Ok(self.first_rows.clone());
+        }
+        // Its pages may be large, so it takes a job to read them inside the budget.
+        let short = self.only(needed.iter().copied()).rows.flat_map_with(RowBuilder::default, |builder, row, out| {
+            row.cells().for_each(|cell| builder.push(if cell.text.len() > 100 { Cell::text("long") } else { cell }));
+            out.push(builder.finish());
+            Ok(())
+        });
+        short.take(FIRST_ROWS.min(FIRST_BYTES / (self.columns.len() + 1)))
     }
 
     /// How to write a file like the first one.

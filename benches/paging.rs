@@ -1,0 +1,101 @@
+//! The same sort and aggregation on a boxed object for each record, on on-heap pages and on off-heap pages; and the
+//! cost of a page itself.
+
+mod rig;
+
+use std::alloc::System;
+use std::collections::HashMap;
+use std::hint::black_box;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use brimful_memory::{Event, Events, PageKind, Result};
+use criterion::{BatchSize, Criterion, Throughput};
+use rig::{RECORDS, Rig};
+use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
+
+#[global_allocator]
+static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
+
+const KINDS: [(&str, PageKind); 2] = [("on-heap pages", PageKind::OnHeap), ("off-heap pages", PageKind::OffHeap)];
+
+/// Returns the bytes held at the end, with the 16 that glibc adds to an allocation and rounds it to.
+fn boxed(job: &str, keys: &[[u8; 8]]) -> u64 {
+    let footprint = |size: usize| (size + 8).next_multiple_of(16).max(32);
+    if job == "sort" {
+        let mut records = Vec::from_iter(keys.iter().map(|&key| Box::new((u64::from_be_bytes(key), [0u8; 24]))));
+        records.sort_unstable_by_key(|record| record.0);
+        records.iter().for_each(|record| _ = black_box((record.0, record.1[0])));
+        return (records.capacity() * 8 + records.len() * footprint(32)) as u64;
+    }
+    let mut sums: HashMap<u64, Box<u64>> = HashMap::new();
+    keys.iter().for_each(|&key| **sums.entry(u64::from_be_bytes(key)).or_default() += 1);
+    sums.iter().for_each(|(key, sum)| _ = black_box((*key, **sum)));
+    (sums.capacity() * 8 / 7 * 17 + sums.len() * footprint(8)) as u64
+}
+
+fn records(criterion: &mut Criterion, table: &mut String) -> Result<()> {
+    for (job, keys) in [("sort", rig::keys(u64::MAX)), ("aggregation", rig::keys(RECORDS))] {
+        let mut group = criterion.benchmark_group(job);
+        group.throughput(Throughput::Elements(RECORDS));
+        let mut measure = |name: &str, run: &dyn Fn() -> u64| {
+            let region = Region::new(ALLOCATOR);
+            let (bytes, allocations) = (run(), region.change().allocations);
+            let mut fastest = f64::MAX;
+            group.bench_function(name, |bencher| {
+                bencher.iter(|| {
+                    let started = Instant::now();
+                    run();
+                    fastest = fastest.min(started.elapsed().as_secs_f64());
+                });
+            });
+            let [time, allocations, bytes] =
+                [fastest * 1e9, allocations as f64, bytes as f64].map(|total| total / RECORDS as f64);
+            *table += &format!("{job:<12} {name:<15} {time:>10.0} {allocations:>12.4} {bytes:>6.1}\n");
+        };
+        measure("boxed", &|| boxed(job, &keys));
+        for (name, kind) in KINDS {
+            let (peak, mut events) = (Arc::new(AtomicU64::new(0)), Events::default());
+            let listener = peak.clone();
+            events.listen(move |event| {
+                if let Event::Wanted { bytes, .. } = event {
+                    listener.store(*bytes, Relaxed);
+                }
+            });
+            let rig = Rig::new(256, kind, events)?;
+            measure(name, &|| {
+                if job == "sort" { rig.sort(&keys) } else { rig.aggregate(&keys) }.expect("it fits");
+                peak.load(Relaxed)
+            });
+        }
+    }
+    Ok(())
+}
+
+/// Takes 64 MiB of pages and touches all of it, since the first touch is what costs.
+fn fill(rig: &Rig, kind: PageKind) -> Result<()> {
+    let size = rig.manager.sizing().page;
+    let mut pages =
+        (0..(64 << 20) / size).map(|_| rig.manager.pages().allocate(kind, size)).collect::<Result<Vec<_>>>()?;
+    pages.iter_mut().flat_map(|page| page.iter_mut().step_by(4096)).for_each(|byte| *byte = 1);
+    black_box(pages);
+    Ok(())
+}
+
+fn main() -> Result<()> {
+    let mut criterion = rig::quick();
+    let mut table = String::from("Per record:\njob          layout          fastest ns  allocations  bytes\n");
+    records(&mut criterion, &mut table)?;
+    let mut group = criterion.benchmark_group("64 MiB of pages");
+    for (name, kind) in KINDS {
+        let rig = || Rig::new(256, kind, Events::default()).expect("the budget is valid");
+        group.bench_function(format!("{name}, fresh"), |it| {
+            it.iter_batched_ref(rig, |rig| fill(rig, kind), BatchSize::PerIteration)
+        });
+        let used = rig();
+        group.bench_function(format!("{name}, recycled"), |it| it.iter(|| fill(&used, kind)));
+    }
+    print!("{table}");
+    Ok(())
+}

@@ -1,0 +1,84 @@
+//! Remarks on Spark settings that do not do what they seem to. Those that are not about memory are passed over.
+
+use std::collections::BTreeMap;
+
+/// Those that count only in Spark's own layout.
+const HEAP_SETTINGS: [&str; 9] = [
+    "spark.executor.memory",
+    "spark.memory.fraction",
+    "spark.memory.offHeap.enabled",
+    "spark.memory.offHeap.size",
+    "spark.executor.memoryOverhead",
+    "spark.executor.memoryOverheadFactor",
+    "spark.executor.minMemoryOverhead",
+    "spark.executor.pyspark.memory",
+    "spark.testing.reservedMemory",
+];
+/// Those that count under a budget too.
+const POOL_SETTINGS: [&str; 2] = ["spark.memory.storageFraction", LEGACY_MODE];
+const SLOT_SETTINGS: [&str; 2] = ["spark.executor.cores", "spark.task.cpus"];
+const LEGACY_MODE: &str = "spark.memory.useLegacyMode";
+const LEGACY_FRACTIONS: [&str; 4] = [
+    "spark.storage.memoryFraction",
+    "spark.storage.safetyFraction",
+    "spark.shuffle.memoryFraction",
+    "spark.shuffle.safetyFraction",
+];
+/// With what has taken their place.
+const REMOVED: [(&str, &str); 6] = [
+    ("spark.storage.unrollFraction", "unrolling takes ordinary storage memory"),
+    ("spark.shuffle.spill", "a shuffle always spills when it must"),
+    ("spark.sql.tungsten.enabled", "Tungsten is always on"),
+    ("spark.unsafe.offHeap", "use spark.memory.offHeap.enabled"),
+    ("spark.yarn.executor.memoryOverhead", "use spark.executor.memoryOverhead"),
+    ("spark.mesos.executor.memoryOverhead", "use spark.executor.memoryOverhead"),
+];
+
+pub fn shapes_layout(key: &str) -> bool {
+    HEAP_SETTINGS.contains(&key) || POOL_SETTINGS.contains(&key)
+}
+
+pub fn remarks(conf: &BTreeMap<String, String>, has_heap: bool) -> Vec<String> {
+    let is_on = |key: &str| conf.get(key).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"));
+    let remark = |key: &str| -> Option<String> {
+        Some(match key {
+            _ if let Some((_, now)) = REMOVED.iter().find(|(old, _)| *old == key) => {
+                format!("is removed from Spark's settings and has no effect here; {now}")
+            }
+            LEGACY_MODE => "was removed in Spark 3.0, which ignores it; here, true selects the static policy".into(),
+            _ if LEGACY_FRACTIONS.contains(&key) && !(is_on(LEGACY_MODE) && has_heap) => {
+                "was removed in Spark 3.0 and has no effect; use spark.memory.fraction and spark.memory.storageFraction"
+                    .into()
+            }
+            _ if HEAP_SETTINGS.contains(&key) && !has_heap => {
+                "has no effect with --memory; set spark.executor.memory".into()
+            }
+            "spark.memory.fraction" | "spark.memory.storageFraction" if is_on(LEGACY_MODE) && has_heap => {
+                format!("has no effect with {LEGACY_MODE}")
+            }
+            "spark.memory.offHeap.size" if !is_on("spark.memory.offHeap.enabled") => {
+                "has no effect without spark.memory.offHeap.enabled=true".into()
+            }
+            "spark.executor.memoryOverheadFactor" | "spark.executor.minMemoryOverhead"
+                if conf.contains_key("spark.executor.memoryOverhead") =>
+            {
+                "has no effect, since spark.executor.memoryOverhead is set".into()
+            }
+            "spark.executor.pyspark.memory" => {
+                "is counted in the container, as Spark does only for a Python job".into()
+            }
+            _ => return misspelling(key),
+        })
+    };
+    conf.keys().filter_map(|key| Some(format!("{} {}", key.escape_debug(), remark(key)?))).collect()
+}
+
+fn misspelling(key: &str) -> Option<String> {
+    let known = HEAP_SETTINGS.iter().chain(&POOL_SETTINGS).chain(&SLOT_SETTINGS).chain(&LEGACY_FRACTIONS);
+    let distance = |other: &str| strsim::osa_distance(&key.to_lowercase(), &other.to_lowercase());
+    let nearest = known.min_by_key(|other| (distance(other), **other != key))?;
+    let is_real = *nearest == key || key == "spark.memory.unmanagedMemoryPollingInterval";
+    let is_near =
+        distance(nearest) <= 2 || key.starts_with("spark.memory.") || nearest.strip_prefix("spark.") == Some(key);
+    (!is_real && is_near).then(|| format!("is no Spark setting and has no effect; did you mean {nearest}?"))
+}

@@ -1,0 +1,124 @@
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_array::builder::{Float64Builder, ListBuilder};
+use arrow_array::types::Int32Type;
+use arrow_array::*;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::file::properties::WriterProperties;
+
+use crate::{Desk, scaled, scatter};
+
+fn write(desk: &Desk, name: &str, properties: WriterProperties, batches: impl IntoIterator<Item = RecordBatch>) {
+    let mut batches = batches.into_iter().peekable();
+    let file = std::fs::File::create(desk.path(name)).unwrap();
+    let mut writer = ArrowWriter::try_new(file, batches.peek().unwrap().schema(), Some(properties)).unwrap();
+    batches.for_each(|batch| writer.write(&batch).unwrap());
+    writer.close().unwrap();
+}
+
+fn read(desk: &Desk, name: &str) -> RecordBatch {
+    let reader = ParquetRecordBatchReaderBuilder::try_new(std::fs::File::open(desk.path(name)).unwrap());
+    reader.unwrap().build().unwrap().next().unwrap().unwrap()
+}
+
+fn batch(columns: Vec<(&str, ArrayRef)>) -> RecordBatch {
+    RecordBatch::try_from_iter_with_nullable(columns.into_iter().map(|(name, column)| (name, column, true))).unwrap()
+}
+
+#[test]
+fn types_survive_a_sort_and_a_join() {
+    let mut lists = ListBuilder::new(Float64Builder::new());
+    lists.append_value([Some(f64::NAN), None, Some(0.1)]);
+    lists.append_null();
+    let table = batch(vec![
+        ("id", Arc::new(UInt64Array::from(vec![1, u64::MAX]))),
+        ("small", Arc::new(Int8Array::from(vec![Some(-128), None]))),
+        ("float", Arc::new(Float32Array::from(vec![f32::NEG_INFINITY, 1e-40]))),
+        (
+            "money",
+            Arc::new(Decimal128Array::from(vec![-150, 10i128.pow(37) + 1]).with_precision_and_scale(38, 2).unwrap()),
+        ),
+        ("day", Arc::new(Date32Array::from(vec![-1, 19_000]))),
+        ("time", Arc::new(Time64MicrosecondArray::from(vec![0, 86_399_999_999]))),
+        (
+            "instant",
+            Arc::new(TimestampNanosecondArray::from(vec![-1, 1_700_000_000_123_456_789]).with_timezone("Europe/Paris")),
+        ),
+        ("span", Arc::new(DurationMillisecondArray::from(vec![5, -5]))),
+        ("flag", Arc::new(BooleanArray::from(vec![Some(true), None]))),
+        ("text", Arc::new(StringArray::from(vec![Some(""), None]))),
+        ("bytes", Arc::new(BinaryArray::from(vec![&b"\xFF\0"[..], b""]))),
+        ("kind", Arc::new(DictionaryArray::<Int32Type>::from_iter(["a", "b"]))),
+        ("list", Arc::new(lists.finish())),
+        (
+            "route",
+            Arc::new(StructArray::from(batch(vec![("origin", Arc::new(StringArray::from(vec!["JFK", "EWR"])))]))),
+        ),
+    ]);
+    let desk = Desk::with("ids.csv", format!("id\n1\n{}\n", u64::MAX));
+    write(&desk, "t.parquet", Default::default(), [table.clone()]);
+    desk.ok("job sort t.parquet --by id -o sorted.parquet; job join t.parquet ids.csv --on id | job sort --by id -o joined.parquet");
+    assert_eq!((&read(&desk, "sorted.parquet"), &read(&desk, "joined.parquet")), (&table, &table));
+    assert_eq!(desk.job("sort t.parquet --by route.origin --select money,day --to csv | tail -1"), "-1.50,1969-12-31");
+}
+
+#[test]
+fn text_becomes_strings_and_computed_values_become_numbers() {
+    let desk = Desk::with("t.csv", "k,v\n007,1.5\n007,2\n");
+    desk.ok("job group-by t.csv --by k --agg count,sum:v -o t.parquet");
+    let expected = batch(vec![
+        ("k", Arc::new(StringArray::from(vec!["007"]))),
+        ("count", Arc::new(Int64Array::from(vec![2]))),
+        ("sum_v", Arc::new(Float64Array::from(vec![3.5]))),
+    ]);
+    assert_eq!(read(&desk, "t.parquet"), expected);
+    desk.write("t.jsonl", "{\"id\":1234567890123456789012,\"deep\":{\"a\":[1]},\"ok\":true}\n");
+    desk.ok("job sort t.jsonl --to parquet | job sort --to jsonl | cmp - t.jsonl");
+}
+
+#[test]
+fn one_row_group_and_many_give_the_same_maximum() {
+    let (desk, rows) = (Desk::new(), scaled(3_000_000));
+    let part = |i| {
+        batch(vec![(
+            "v",
+            Arc::new(StringArray::from_iter_values(
+                (i * rows / 300..(i + 1) * rows / 300).map(|n| format!("x{:0100}", n * 7919 % rows)),
+            )),
+        )])
+    };
+    for groups in [1, 300] {
+        let properties = WriterProperties::builder().set_max_row_group_row_count(Some((rows / groups) as usize));
+        write(&desk, "t.parquet", properties.build(), (0..300).map(part));
+        assert_eq!(desk.job("group-by t.parquet --agg max:v --to csv"), format!("max_v x{:0100}", rows - 1));
+    }
+}
+
+#[test]
+fn a_wide_table_with_long_cells_reads_back_equal() {
+    let (desk, rows) = (Desk::new(), scaled(20_000));
+    let cell = |row: u64, column: u64| match column {
+        0 => format!("{row}"),
+        1..4 => String::from_iter((0..320).map(|i| format!("{:016x}", scatter(scatter(row * 4 + column) + i)))),
+        _ => format!("{}", scatter(row * 400 + column) % 100_000),
+    };
+    let header = Vec::from_iter((0..400).map(|column| format!("c{column}"))).join(",") + "\n";
+    desk.write_lines(
+        "t.csv",
+        &header,
+        (0..rows).map(|row| Vec::from_iter((0..400).map(|column| cell(row, column))).join(",")),
+    );
+    desk.ok("job sort t.csv --by c0:desc -o t.parquet && job sort t.parquet --by c0 --to csv | cmp - t.csv");
+}
+
+#[test]
+fn a_damaged_file_or_a_page_too_large_is_a_clear_error() {
+    let desk = Desk::new();
+    let long = StringArray::from(vec!["x".repeat((desk.budget_mib << 20) as usize)]);
+    write(&desk, "large.parquet", Default::default(), [batch(vec![("v", Arc::new(long))])]);
+    desk.fails("sort large.parquet", 1, &["large.parquet", "use a budget of"]);
+    desk.ok("seq 1000 | job sort -o t.parquet && head -c 900 t.parquet > cut.parquet");
+    desk.fails("sort cut.parquet", 1, &["cut.parquet", "cut short"]);
+}

@@ -1,0 +1,26 @@
+use crate::{Desk, scatter};
+
+/// The page as Chromium has it after loading.
+fn loaded(desk: &Desk) -> String {
+    let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync";
+    desk.ok(&format!("chromium {flags} $([ $(id -u) = 0 ] && echo --no-sandbox) --user-data-dir=profile --dump-dom \"file://$PWD/r.html\""))
+}
+
+#[test]
+fn the_report_loads_with_its_diagnosis_and_keeps_names_as_text() {
+    let (desk, name) = (Desk::new(), "<img src=x onerror=document.write(6*7)>");
+    desk.write_lines(name, "", (0..400_000).map(|n| format!("{:0100}", scatter(n))));
+    desk.ok(&format!("job sort '{name}' --slots 16 --report r.html > /dev/null"));
+    let page = loaded(&desk);
+    for part in ["would have avoided spilling", "Too many slots", "&lt;img src=x", "<circle", "Adaptive decisions"] {
+        assert!(page.contains(part), "{part}");
+    }
+    assert!(page.matches("<svg").count() == 4 && ["<img", "<script", "http"].iter().all(|part| !page.contains(part)));
+}
+
+#[test]
+fn a_failed_job_has_its_report() {
+    let desk = Desk::with("t.csv", "v\n<b>\n");
+    desk.fails("group-by t.csv --agg sum:v --report r.html", 1, &["line 2"]);
+    assert!(desk.read("r.html").contains("The job failed") && desk.read("r.html").contains("&lt;b&gt;"));
+}

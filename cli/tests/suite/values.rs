@@ -1,0 +1,115 @@
+use crate::Desk;
+
+/// A table of a row number and these cells.
+fn column(delimiter: char, cells: &[&str]) -> Desk {
+    let desk = Desk::new();
+    desk.write_lines(
+        "t.csv",
+        &format!("n{delimiter}v\n"),
+        cells.iter().zip(1..).map(|(cell, n)| format!("{n}{delimiter}{cell}")),
+    );
+    desk
+}
+
+fn order(desk: &Desk, key: &str) -> String {
+    desk.job(&format!("sort t.csv --by {key} --select n | tail -n +2"))
+}
+
+fn total(desk: &Desk, args: &str) -> String {
+    desk.job(&format!("group-by t.csv --agg {args} | tail -1"))
+}
+
+#[test]
+fn cells_keep_their_text() {
+    let desk = column(',', &["010", "008", "10"]);
+    assert_eq!(total(&desk, "sum:v,min:v"), "28,008");
+    assert_eq!(total(&desk, "min:v --to jsonl"), r#"{"min_v":8}"#);
+    assert_eq!(desk.job("group-by t.csv --by v"), "v,count 008,1 010,1 10,1");
+    assert_eq!(desk.job("group-by t.csv --by v:num"), "v,count 008,1 010,2");
+}
+
+#[test]
+fn sums_are_exact_at_any_magnitude() {
+    let nines = "9".repeat(50);
+    for (cells, sum) in [
+        (&["0.1", "0.2"][..], "0.3"),
+        (&["1.50", "2.5"], "4.00"),
+        (&["9223372036854775807", "1", "-1e-3"], "9223372036854775807.999"),
+        (&[&nines, " +1 ", "-1e50", ".5"], "0.5"),
+        (&[vec!["1"; 50_000], vec!["0.5"]].concat(), "50000.5"),
+    ] {
+        assert_eq!(total(&column(',', cells), "sum:v"), sum);
+    }
+    assert_eq!(
+        total(&column(',', &["1e30", "1000000000000000000000000000002"]), "mean:v,stddev:v"),
+        "1e30,1.4142135623730951"
+    );
+}
+
+#[test]
+fn missing_values_are_skipped_and_other_text_is_an_error() {
+    assert_eq!(total(&column(',', &["4", "", "NA", "6"]), "sum:v,mean:v,count,count:v,max:v"), "10,5,4,3,6");
+    let mixed = column(',', &["4", "5", "many"]);
+    mixed.fails("group-by t.csv --agg sum:v", 1, &["line 4", "\"v\"", "\"many\""]);
+    mixed.fails("group-by t.csv --agg max:v", 1, &["line 4", "v:text"]);
+    assert_eq!((total(&mixed, "max:v:text"), total(&mixed, "sum:v --null many")), ("many".into(), "9".into()));
+}
+
+#[test]
+fn order_is_numbers_then_text_then_empty() {
+    let desk = column(',', &["10", "NaN", "-2.5", "", "9", "n/a", "1e3"]);
+    assert_eq!(
+        ["v", "v:desc", "v:text"].map(|key| order(&desk, key)),
+        ["3 5 1 7 2 6 4", "7 1 5 3 6 2 4", "4 3 1 7 5 2 6"]
+    );
+}
+
+#[test]
+fn numbers_sort_by_their_exact_value() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut spell = |_| {
+        let (units, decimals, exponent) = (random.i64(..) >> random.u32(..64), random.usize(..5), random.i32(-4..5));
+        let digits = format!("{:06}", units.unsigned_abs());
+        let (whole, fraction) = digits.split_at(digits.len() - decimals);
+        let text = format!("{}{whole}.{fraction}e{exponent}", if units < 0 { "-" } else { "" });
+        (i128::from(units) * 10i128.pow((8 + exponent - decimals as i32) as u32), text)
+    };
+    let numbers = Vec::from_iter((0..5000).map(&mut spell));
+    let desk = column(',', &Vec::from_iter(numbers.iter().map(|(_, text)| &text[..])));
+    let mut expected = Vec::from_iter(1..=numbers.len());
+    expected.sort_by_key(|n| numbers[n - 1].0);
+    assert_eq!(order(&desk, "v"), Vec::from_iter(expected.iter().map(usize::to_string)).join(" "));
+    assert_eq!(
+        order(&column(',', &["1e100", "-1e-100", "1e99", "0", "1e-100", "-1e100", "1e-99"]), "v"),
+        "6 2 4 5 7 3 1"
+    );
+}
+
+#[test]
+fn the_first_rows_settle_the_decimal_mark() {
+    let commas = column(';', &["1.234,5", "2,25", "1.000"]);
+    assert_eq!(
+        [total(&commas, "sum:v"), total(&commas, "sum:v --to csv"), order(&commas, "v")],
+        ["2236,75", "2236.75", "2 3 1"]
+    );
+    assert_eq!(total(&column(',', &["\"1,234.5\"", "1 000", "1'000.5"]), "sum:v"), "3235.0");
+    let unsure = column(',', &["\"1,234\"", "7"]);
+    unsure.fails("sort t.csv --by v", 1, &["1,234", "--decimal"]);
+    assert_eq!([total(&unsure, "sum:v --decimal ."), total(&unsure, "sum:v --decimal , --to csv")], ["1241", "8.234"]);
+    column(';', &[vec!["1,5"; 2000], vec!["2.5"]].concat()).fails("sort t.csv --by v", 1, &["line 2002", "2.5"]);
+}
+
+#[test]
+fn dates_are_never_silently_ordered_as_text() {
+    let named = column(',', &["Mar 1 2010", "Sep 1 2009"]);
+    named.fails("sort t.csv --by v", 1, &["v:mdy"]);
+    assert_eq!((order(&named, "v:mdy"), total(&named, "max:v:mdy")), ("2 1".into(), "Mar 1 2010".into()));
+    assert_eq!(named.job("group-by t.csv --by v --select v"), "v Sep 1 2009 Mar 1 2010");
+    assert_eq!(named.job("sort t.csv --by n --where 'v:mdy < 2010-01-01' --select n"), "n 2");
+
+    let numeric = column(',', &["01/02/2024 1:00 PM", "02/01/2024", "1/2/24 9:30"]);
+    numeric.fails("group-by t.csv --agg min:v", 1, &["v:dmy", "v:mdy"]);
+    assert_eq!(["v:dmy", "v:mdy"].map(|key| order(&numeric, key)), ["2 3 1", "3 1 2"]);
+    column(',', &["31.12.2024"]).fails("sort t.csv --by v:mdy", 1, &["line 2", "no date"]);
+    assert_eq!(order(&column(',', &["2024/10/1", "2024/9/30"]), "v"), "2 1");
+}

@@ -1,0 +1,71 @@
+use std::sync::Barrier;
+use std::thread;
+
+use brimful::memory::Holdings;
+use brimful::{Context, ErrorKind};
+
+use crate::{scatter, small};
+
+#[test]
+fn errors_and_panics_reach_the_action_and_leave_nothing() {
+    let ctx = small().build().unwrap();
+    let numbers = ctx.range(0..1_000_000);
+    let fails = numbers.try_map(|&n| if n == 900_000 { "x".parse::<u64>() } else { Ok(n) }).sort().count().unwrap_err();
+    assert!(matches!(fails.kind(), ErrorKind::User(error) if error.is::<std::num::ParseIntError>()));
+    let panics = numbers.map(|&n| if n == 900_000 { panic!("at {n}") } else { n }).sort().count().unwrap_err();
+    assert!(matches!(panics.kind(), ErrorKind::Panic(message) if message == "at 900000"));
+    let inner = numbers.clone();
+    let nested = numbers.try_map(move |_| inner.count()).count().unwrap_err();
+    assert!(matches!(nested.kind(), ErrorKind::Misuse(_)));
+    assert_eq!(ctx.holdings(), Holdings::default());
+}
+
+#[test]
+fn a_record_too_large_for_the_budget_names_one_that_will_do() {
+    let sort = |budget: u64| {
+        Context::builder().memory(budget).build()?.range(0..5).map(|_| "x".repeat(6 << 20)).sort_by(String::len).count()
+    };
+    let error = sort(16 << 20).unwrap_err();
+    let &ErrorKind::BudgetTooSmall { enough, .. } = error.kind() else { panic!("{error}") };
+    assert_eq!(sort(enough).unwrap(), 5);
+}
+
+#[test]
+fn many_jobs_share_one_context() {
+    let (ctx, start) = (Context::builder().memory("32m").slots(2).build().unwrap(), Barrier::new(6));
+    thread::scope(|scope| {
+        for width in [10, 100, 1000, 20_000, 200_000, 900_000] {
+            let (ctx, start, count) = (&ctx, &start, 12_000_000 / (width + 30));
+            scope.spawn(move || {
+                start.wait();
+                let records = ctx.range(0..count).map(move |&n| (scatter(n), "x".repeat(width as usize)));
+                assert_eq!(records.sort_by_key().cache().count_by_key().count().unwrap(), count);
+            });
+        }
+    });
+    assert_eq!(ctx.holdings(), Holdings::default());
+}
+
+#[test]
+fn a_job_that_fits_writes_nothing() {
+    let ctx = Context::builder().memory("64m").slots(2).spill_dir("/no/such/folder").build().unwrap();
+    assert_eq!(ctx.range(0..250_000).map(|&n| [n; 12]).sort_by(|record| scatter(record[0])).count().unwrap(), 250_000);
+}
+
+#[test]
+fn the_advised_budget_ends_the_spills_and_half_of_it_does_not() {
+    let jobs: [fn(&Context) -> u64; 3] = [
+        |ctx| ctx.range_in(0..600_000, 200).map(|&n| [n; 8]).sort_by(|record| scatter(record[0])).count().unwrap(),
+        |ctx| ctx.range_in(0..4_000_000, 200).map(|&n| scatter(n) % 800_000).count_by_value().count().unwrap(),
+        |ctx| ctx.range_in(0..600_000, 200).map(|&n| (n, [n; 8])).reduce_by_key(|a, _| a).count().unwrap(),
+    ];
+    for job in jobs {
+        let run = |budget: u64| {
+            let ctx = Context::builder().memory(budget).slots(1).build().unwrap();
+            job(&ctx);
+            ctx.metrics()
+        };
+        let advised = run(20 << 20).advised_budget.unwrap();
+        assert_eq!((run(advised).spills, run(advised / 2).spills > 0), (0, true));
+    }
+}

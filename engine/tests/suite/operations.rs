@@ -1,0 +1,147 @@
+use std::sync::{Arc, Mutex};
+
+use brimful::memory::{Decision, Event};
+use brimful::{Accumulator, Context, ErrorKind, ExternalSorter};
+
+use crate::{at_each_budget, scatter, small};
+
+#[test]
+fn actions_agree_with_iterators() {
+    at_each_budget(|ctx| {
+        let (numbers, mut model) =
+            (ctx.range(0..100_000).map(|&n| scatter(n) >> 40), Vec::from_iter((0..100_000).map(|n| scatter(n) >> 40)));
+        assert_eq!(numbers.take(70_000).unwrap(), model[..70_000]);
+        assert_eq!(numbers.reduce(Ord::max).unwrap(), model.iter().copied().max());
+        assert_eq!(numbers.fold(5, |a, b| a + b).unwrap(), 5 + model.iter().sum::<u64>());
+        assert_eq!(
+            numbers.aggregate(0, |odd, n| odd + n % 2, |a, b| a + b).unwrap(),
+            model.iter().map(|n| n % 2).sum::<u64>()
+        );
+        assert!((29_000..31_000).contains(&numbers.sample(0.3, 1).count().unwrap()));
+        model.sort_by(|a, b| b.cmp(a));
+        assert_eq!(numbers.top(9000).unwrap(), model[..9000]);
+        let nothing = numbers.filter(|_| false);
+        assert_eq!(
+            (nothing.reduce(Ord::max).unwrap(), nothing.top(3).unwrap(), nothing.repartition(3).count().unwrap()),
+            (None, vec![], 0)
+        );
+    });
+}
+
+#[test]
+fn take_stops_early() {
+    let (ctx, seen) = (small().build().unwrap(), Accumulator::new(0));
+    let counter = seen.clone();
+    assert_eq!(ctx.range(0..u64::MAX).map(move |&n| (counter.add(1), n).1).take(3).unwrap(), [0, 1, 2]);
+    assert_eq!(seen.value(), 3);
+}
+
+#[test]
+fn collect_past_its_limit_names_the_streaming_way() {
+    let numbers = small().build().unwrap().range(0..2_000_000);
+    let error = numbers.collect().unwrap_err();
+    assert!(matches!(error.kind(), ErrorKind::ResultTooLarge { .. }) && error.to_string().contains("iter()"));
+    assert!(numbers.iter().unwrap().map(Result::unwrap).eq(0..2_000_000));
+}
+
+#[test]
+fn partitions_are_as_many_and_as_even_as_asked() {
+    let ctx = small().build().unwrap();
+    let sizes = |rdd: brimful::Rdd<u64>| {
+        rdd.map_partitions(|| 0, |n, _, _| Ok(*n += 1), |n, out| Ok(out.push(&n))).collect().unwrap()
+    };
+    assert_eq!(sizes(ctx.range(0..1000).filter(|&n| n < 10).repartition(4)), [2, 3, 2, 3]);
+    assert_eq!(sizes(ctx.range_in(0..60, 6).coalesce(2)), [30, 30]);
+    assert_eq!(sizes(small().partitions(7).build().unwrap().range(0..1000).distinct()).len(), 7);
+    assert!(matches!(ctx.range(0..9).repartition(0).count().unwrap_err().kind(), ErrorKind::Setting(_)));
+}
+
+#[test]
+fn a_state_may_grow_far_beyond_a_page() {
+    at_each_budget(|ctx| {
+        let both = |mut a: Vec<u64>, b: Vec<u64>| (a.extend(b), a).1;
+        let lists = ctx.range(0..300_000).key_by(|n| n % 3).aggregate_by_key(
+            Vec::new(),
+            |mut list, &n| (list.push(n), list).1,
+            both,
+        );
+        assert_eq!(lists.map(|_, list| list.iter().sum::<u64>()).fold(0, |a, b| a + b).unwrap(), 299_999 * 150_000);
+    });
+}
+
+#[test]
+fn a_group_is_larger_than_the_budget_and_is_read_twice() {
+    let ctx = small().build().unwrap();
+    let groups = ctx.range(0..300_000).map(|&n| (0, [n; 10])).group_by_key();
+    let checked = groups.map_values(|values| (0..2).all(|_| values.iter().map(|value| value[9]).eq(0..300_000)));
+    assert_eq!(checked.collect().unwrap(), [(0, true)]);
+}
+
+#[test]
+fn joins_adapt_and_say_so() {
+    let decisions = Arc::new(Mutex::new(Vec::new()));
+    let heard = decisions.clone();
+    let listen = move |event: &Event| {
+        if let Event::Adapted(decision) = event {
+            heard.lock().unwrap().push(decision.clone());
+        }
+    };
+    let ctx = Context::builder().memory("64m").slots(2).listen(listen).build().unwrap();
+    let hot = ctx.range(0..400_000).key_by(|n| if n % 10 == 0 { *n } else { 5 });
+    assert_eq!(ctx.range(0..100).key_by(|&n| n).join(&hot).count().unwrap(), 360_010);
+    assert!(matches!(decisions.lock().unwrap().drain(..).as_slice(), [Decision::BroadcastJoin { .. }]));
+    assert_eq!(hot.full_outer_join(&ctx.range(0..200_000).key_by(|&n| n)).count().unwrap(), 400_000 + 179_999);
+    assert!(matches!(
+        decisions.lock().unwrap()[..],
+        [Decision::PartitionedJoin { .. }, Decision::Coalesced { .. }, Decision::SplitSkew { pieces: 2.. }]
+    ));
+}
+
+#[test]
+fn a_key_that_is_hot_on_both_sides_is_joined() {
+    at_each_budget(|ctx| {
+        let (wide, narrow) =
+            (ctx.range(0..40).map(|_| (1, "x".repeat(300_000))).pairs(), ctx.range(0..50).key_by(|_| 1));
+        assert_eq!(wide.full_outer_join(&narrow).count().unwrap(), 2000);
+    });
+}
+
+#[test]
+fn the_sorter_works_alone_and_beside_other_jobs() {
+    at_each_budget(|ctx| {
+        let mut sorter = ExternalSorter::new(ctx);
+        ctx.range(0..500_000).iter().unwrap().map(Result::unwrap).for_each(|n| sorter.push(n % 1000, &n).unwrap());
+        assert!(sorter.finish().unwrap().map(Result::unwrap).eq((0..500_000).map(|i| i / 500 + i % 500 * 1000)));
+    });
+}
+
+#[test]
+fn explain_cuts_at_shuffles() {
+    let ctx = small().build().unwrap();
+    let counts = ctx.range(0..9).key_by(|n| n % 2).count_by_key();
+    assert_eq!(
+        counts.join(&ctx.parallelize([(0u64, 'a')]).pairs()).keys().stages(),
+        "stage 1: range -> key_by -> shuffle\nstage 2: count_by_key(stage 1) -> shuffle\nstage 3: parallelize -> pairs -> shuffle\n\
+        stage 4: join(stage 2, stage 3) -> keys -> result\n"
+    );
+}
+
+#[test]
+fn a_thousand_steps_overflow_no_stack() {
+    let ctx = small().build().unwrap();
+    let chain = |step: &dyn Fn(brimful::Rdd<u64>) -> brimful::Rdd<u64>| {
+        let last = (0..1000).fold(ctx.range_in(0..10, 1), |rdd, _| step(rdd));
+        assert!(!last.stages().is_empty());
+        last.fold(0, |a, b| a + b).unwrap()
+    };
+    std::thread::scope(|scope| {
+        let on_small_stack = std::thread::Builder::new().stack_size(256 << 10).spawn_scoped(scope, || {
+            [
+                chain(&|rdd| rdd.map(|n| n + 1)),
+                chain(&|rdd| rdd.union(&ctx.range_in(1..2, 1))),
+                chain(&|rdd| rdd.distinct()),
+            ]
+        });
+        assert_eq!(on_small_stack.unwrap().join().unwrap(), [10_045, 1045, 45]);
+    });
+}

@@ -1,0 +1,112 @@
+//! Reading a file's pages, and finding their sizes first. The footer does not have them, and the reader allocates
+//! whatever a page's header declares.
+
+use std::io::{self, BufReader, Read};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use bytes::Bytes;
+use parquet::column::page::PageReader;
+use parquet::errors::{ParquetError, Result};
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::reader::{ChunkReader, Length};
+use parquet::file::serialized_reader::SerializedPageReader;
+
+use crate::Input;
+
+/// Positional reads, so that tasks share no offset.
+pub(super) struct Chunks {
+    input: Arc<Input>,
+    /// Where the last header was read.
+    last_header: AtomicU64,
+}
+
+pub(super) struct Tail(Arc<Input>, u64);
+
+impl Read for Tail {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = self.0.seekable_len().unwrap_or(0).saturating_sub(self.1).min(buffer.len() as u64);
+        self.0.read_at(&mut buffer[..len as usize], self.1).map_err(io::Error::other)?;
+        self.1 += len;
+        Ok(len as usize)
+    }
+}
+
+impl Chunks {
+    pub fn new(input: &Arc<Input>) -> Self {
+        Self { input: input.clone(), last_header: AtomicU64::new(0) }
+    }
+}
+
+impl Length for Chunks {
+    fn len(&self) -> u64 {
+        self.input.seekable_len().unwrap_or(0)
+    }
+}
+
+impl ChunkReader for Chunks {
+    type T = BufReader<Tail>;
+
+    fn get_read(&self, start: u64) -> Result<Self::T> {
+        self.last_header.store(start, Relaxed);
+        Ok(BufReader::with_capacity(512, Tail(self.input.clone(), start)))
+    }
+
+    fn get_bytes(&self, start: u64, len: usize) -> Result<Bytes> {
+        if start.saturating_add(len as u64) > self.len() {
+            return Err(ParquetError::EOF("a page goes past the end of the file".into()));
+        }
+        let mut bytes = vec![0; len];
+        Tail(self.input.clone(), start).read_exact(&mut bytes)?;
+        Ok(bytes.into())
+    }
+}
+
+/// The sizes of one column's pages in one row group, in bytes.
+#[derive(Default)]
+pub(super) struct PageSizes {
+    pub dictionary: usize,
+    pub largest: usize,
+    pub largest_compressed: usize,
+    /// For each value, in the page where values are longest.
+    pub densest: usize,
+}
+
+/// A header starts with its type and its two sizes, each a field marker and a zigzag varint in Thrift's compact form.
+fn declared_sizes(header: impl Read) -> Option<[usize; 2]> {
+    let mut bytes = BufReader::with_capacity(32, header).bytes().map_while(io::Result::ok);
+    let mut field = || {
+        (bytes.next()? == 0x15).then_some(())?;
+        let mut zigzag = 0;
+        for shift in (0..35).step_by(7) {
+            let byte = bytes.next()?;
+            zigzag |= usize::from(byte & 0x7F) << shift;
+            if byte < 0x80 {
+                break;
+            }
+        }
+        Some(zigzag / 2)
+    };
+    field().and(Some([field()?, field()?]))
+}
+
+impl PageSizes {
+    pub fn scan(input: &Arc<Input>, column: &ColumnChunkMetaData, rows: usize) -> Result<Self> {
+        let (chunks, mut sizes) = (Arc::new(Chunks::new(input)), Self::default());
+        let mut pages = SerializedPageReader::new(chunks.clone(), column, rows, None)?;
+        while let Some(page) = pages.peek_next_page()? {
+            let declared = declared_sizes(Tail(input.clone(), chunks.last_header.load(Relaxed)));
+            let [plain, compressed] =
+                declared.ok_or_else(|| ParquetError::General("a page header is not valid".into()))?;
+            sizes.largest_compressed = sizes.largest_compressed.max(compressed);
+            if page.is_dict {
+                sizes.dictionary = plain;
+            } else {
+                sizes.largest = sizes.largest.max(plain);
+                sizes.densest = sizes.densest.max(plain / page.num_levels.unwrap_or(1).max(1));
+            }
+            pages.skip_next_page()?;
+        }
+        Ok(sizes)
+    }
+}
