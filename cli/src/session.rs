@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use brimful::memory::Event;
 use brimful::table::{Format, ReadOptions, Source, Table, TableSource, WriteOptions};
-use brimful::{Context, Error, Rdd, Result};
+use brimful::{Context, Error, Rdd, Result, cluster};
 
 use crate::args::Common;
 use crate::progress::Progress;
@@ -41,14 +41,28 @@ impl<'a> Session<'a> {
                 _ => bar.observe(event),
             });
         }
-        let session = Self { ctx: builder.build()?, args, tables: RefCell::default(), notes: RefCell::default() };
-        let outcome = job(&session);
-        progress.clear();
-        if outcome.is_ok() {
-            session.tables.borrow().iter().flat_map(|table| table.notes()).chain(session.notes.take()).for_each(say);
+        let output = &args.output;
+        if cluster::is_member() && (output.stats || output.metrics.is_some() || output.report.is_some()) {
+            return Err(Error::setting(
+                "--stats, --metrics and --report cannot run on a cluster; Spark's own pages show its stages",
+            ));
         }
-        let written = session.write_figures(outcome.as_ref().err());
-        outcome.and(written)
+        cluster::run(builder, |ctx| {
+            let session = Self { ctx: ctx.clone(), args, tables: RefCell::default(), notes: RefCell::default() };
+            let outcome = job(&session);
+            progress.clear();
+            if outcome.is_ok() {
+                session
+                    .tables
+                    .borrow()
+                    .iter()
+                    .flat_map(|table| table.notes())
+                    .chain(session.notes.take())
+                    .for_each(say);
+            }
+            let written = session.write_figures(outcome.as_ref().err());
+            outcome.and(written)
+        })
     }
 
     fn write_figures(&self, failure: Option<&Error>) -> Result<()> {

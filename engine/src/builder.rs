@@ -6,6 +6,7 @@ use std::sync::Arc;
 use brimful_memory::{Error, Event, Events, Layout, PageKind, Policy, Result, SparkConf};
 use brimful_storage::Device;
 
+use crate::cluster::Role;
 use crate::{Context, host};
 
 /// The most partitions that can be asked for.
@@ -34,6 +35,7 @@ pub struct Builder {
     pub(crate) broadcast_limit: Option<u64>,
     pub(crate) result_limit: Option<u64>,
     pub(crate) events: Events,
+    pub(crate) role: Option<Arc<Role>>,
 }
 
 impl Builder {

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use brimful_memory::{Event, Layout, MemoryManager, PageKind, Result, Sizing, Unmanaged, Usage};
 use brimful_storage::{Disk, SystemDevice};
 
+use crate::cluster::Role;
 use crate::exec::Slots;
 use crate::metrics::{Metrics, Recorder};
 use crate::{Builder, host};
@@ -25,6 +26,8 @@ pub(crate) struct Shared {
     pub partitions: Option<usize>,
     pub broadcast_limit: usize,
     pub result_limit: u64,
+    /// Set in a process that a cluster started.
+    pub role: Option<Arc<Role>>,
     pub next_stage: AtomicU64,
     next_step: AtomicU64,
     recorder: Arc<Recorder>,
@@ -75,6 +78,7 @@ impl Context {
             partitions: settings.partitions,
             broadcast_limit: broadcast_limit as usize,
             result_limit: settings.result_limit.unwrap_or(layout.budget / 4),
+            role: settings.role,
             next_stage: AtomicU64::new(0),
             next_step: AtomicU64::new(0),
             recorder,
@@ -129,7 +133,7 @@ impl Context {
 
     /// Asks the probes now, gives way, and returns their total. Call it before the host allocates between jobs.
     pub fn poll_unmanaged(&self) -> Result<u64> {
-        self.0.unmanaged.poll(&self.0.manager)
+        self.0.unmanaged.poll(&self.0.manager, host::code_beyond(self.layout().reserved))
     }
 
     /// A step's number is greater than its parents'.

@@ -63,9 +63,25 @@ fn is_in_ram(folder: &Path) -> bool {
     cfg!(target_os = "linux") && rustix::fs::statfs(folder).is_ok_and(|fs| matches!(fs.f_type as u32, TMPFS | RAMFS))
 }
 
-/// The process's RSS and its peak, or zeros where there is no `/proc`. `ru_maxrss` would include a parent's peak.
-pub(crate) fn rss() -> (u64, u64) {
+/// Sizes from the kernel's account of the process, or zeros where there is no `/proc`.
+fn status<const N: usize>(names: [&str; N]) -> [u64; N] {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let field = |name| status.split_once(name)?.1.split_whitespace().next()?.parse::<u64>().ok();
-    (field("VmRSS:").unwrap_or(0) << 10, field("VmHWM:").unwrap_or(0) << 10)
+    names.map(|name| field(name).unwrap_or(0) << 10)
+}
+
+/// The process's RSS and its peak. `ru_maxrss` would include a parent's peak.
+pub(crate) fn rss() -> (u64, u64) {
+    status(["VmRSS:", "VmHWM:"]).into()
+}
+
+/// How far the program's resident code may outgrow a `reserve`. A large or unoptimised program has more than a small
+/// budget sets aside, and the pools give way to the rest.
+pub(crate) fn code_beyond(reserve: u64) -> u64 {
+    /// Beyond this, what the process has mapped is data of the host's own.
+    const MOST_CODE: u64 = 16 * MIB;
+    /// For stacks and bookkeeping, and for the code that the next stage will touch.
+    const HEADROOM: u64 = 5 * MIB / 2;
+    let [mapped, shared] = status(["RssFile:", "RssShmem:"]);
+    ((mapped + shared).min(MOST_CODE) + HEADROOM).saturating_sub(reserve)
 }

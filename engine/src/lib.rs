@@ -19,6 +19,7 @@
 
 mod api;
 mod builder;
+pub mod cluster;
 mod context;
 mod exec;
 mod host;
@@ -66,3 +67,8 @@ pub mod table {
     pub use crate::sink::Table;
     pub use crate::source::{Source, TableSource};
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/library.md")]
+struct Manual;

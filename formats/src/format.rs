@@ -23,6 +23,11 @@ pub enum Format {
 }
 
 impl Format {
+    /// The usual extension.
+    pub fn extension(self) -> &'static str {
+        ["txt", "csv", "tsv", "jsonl", "parquet"][self as usize]
+    }
+
     /// The format that a file's extension names, looking past `.gz` or `.zst`. `.txt` names none.
     pub fn of_path(path: &Path) -> Option<Self> {
         let name = if Compression::of_path(path).is_some() { Path::new(path.file_stem()?) } else { path };

@@ -20,7 +20,7 @@ pub struct Framing {
 }
 
 /// What the bytes so far mean for the next one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Place(u8);
 
 impl Place {

@@ -30,8 +30,9 @@ impl Unmanaged {
     }
 
     /// Asks every holder, and has `manager` give way to their total, which it returns: later grants shrink, cached
-    /// blocks that no longer fit are evicted, and idle and reclaimable pages are freed.
-    pub fn poll(&self, manager: &MemoryManager) -> Result<u64> {
+    /// blocks that no longer fit are evicted, and idle and reclaimable pages are freed. It gives way to
+    /// `other` bytes as well.
+    pub fn poll(&self, manager: &MemoryManager, other: u64) -> Result<u64> {
         let layout = manager.layout();
         let mut totals = [0u64; 2];
         let probes = self.probes.lock().clone();
@@ -41,6 +42,8 @@ impl Unmanaged {
                 None => self.unregister(&name),
             }
         }
+        let declared = totals[0] + totals[1];
+        totals[layout.pool_index(layout.page_kind)] += other;
         if std::mem::replace(&mut *self.totals.lock(), totals) == [0, 0] && totals == [0, 0] {
             return Ok(0);
         }
@@ -51,6 +54,6 @@ impl Unmanaged {
             }
         });
         manager.pages().set_unmanaged(totals[0] + totals[1])?;
-        Ok(totals[0] + totals[1])
+        Ok(declared)
     }
 }

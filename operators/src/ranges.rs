@@ -47,7 +47,7 @@ impl KeyRange {
     pub fn suitable_count(shuffles: &[&Runs], slots: usize) -> usize {
         const SMALLEST: u64 = 256 << 10;
         const MOST: u64 = 2048;
-        let runs = || shuffles.iter().flat_map(|runs| &runs.0);
+        let runs = || shuffles.iter().flat_map(|runs| &runs.runs);
         let total: u64 = runs().map(|sorted| sorted.bytes).sum();
         let seeking: u64 = runs().map(|sorted| sorted.bytes / (sorted.index.iter().len() as u64 + 1)).sum();
         let size = (12 * seeking).min(total / (2 * slots as u64)).max(SMALLEST);
@@ -59,7 +59,9 @@ impl KeyRange {
         // Each separator, with the bytes between it and the one before in its run.
         let mut samples: Vec<(&[u8], u64)> = Vec::new();
         let mut total = 0;
-        for (side, sorted) in shuffles.iter().enumerate().flat_map(|(i, runs)| runs.0.iter().map(move |run| (i, run))) {
+        for (side, sorted) in
+            shuffles.iter().enumerate().flat_map(|(i, runs)| runs.runs.iter().map(move |run| (i, run)))
+        {
             let mut previous = 0;
             for (separator, position) in sorted.index.iter() {
                 let whole =

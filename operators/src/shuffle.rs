@@ -82,10 +82,10 @@ impl Shuffle {
         let granted = memory.grow_up_to(self.sizing().admission_limit / self.sizing().slots as u64)?;
         let group = self.take_group(granted as usize, MOST_RUNS / 2);
         let fits = group.merge_memory(self.sizing()) <= granted as usize;
-        let merged = match fits && group.0.len() > 1 {
+        let merged = match fits && group.runs.len() > 1 {
             true => self.merge_reserved(memory.task(), &group),
             false => {
-                self.runs.lock().extend(group.0);
+                self.runs.lock().extend(group.runs);
                 Ok(())
             }
         };
@@ -98,12 +98,12 @@ impl Shuffle {
         let mut runs = self.runs.lock();
         runs.sort_by_key(|sorted| std::cmp::Reverse(sorted.bytes));
         let mut group = Runs::default();
-        while group.0.len() < most
+        while group.runs.len() < most
             && let Some(next) = runs.pop()
         {
-            group.0.push(next);
-            if group.0.len() > 2 && group.merge_memory(self.sizing()) > memory {
-                runs.extend(group.0.pop());
+            group.runs.push(next);
+            if group.runs.len() > 2 && group.merge_memory(self.sizing()) > memory {
+                runs.extend(group.runs.pop());
                 break;
             }
         }
@@ -137,7 +137,7 @@ impl Shuffle {
     }
 
     fn merge_reserved(&self, task: &TaskMemory, group: &Runs) -> Result<()> {
-        let mut merge = Merge::new(task, &group.0, &KeyRange::default(), None)?;
+        let mut merge = Merge::new(task, &group.runs, &KeyRange::default(), None)?;
         self.write(|writer| {
             for _ in 0..self.limit.unwrap_or(u64::MAX) {
                 let Some((key, value)) = merge.current() else { break };
@@ -150,42 +150,55 @@ impl Shuffle {
 
     /// Takes all runs, for reading.
     pub fn finish(&self) -> Runs {
-        Runs(std::mem::take(&mut self.runs.lock()))
+        Runs { runs: std::mem::take(&mut self.runs.lock()), number: 0 }
     }
 }
 
 /// Sorted runs that are read as one. Their memory and disk space are freed on drop.
 #[derive(Default)]
-pub struct Runs(pub(crate) Vec<SortedRun>);
+pub struct Runs {
+    pub(crate) runs: Vec<SortedRun>,
+    number: usize,
+}
 
 impl Runs {
+    /// The same runs, under a number of the caller's choice.
+    pub fn numbered(self, number: usize) -> Self {
+        Self { number, ..self }
+    }
+
+    /// That number.
+    pub fn number(&self) -> usize {
+        self.number
+    }
+
     /// The number of runs.
     pub fn count(&self) -> usize {
-        self.0.len()
+        self.runs.len()
     }
 
     /// The size of all frames.
     pub fn bytes(&self) -> u64 {
-        self.0.iter().map(|sorted| sorted.bytes).sum()
+        self.runs.iter().map(|sorted| sorted.bytes).sum()
     }
 
     /// The number of frames.
     pub fn records(&self) -> u64 {
-        self.0.iter().map(|sorted| sorted.records).sum()
+        self.runs.iter().map(|sorted| sorted.records).sum()
     }
 
     /// The size of the largest frame.
     pub fn largest_frame(&self) -> usize {
-        self.0.iter().map(|sorted| sorted.largest_frame).max().unwrap_or(0)
+        self.runs.iter().map(|sorted| sorted.largest_frame).max().unwrap_or(0)
     }
 
     fn largest_block(&self) -> usize {
-        self.0.iter().map(|sorted| sorted.run.reader_memory()).max().unwrap_or(0)
+        self.runs.iter().map(|sorted| sorted.run.reader_memory()).max().unwrap_or(0)
     }
 
     /// What [`Runs::open`] takes from a task's first grant: a block for each run.
     pub fn reader_memory(&self) -> usize {
-        self.0.iter().map(|sorted| sorted.run.reader_memory()).sum()
+        self.runs.iter().map(|sorted| sorted.run.reader_memory()).sum()
     }
 
     /// What merging these into one run takes.
@@ -195,11 +208,11 @@ impl Runs {
 
     /// Starts reading a range of keys.
     pub fn open(&self, task: &TaskMemory, range: &KeyRange) -> Result<Merge> {
-        Merge::new(task, &self.0, range, Some(task.set_aside("merge", self.reader_memory())?))
+        Merge::new(task, &self.runs, range, Some(task.set_aside("merge", self.reader_memory())?))
     }
 
     /// Frees the blocks that hold only keys below `key`, which nobody will read again.
     pub fn release_below(&self, key: &[u8]) {
-        self.0.iter().for_each(|sorted| sorted.run.release_before(sorted.index.seek(key)));
+        self.runs.iter().for_each(|sorted| sorted.run.release_before(sorted.index.seek(key)));
     }
 }

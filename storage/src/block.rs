@@ -2,9 +2,11 @@
 //!
 //! The checksum is filled in on the way to disk, so blocks that stay in memory never pay for it.
 
-pub(crate) const HEADER: usize = 8;
+/// The length of a header.
+pub const HEADER: usize = 8;
 
-pub(crate) fn header(payload: &[u8]) -> [u8; HEADER] {
+/// The header for `payload`.
+pub fn header(payload: &[u8]) -> [u8; HEADER] {
     (payload.len() as u64 | u64::from(crc32fast::hash(payload)) << 32).to_le_bytes()
 }
 
@@ -14,6 +16,6 @@ pub(crate) fn len(bytes: &[u8]) -> Option<usize> {
 }
 
 /// Whether `bytes` is exactly one block, as it was written.
-pub(crate) fn is_intact(bytes: &[u8]) -> bool {
+pub fn is_intact(bytes: &[u8]) -> bool {
     bytes.split_first_chunk().is_some_and(|(stored, payload)| *stored == header(payload))
 }

@@ -18,7 +18,7 @@
 //! # Ok::<(), brimful_memory::Error>(())
 //! ```
 
-mod block;
+pub mod block;
 mod cache;
 mod disk;
 mod extents;

@@ -64,7 +64,9 @@ pub fn join(session: &Session<'_>, args: &Join) -> Result<()> {
     session.save(joined.filtered(&session.args.input.tests)?.select(&session.args.output.select)?, left.style)?;
 
     let [went_in, matched, unmatched] = plan.counts.each_ref().map(|count| count.load(Relaxed));
-    if if kind == JoinKind::Anti { unmatched == went_in } else { matched == 0 } {
+    let none_matched = if kind == JoinKind::Anti { unmatched == went_in } else { matched == 0 };
+    // A member of a cluster has seen only a part of the rows.
+    if none_matched && !brimful::cluster::is_member() {
         let (left, right) = (plan.example_key(0)?, plan.example_key(1)?);
         let remedy = "if such keys should match, add :num or :nocase to the column";
         session.note(format!("no rows matched: the left has {left} and the right has {right}; {remedy}"));

@@ -8,6 +8,7 @@ use brimful_operators::{Cut, KeyRange, Runs, Shuffle, Sorter};
 use parking_lot::Mutex;
 
 use super::{Feed, Job, Position, Reads, Shape, Sink, Split, Stage, Task};
+use crate::builder::MOST_PARTITIONS;
 
 /// Buffers in which to make a frame, and the sorter that takes it.
 pub(crate) struct Frames<'a> {
@@ -18,17 +19,29 @@ pub(crate) struct Frames<'a> {
 }
 
 impl Job {
-    /// Runs a stage whose tasks `write` to a shuffle, and then merges its runs until a task can read them at once,
-    /// together with those of `sides - 1` other shuffles.
+    /// Runs a stage from a feed of this `shape`, whose tasks `write` to a shuffle with `memory`. A task can read its
+    /// runs at once, together with those of `sides - 1` other shuffles.
     pub fn exchange(
         &self,
-        stage: Stage,
+        (name, shape, memory): (&str, &Shape, usize),
         (limit, sides): (Option<u64>, usize),
         write: &(dyn Fn(&Task<'_>, &Arc<Shuffle>) -> Result<()> + Sync),
     ) -> Result<Runs> {
-        let (shuffle, sizing) = (Shuffle::new(&self.ctx.0.disk, limit), self.ctx.sizing());
-        stage.run(&|task| write(task, &shuffle))?;
-        drop(stage);
+        let run = |share| {
+            let shuffle = Shuffle::new(&self.ctx.0.disk, limit);
+            Stage::new(self, name, shape, memory).only(share).run(&|task| write(task, &shuffle)).map(|()| shuffle)
+        };
+        match self.ctx.role() {
+            Some(role) => {
+                role.exchange(self, (name, shape), |share| run(Some(share)), |shuffle| self.shorten(shuffle, sides))
+            }
+            None => self.shorten(&*run(None)?, sides),
+        }
+    }
+
+    /// Merges runs until they are few enough.
+    fn shorten(&self, shuffle: &Shuffle, sides: usize) -> Result<Runs> {
+        let sizing = self.ctx.sizing();
         let memory = sizing.admission_limit as usize / sizing.slots * 5 / 8;
         loop {
             let groups = shuffle.take_merges(memory / sides);
@@ -53,8 +66,7 @@ impl Job {
         limit_and_sides: (Option<u64>, usize),
         frame: impl Fn(&K, &V, Frames<'_>) -> Result<()> + Sync,
     ) -> Result<Runs> {
-        let stage = Stage::new(self, name, &feed.shape, Sorter::minimum(self.ctx.sizing()));
-        self.exchange(stage, limit_and_sides, &move |task, shuffle| {
+        self.exchange((name, &feed.shape, Sorter::minimum(self.ctx.sizing())), limit_and_sides, &|task, shuffle| {
             let sorter = Sorter::new(&task.memory, shuffle)?;
             task.each_part(|part| {
                 let (mut key, mut scratch, mut position) = (Vec::new(), Default::default(), Position::first_of(part));
@@ -70,6 +82,9 @@ impl Job {
     /// Chooses the partitions of shuffles that are read side by side.
     pub fn partition<const N: usize>(&self, sides: [Runs; N], cut: Cut) -> Shuffled<N> {
         let shuffles = sides.each_ref();
+        if let Some(role) = self.ctx.role() {
+            sides.iter().for_each(|runs| role.route(runs, cut));
+        }
         let ranges = match self.ctx.0.partitions {
             Some(count) if cut == Cut::Anywhere => KeyRange::measure(&shuffles, count, cut),
             Some(count) => KeyRange::of_buckets(count),
@@ -117,12 +132,15 @@ impl<const N: usize> Shuffled<N> {
         let blocks: usize = self.sides.iter().map(Runs::reader_memory).sum();
         let largest: usize = self.sides.iter().map(Runs::largest_frame).sum();
         let shape = Shape::new(name, Some(self.ranges.len() as u32), self.split, blocks + memory + largest);
+        let shape = Shape { shuffles: self.sides.iter().map(Runs::number).collect(), ..shape };
         let progress = Mutex::new(Progress::default());
         Feed::new(shape, move |task, part, sink| {
             let _copies = task.memory.set_aside_heap("decoded records", largest)?;
-            read(task, &self.sides, &self.ranges[part.index as usize], sink)?;
+            // On a cluster, the number of the task comes above that of the partition.
+            let index = part.index as usize % MOST_PARTITIONS;
+            read(task, &self.sides, &self.ranges[index], sink)?;
             if reads == Reads::Once {
-                self.release(&mut progress.lock(), part.index as usize);
+                self.release(&mut progress.lock(), index);
             }
             Ok(true)
         })

@@ -33,6 +33,8 @@ pub(crate) struct Shape {
     pub depth: usize,
     /// Whether a partition can be computed twice.
     pub repeatable: bool,
+    /// The numbers of the shuffles that it reads, on a cluster.
+    pub shuffles: Arc<[usize]>,
 }
 
 /// Consecutive partitions from one file, shuffle or collection.
@@ -112,7 +114,7 @@ impl Shape {
     /// The shape of a source or a shuffle with one segment.
     pub fn new(origin: &str, parts: Option<u32>, split: Split, memory: usize) -> Self {
         let segments = [Segment { parts, split }].into();
-        Self { origin: origin.into(), segments, memory, tables: 0, depth: 1, repeatable: true }
+        Self { origin: origin.into(), segments, memory, tables: 0, depth: 1, repeatable: true, shuffles: [].into() }
     }
 
     /// The shape after a step that takes `memory`.

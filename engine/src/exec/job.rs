@@ -2,9 +2,12 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
+use brimful_formats::Output;
 use brimful_memory::{Cancel, ErrorKind, MemoryManager, Result};
 use parking_lot::Mutex;
 
@@ -122,6 +125,7 @@ impl Job {
 impl<K: ?Sized + 'static, V: ?Sized + 'static> Dataset<K, V> {
     /// Runs an action. If a block comes back from disk damaged, it runs again from the sources, where that is safe.
     pub fn run<T>(&self, mut action: impl FnMut(&Job) -> Result<T>) -> Result<T> {
+        self.ctx.check_local("any action but one save at the end")?;
         const ATTEMPTS: usize = 3;
         let mut damage = None;
         for attempt in 1.. {
@@ -138,5 +142,22 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Dataset<K, V> {
             }
         }
         Err(damage.expect("the loop is left only after damage"))
+    }
+
+    /// Runs a job that saves. `write` is given the output, the feed, and the partitions to write if those are not all.
+    pub fn run_save(
+        &self,
+        (path, extension): (&Path, &str),
+        write: impl Fn(&Job, Output, Feed<K, V>, Option<Vec<Range<u32>>>) -> Result<()>,
+    ) -> Result<()> {
+        let Some(role) = self.ctx.role() else {
+            // The output is opened first, so that a path that cannot be written costs no work.
+            return self.run(|job| write(job, Output::create(path)?, self.prepare(job, Reads::Once)?, None));
+        };
+        let job = Job::new(&self.ctx, &self.step)?;
+        role.begin(&job, &self.step)?;
+        let feed = self.prepare(&job, Reads::Once)?;
+        let Some((part, share)) = role.save(path, extension, &feed.shape)? else { return Ok(()) };
+        write(&job, Output::create(&part)?, feed, Some(share))
     }
 }

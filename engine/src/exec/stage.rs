@@ -3,6 +3,7 @@
 //! A task takes one partition after another into the same sorter or aggregate, so partitions can be small without
 //! making runs short. The thread that called the action starts tasks, and does nothing else.
 
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{
@@ -16,7 +17,7 @@ use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 
 use super::job::Stopper;
-use super::{Job, Part, Segment, Shape, Task};
+use super::{Job, Part, Shape, Task};
 use crate::Context;
 
 /// The stack that one step of a pipeline may take.
@@ -43,7 +44,8 @@ pub(crate) struct Stage {
 
 /// The next partition to begin.
 struct Claims {
-    segments: Arc<[Segment]>,
+    /// The partitions to compute, of each segment.
+    segments: Vec<Range<u32>>,
     next: Part,
     /// How many have been begun.
     count: u64,
@@ -55,7 +57,8 @@ impl Claims {
     /// Moves past segments that are used up, and returns whether a partition is left.
     fn settle(&mut self) -> bool {
         while let Some(segment) = self.segments.get(self.next.segment as usize) {
-            if self.next.index < segment.parts.unwrap_or(u32::MAX) {
+            self.next.index = self.next.index.max(segment.start);
+            if self.next.index < segment.end {
                 return true;
             }
             self.next = Part { segment: self.next.segment + 1, index: 0 };
@@ -75,7 +78,8 @@ impl Stage {
             partitions: shape.partitions(),
         });
         let in_flight = 4 * ctx.sizing().ordinary_record + shape.depth * STACK_PER_STEP / 2;
-        let claims = Claims { segments: shape.segments.clone(), next: Part::default(), count: 0, limit: u64::MAX };
+        let segments = shape.segments.iter().map(|segment| 0..segment.parts.unwrap_or(u32::MAX)).collect();
+        let claims = Claims { segments, next: Part::default(), count: 0, limit: u64::MAX };
         Self {
             ctx,
             cancel: job.cancel.clone(),
@@ -95,6 +99,12 @@ impl Stage {
     pub fn with_heap(mut self, bytes: usize) -> Self {
         self.memory += bytes;
         self.in_flight += bytes;
+        self
+    }
+
+    /// Leaves out all but a `share` of each segment's partitions, if there is one.
+    pub fn only(mut self, share: Option<Vec<Range<u32>>>) -> Self {
+        share.into_iter().for_each(|share| self.claims.get_mut().segments = share);
         self
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use brimful_memory::Result;
 use brimful_operators::{Aggregate, Cut, GroupKey, HashAggregate, merge_states};
 
-use crate::exec::{Dataset, Reads, Sink, Stage, StepKind};
+use crate::exec::{Dataset, Reads, Sink, StepKind};
 
 impl<K: GroupKey + ?Sized, V: ?Sized + 'static> Dataset<K, V> {
     /// Folds each key's values into a state, which `finish` passes on.
@@ -19,8 +19,8 @@ impl<K: GroupKey + ?Sized, V: ?Sized + 'static> Dataset<K, V> {
         let aggregate = Arc::new(aggregate);
         self.derive(name, StepKind::Shuffle, move |parent, job, reads| {
             let (feed, aggregate) = (parent.prepare(job, Reads::Once)?, aggregate.clone());
-            let stage = Stage::new(job, name, &feed.shape, HashAggregate::<V, A>::minimum(job.ctx.sizing()));
-            let runs = job.exchange(stage, (None, 1), &|task, shuffle| {
+            let memory = HashAggregate::<V, A>::minimum(job.ctx.sizing());
+            let runs = job.exchange((name, &feed.shape, memory), (None, 1), &|task, shuffle| {
                 let table = HashAggregate::new(&task.memory, shuffle, &aggregate)?;
                 task.each_part(|part| task.drain(&feed, part, |key, value| table.borrow_mut().insert(key, value)))?;
                 table.borrow_mut().finish()

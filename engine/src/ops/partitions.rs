@@ -16,21 +16,25 @@ pub(crate) fn union<K: ?Sized + 'static, V: ?Sized + 'static>(ctx: &Context, all
     Dataset::new(ctx, "union", StepKind::Narrow, &Vec::from_iter(&steps), move |job, reads| {
         let mut shape = Shape { segments: [].into(), ..Shape::new("union", None, Split::Chosen, 0) };
         // Each feed, after the number of its first segment.
-        let (mut feeds, mut segments) = (Vec::new(), Vec::new());
+        let (mut feeds, mut segments, mut shuffles) = (Vec::new(), Vec::new(), Vec::new());
         for dataset in &all {
             let mut feed = dataset.prepare(job, reads)?;
             let part = std::mem::replace(&mut feed.shape, shape.clone());
             shape.memory = shape.memory.max(part.memory);
             shape.tables += part.tables;
             shape.depth = shape.depth.max(part.depth + 1);
+            shuffles.extend_from_slice(&part.shuffles);
             shape.repeatable &= part.repeatable;
             feeds.push((segments.len() as u32, feed));
             segments.extend_from_slice(&part.segments);
         }
-        Ok(Feed::new(Shape { segments: segments.into(), ..shape }, move |task, part, sink| {
-            let (first, feed) = &feeds[feeds.partition_point(|(first, _)| *first <= part.segment) - 1];
-            feed.compute(task, Part { segment: part.segment - first, ..part }, sink)
-        }))
+        Ok(Feed::new(
+            Shape { segments: segments.into(), shuffles: shuffles.into(), ..shape },
+            move |task, part, sink| {
+                let (first, feed) = &feeds[feeds.partition_point(|(first, _)| *first <= part.segment) - 1];
+                feed.compute(task, Part { segment: part.segment - first, ..part }, sink)
+            },
+        ))
     })
 }
 
@@ -97,6 +101,7 @@ fn repartition<K: Record + ?Sized, V: Record + ?Sized>(
 impl<K: Record + ?Sized, V: Record + ?Sized> Dataset<K, V> {
     pub fn repartition(&self, count: usize) -> Self {
         self.derive("repartition", StepKind::Shuffle, move |parent, job, reads| {
+            job.ctx.check_local("repartition")?;
             let count = check_partitions(count)?;
             repartition(job, parent.prepare(job, Reads::Once)?, (reads, count))
         })
@@ -105,6 +110,7 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Dataset<K, V> {
     /// A stream's partitions cannot be counted ahead, so it is shuffled.
     pub fn coalesce(&self, count: usize) -> Self {
         self.derive("coalesce", StepKind::Narrow, move |parent, job, reads| {
+            job.ctx.check_local("coalesce")?;
             let (count, feed) = (check_partitions(count)?, parent.prepare(job, reads)?);
             match feed.shape.partitions() {
                 Some(total) => Ok(coalesce(feed, total, count)),

@@ -44,7 +44,7 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Dataset<K, V> {
         let (shared, is_sound, is_wanted) = (state.clone(), prepared.clone(), wanted.clone());
         let mut dataset = self.derive("persist", StepKind::Persist(prepared.clone()), move |parent, job, reads| {
             let mut state = shared.lock();
-            if !is_wanted.load(Relaxed) {
+            if !is_wanted.load(Relaxed) || job.ctx.role().is_some() {
                 return parent.prepare(job, reads);
             }
             if let Some(blocks) = state.as_ref().filter(|_| is_sound.load(Relaxed)) {

@@ -40,6 +40,7 @@ fn measured_offsets<K: ?Sized, V: ?Sized>(job: &Job, feed: &Feed<K, V>) -> Resul
     let shape = Shape { segments: feed.shape.segments.iter().map(measured_only).collect(), ..feed.shape.clone() };
     let sizes = Mutex::new(BTreeMap::new());
     if shape.partitions() != Some(0) {
+        job.ctx.check_local("a sample after a shuffle")?;
         Stage::new(job, "count for sample", &shape, 0).run(&|task| {
             task.each_part(|part| {
                 let mut size = 0;

@@ -34,7 +34,9 @@ fn read_sorted<K: ?Sized, V: ?Sized>(
     read: impl Fn(&[u8], &[u8], Sink<'_, K, V>) -> Result<()> + Send + Sync + 'static,
 ) -> Feed<K, V> {
     let shuffled = match limit {
-        Some(_) => Shuffled { sides: [runs], ranges: KeyRange::between([]), cut: Cut::Anywhere, split: Split::Chosen },
+        Some(_) => {
+            Shuffled { sides: [runs], ranges: KeyRange::between([]), cut: Cut::Anywhere, split: Split::Measured }
+        }
         None => job.partition([runs], Cut::Anywhere),
     };
     shuffled.feed(name, (reads, 0), move |task, [runs], range, sink| {

@@ -4,7 +4,6 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
-use brimful_formats::Output;
 use brimful_formats::parquet::{ParquetSchema, ParquetWriter, Shelf, Survey};
 use brimful_memory::{Error, Result, TaskMemory};
 use brimful_storage::{Disk, RunReader, RunWriter, StorageLevel};
@@ -12,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::Table;
 use super::outbox::{Destination, Outbox};
-use crate::exec::{Reads, Stage, Task};
+use crate::exec::{Stage, Task};
 
 /// A row group's finished pages, in a run.
 struct Pages {
@@ -76,24 +75,23 @@ pub(super) fn save(table: &Table, path: &Path) -> Result<()> {
     if table.columns.is_empty() {
         return Err(Error::data("a Parquet file needs a column, and the table has none"));
     }
-    // Opened first, so that a path that cannot be written costs no work.
-    let mut unused = Some(Output::create(path)?);
     let (mut survey, mut rows) = (Survey::new(&table.columns), table.rows.clone());
     if survey.is_needed() {
+        rows.context()
+            .check_local("Parquet output of computed or JSON columns, whose types take a pass over all rows,")?;
         rows = rows.persist(StorageLevel::MemoryAndDisk);
         survey = rows.aggregate(survey, Survey::add, Survey::merge)?;
     }
     let schema = ParquetSchema::new(&table.columns, &survey);
-    rows.0.run(|job| {
-        let (ctx, output) = (&job.ctx, unused.take().map_or_else(|| Output::create(path), Ok)?);
+    rows.0.run_save((path, "parquet"), |job, output, feed, share| {
+        let ctx = &job.ctx;
         let heap = ParquetWriter::memory(&schema, ctx.layout()) + output.memory();
-        let feed = rows.0.prepare(job, Reads::Once)?;
         if output.is_direct() {
             job.deliver();
         }
         let pages = Arc::new(Pages { disk: ctx.0.disk.clone(), state: Mutex::default() });
         let mut file = File { writer: ParquetWriter::new(output, &schema, pages.clone(), ctx.layout())?, pages };
-        let stage = Stage::new(job, "save", &feed.shape, Outbox::memory(ctx.sizing())).with_heap(heap);
+        let stage = Stage::new(job, "save", &feed.shape, Outbox::memory(ctx.sizing())).with_heap(heap).only(share);
         Outbox::run((&stage, &feed), &mut file, u64::MAX, || |row: &_, (): &(), out: &mut _| schema.render(row, out))?;
 
         let task =

@@ -7,7 +7,7 @@ use brimful_memory::Result;
 
 use super::outbox::{Destination, Outbox};
 use crate::Rdd;
-use crate::exec::{Dataset, Job, Reads, Stage, Task};
+use crate::exec::{Dataset, Job, Stage, Task};
 
 /// Rows with their columns.
 ///
@@ -42,7 +42,9 @@ impl Table {
             return Err(crate::no_parquet());
         }
         let writer = RowWriter::new(&self.columns, options);
-        self.rows.0.save(path.as_ref(), &writer.header()?, |row, (), out| writer.write(row, out))
+        self.rows
+            .0
+            .save((path.as_ref(), options.format.extension()), &writer.header()?, |row, (), out| writer.write(row, out))
     }
 }
 
@@ -64,19 +66,18 @@ impl Destination for TextFile<'_> {
 }
 
 impl<K: ?Sized + 'static, V: ?Sized + 'static> Dataset<K, V> {
-    /// Writes `header`, and then what `render` appends for each record.
+    /// Writes `header` to a path, or to parts with an extension, and then what `render` appends for each record.
     pub fn save(
         &self,
-        path: &Path,
+        target: (&Path, &str),
         header: &[u8],
         render: impl Fn(&K, &V, &mut Vec<u8>) -> Result<()> + Sync,
     ) -> Result<()> {
-        self.run(|job| {
-            // Opened first, so that a path that cannot be written costs no work.
-            let mut file = TextFile { job, output: Output::create(path)?, header };
-            let feed = self.prepare(job, Reads::Once)?;
-            let stage =
-                Stage::new(job, "save", &feed.shape, Outbox::memory(job.ctx.sizing())).with_heap(file.output.memory());
+        self.run_save(target, |job, output, feed, share| {
+            let stage = Stage::new(job, "save", &feed.shape, Outbox::memory(job.ctx.sizing()))
+                .with_heap(output.memory())
+                .only(share);
+            let mut file = TextFile { job, output, header };
             Outbox::run((&stage, &feed), &mut file, u64::MAX, || &render)?;
             file.output.put(file.header)?;
             file.output.finish()

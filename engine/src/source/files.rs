@@ -60,6 +60,9 @@ impl Context {
         const BUDGET_PER_FILE: u64 = 6 << 10;
         let found = find_files(&paths.into_paths(), (self.layout().budget / BUDGET_PER_FILE) as usize)?;
         let files = found.into_iter().map(|found| {
+            if found.path == Path::new("-") {
+                self.check_local("a job that reads standard input")?;
+            }
             let input = Input::open(&found.path, options.encoding.as_deref(), self.layout())?;
             Ok(File { input: input.into(), partition: found.partition })
         });
@@ -163,6 +166,7 @@ impl Source {
 
     /// A copy of `input` that can be read again, and at any offset.
     pub(super) fn spool(&self, input: &Input) -> Result<Arc<Input>> {
+        self.ctx.check_local("a job that reads a pipe or a compressed Parquet file")?;
         let disk = &self.ctx.0.disk;
         input.spooled(|text| disk.spool(|buffer| text.read(buffer).map_err(|error| input.error(error)))).map(Arc::new)
     }
@@ -194,7 +198,7 @@ impl Source {
         let name = format!("{name}({origin})");
         Rdd(Dataset::new(&self.ctx, name, StepKind::Source(size), &[], move |job, _| {
             let (sizing, parse) = (job.ctx.sizing(), parse.clone());
-            let pieces: Vec<Pieces> = texts.iter().map(|text| Pieces::new(text, sizing)).collect();
+            let pieces: Vec<Pieces> = texts.iter().map(|text| Pieces::new(text, &job.ctx)).collect::<Result<_>>()?;
             let shape = Shape {
                 segments: pieces.iter().map(Pieces::segment).collect(),
                 repeatable: texts.iter().all(|text| text.input.size().is_some()),

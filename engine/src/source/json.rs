@@ -21,7 +21,9 @@ pub(super) fn open(source: &Source, files: &[&File]) -> Result<Opened> {
         Ok(Arc::new(Text { input, ..lines }))
     };
     let texts = files.iter().map(text).collect::<Result<Vec<_>>>()?;
-    let columns: Arc<[Column]> = find_keys(source, texts.clone())?.into_iter().map(Column::typed).collect();
+    let name = format!("keys of {} files from {}", texts.len(), texts[0].input.name());
+    let keys = source.ctx.settled(name, || find_keys(source, texts.clone()))?;
+    let columns: Arc<[Column]> = keys.into_iter().map(Column::typed).collect();
 
     let (mut parser, mut first_rows) = (JsonParser::new(&columns), Vec::new());
     let head = texts[0].input.head(FIRST_BYTES)?;

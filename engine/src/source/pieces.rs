@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 
 use super::PIECE;
 use super::stream::{Cutter, Piece, Stream, buffer, buffer_len};
+use crate::Context;
 use crate::exec::{Segment, Split, Task};
 
 /// Read past a stretch in the hope that its last record ends there.
@@ -42,13 +43,20 @@ fn count_lines(bytes: &[u8], framing: &Framing) -> u64 {
 }
 
 impl Pieces {
-    pub fn new(text: &Arc<Text>, sizing: &Sizing) -> Self {
+    pub fn new(text: &Arc<Text>, ctx: &Context) -> Result<Self> {
         if let Some(len) = text.input.seekable_len() {
-            return Self::File(text.clone(), len, Mutex::new(vec![Place::START]));
+            // A cluster's tasks start far into a file, so their planner scans it for them.
+            let places = match ctx.role() {
+                Some(_) if text.framing.quotes && len > PIECE as u64 => {
+                    ctx.settled(text.input.name(), || text.all_places(len))?
+                }
+                _ => vec![Place::START],
+            };
+            return Ok(Self::File(text.clone(), len, Mutex::new(places)));
         }
-        let (source, limit) = (text.clone(), sizing.largest_record);
+        let (source, limit) = (text.clone(), ctx.sizing().largest_record);
         let stream = Stream::new(text.input.size().is_some(), move || Ok(Box::new(TextCutter::open(&source, limit)?)));
-        Self::Stream(text.clone(), Box::new(stream))
+        Ok(Self::Stream(text.clone(), Box::new(stream)))
     }
 
     pub fn segment(&self) -> Segment {
@@ -196,6 +204,15 @@ impl Text {
                 places.push(place);
             }
         }
+    }
+
+    fn all_places(&self, len: u64) -> Result<Vec<Place>> {
+        let (mut places, mut stretch) = (vec![Place::START], vec![0; PIECE]);
+        for offset in (self.start..len.saturating_sub(PIECE as u64)).step_by(PIECE) {
+            self.input.read_at(&mut stretch, offset)?;
+            places.push(self.framing.advance(places[places.len() - 1], &stretch));
+        }
+        Ok(places)
     }
 
     /// Lines are counted only for a message.

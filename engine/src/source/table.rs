@@ -201,7 +201,7 @@ impl TableSource {
             out.push(builder.finish());
             Ok(())
         });
-        short.take(FIRST_ROWS.min(FIRST_BYTES / (self.columns.len() + 1)))
+        self.source.ctx.locally(|| short.take(FIRST_ROWS.min(FIRST_BYTES / (self.columns.len() + 1))))
     }
 
     /// How to write a file like the first one.

@@ -7,6 +7,7 @@ mod jobs;
 mod model;
 mod operations;
 mod simulator;
+mod slips;
 
 use brimful::memory::Holdings;
 use brimful::{Builder, Context};

@@ -74,7 +74,7 @@ impl Pools {
     fn unmanaged(&self, kind: PageKind, bytes: u64) {
         let unmanaged = Unmanaged::default();
         unmanaged.register("host", kind, move || Some(bytes));
-        unmanaged.poll(&self.manager).unwrap();
+        unmanaged.poll(&self.manager, 0).unwrap();
     }
 }
 
@@ -187,7 +187,7 @@ fn unmanaged_memory_counts_once_polled_and_until_unregistered() {
     };
     register();
     assert_eq!(p.exec(1000), 1000);
-    let total = || unmanaged.poll(&p.manager).unwrap();
+    let total = || unmanaged.poll(&p.manager, 0).unwrap();
     assert_eq!(
         [total(), (unmanaged.unregister("a"), total()).1, (unmanaged.unregister("b"), total()).1],
         [300, 200, 0]
