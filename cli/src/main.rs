@@ -4,6 +4,7 @@ mod aggregate;
 mod args;
 mod commands;
 mod filter;
+mod parts;
 mod plan;
 mod process;
 mod progress;

@@ -46,10 +46,14 @@ pub(crate) struct Marks {
     pub quotes: u64,
 }
 
+/// A bit for each byte of `block` that is one of `bytes`.
 #[inline(always)]
-fn positions(block: &[u8; BLOCK], byte: u8) -> u64 {
-    let lane = |i: usize| u8x16::from_array(block.as_chunks().0[i]).simd_eq(u8x16::splat(byte)).to_bitmask();
-    (0..4).fold(0, |mask, i| mask | u64::from(lane(i)) << (16 * i))
+pub(crate) fn positions<const N: usize>(block: &[u8; BLOCK], bytes: [u8; N]) -> u64 {
+    (0..4).fold(0, |mask, i| {
+        let lane = u8x16::from_array(block.as_chunks().0[i]);
+        let found = bytes.iter().fold(u8x16::splat(0), |found, &byte| found | lane.simd_eq(u8x16::splat(byte)));
+        mask | u64::from(found.to_bitmask()) << (16 * i)
+    })
 }
 
 impl Framing {
@@ -86,8 +90,9 @@ impl Framing {
     #[inline(always)]
     pub(crate) fn scan(&self, place: &mut Place, bytes: &[u8]) -> Marks {
         let Ok(block) = bytes.try_into() else { return self.scan_bytes(place, bytes) };
-        let [delimiters, newlines, quotes] = [self.delimiter, self.newline, QUOTE].map(|byte| positions(block, byte));
-        if self.comment.is_some_and(|comment| place.0 == Place::COMMENT || positions(block, comment) != 0) {
+        let [delimiters, newlines, quotes] =
+            [positions(block, [self.delimiter]), positions(block, [self.newline]), positions(block, [QUOTE])];
+        if self.comment.is_some_and(|comment| place.0 == Place::COMMENT || positions(block, [comment]) != 0) {
             return self.scan_bytes(place, bytes);
         }
         let counted = if self.quotes { quotes } else { 0 };

@@ -1,8 +1,8 @@
 //! A row of a table whose columns are known only at run time.
 //!
-//! The bytes are a flag, the number of cells, where each cell ends, and the cells. The numbers are a byte each, or
-//! `u32` in a long row. Each cell is followed by one byte that gives its [`Kind`]. For text that is any ASCII byte, so
-//! a CSV line without quotes is a row's cells as it stands, and is written out again with one copy.
+//! The bytes are the offset of each cell and of the end, and then the cells. An offset is one byte; a row too long for
+//! that starts with a 0 and has `u32` offsets. Each cell is followed by one byte that gives its [`Kind`]. For text that
+//! is any ASCII byte, so a CSV line without quotes is a row's cells as it stands.
 
 use std::borrow::Borrow;
 use std::fmt;
@@ -12,8 +12,7 @@ use brimful_memory::Result;
 use brimful_operators::Record;
 use bytemuck::TransparentWrapper;
 
-/// The flag's top bit. The others are the delimiter, if the cells are such a CSV line, and else 0.
-const LONG: u8 = 0x80;
+const LONG: u8 = 0;
 
 /// What a cell holds. All cells of a CSV file are text; JSON and Parquet have the other kinds too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,11 +61,11 @@ impl Kind {
     #[inline(always)]
     pub fn from_byte(byte: u8) -> Self {
         match byte {
-            ..0xF8 => Self::Text,
             0xF8 => Self::Number,
             0xF9 => Self::Json,
             0xFA => Self::Null,
-            _ => Self::Absent,
+            0xFB => Self::Absent,
+            _ => Self::Text,
         }
     }
 }
@@ -89,37 +88,38 @@ pub struct Row([u8]);
 impl Row {
     /// Writes the row for `text`, in which the byte at each of `ends` follows a cell.
     #[inline(always)]
-    pub(crate) fn assemble<'a>(out: &'a mut Vec<u8>, text: &[u8], ends: &[u32], delimiter: u8) -> &'a Self {
+    pub(crate) fn assemble<'a>(out: &'a mut Vec<u8>, text: &[u8], ends: &[u32]) -> &'a Self {
         out.clear();
-        if text.len() <= u8::MAX.into() {
-            out.extend_from_slice(&[delimiter, ends.len() as u8]);
-            out.extend(ends.iter().map(|&end| end as u8));
+        let first = ends.len() + 1;
+        if first + text.len() <= u8::MAX.into() {
+            out.push(first as u8);
+            out.extend(ends.iter().map(|&end| (first + 1) as u8 + end as u8));
         } else {
-            out.push(LONG | delimiter);
-            out.extend_from_slice(&(ends.len() as u32).to_ne_bytes());
-            out.extend_from_slice(bytemuck::cast_slice(ends));
+            let first = 1 + 4 * first as u32;
+            out.resize(first as usize, LONG);
+            let offsets = out[1..].as_chunks_mut().0;
+            offsets[0] = first.to_le_bytes();
+            offsets[1..].iter_mut().zip(ends).for_each(|(offset, end)| *offset = (first + 1 + end).to_le_bytes());
         }
         out.extend_from_slice(text);
         Self::wrap_ref(out)
     }
 
-    /// The count for `i == 0`, and else the end of cell `i - 1`.
+    /// Where cell `i` starts.
     #[inline(always)]
-    fn number(&self, i: usize) -> usize {
-        match self.0[0] & LONG {
-            0 => self.0[1 + i].into(),
-            _ => bytemuck::pod_read_unaligned::<u32>(&self.0[1 + 4 * i..5 + 4 * i]) as usize,
+    pub(crate) fn offset(&self, i: usize) -> usize {
+        if self.0[0] == LONG { u32::from_le_bytes(self.0[1..].as_chunks().0[i]) as usize } else { self.0[i].into() }
+    }
+
+    /// Visits the offset of the byte that follows each of `cells`.
+    #[inline(always)]
+    pub(crate) fn each_end(&self, cells: Range<usize>, mut visit: impl FnMut(usize)) {
+        if self.0[0] == LONG {
+            return cells.for_each(|i| visit(self.offset(i + 1) - 1));
         }
-    }
-
-    #[inline(always)]
-    fn all_text(&self) -> &[u8] {
-        &self.0[1 + (self.len() + 1) * if self.0[0] & LONG == 0 { 1 } else { 4 }..]
-    }
-
-    #[inline(always)]
-    fn start(&self, i: usize) -> usize {
-        if i == 0 { 0 } else { self.number(i) + 1 }
+        for &next in &self.0[cells.start + 1..=cells.end] {
+            visit(usize::from(next) - 1);
+        }
     }
 
     /// The stored form, which [`Record::decode`] reads.
@@ -130,7 +130,7 @@ impl Row {
     /// The number of cells.
     #[inline(always)]
     pub fn len(&self) -> usize {
-        self.number(0)
+        if self.0[0] == LONG { self.offset(0) / 4 - 1 } else { self.offset(0) - 1 }
     }
 
     /// Whether there are no cells.
@@ -141,11 +141,12 @@ impl Row {
     /// Cell `i`, counted from 0. Past the end, cells are absent.
     #[inline(always)]
     pub fn cell(&self, i: usize) -> Cell<'_> {
-        if i >= self.len() {
-            return Cell::ABSENT;
-        }
-        let (text, end) = (self.all_text(), self.number(i + 1));
-        Cell { kind: Kind::from_byte(text[end]), text: &text[self.start(i)..end] }
+        let bytes = match self.0[0] {
+            _ if i >= self.len() => return Cell::ABSENT,
+            LONG => &self.0[self.offset(i)..self.offset(i + 1)],
+            _ => &self.0[self.0[i].into()..self.0[i + 1].into()],
+        };
+        bytes.split_last().map_or(Cell::ABSENT, |(&kind, text)| Cell { kind: Kind::from_byte(kind), text })
     }
 
     /// The text of cell `i`, if there is one.
@@ -157,12 +158,6 @@ impl Row {
     #[inline]
     pub fn cells(&self) -> impl ExactSizeIterator<Item = Cell<'_>> {
         (0..self.len()).map(|i| self.cell(i))
-    }
-
-    /// The row as a CSV line, if it came from one with this delimiter and needs no quotes.
-    #[inline(always)]
-    pub(crate) fn as_line(&self, delimiter: u8) -> Option<&[u8]> {
-        (self.0[0] & !LONG == delimiter).then(|| self.all_text().split_last())?.map(|(_, line)| line)
     }
 }
 
@@ -228,7 +223,6 @@ impl fmt::Debug for RowBuf {
 pub struct RowBuilder {
     text: Vec<u8>,
     ends: Vec<u32>,
-    delimiter: u8,
     row: Vec<u8>,
 }
 
@@ -245,7 +239,6 @@ impl RowBuilder {
         let result = write(&mut self.text);
         self.ends.push(self.text.len() as u32);
         self.text.push(kind as u8);
-        self.delimiter = 0;
         result
     }
 
@@ -255,21 +248,15 @@ impl RowBuilder {
         if cells.end > row.len() || cells.is_empty() {
             return cells.for_each(|i| self.push(row.cell(i)));
         }
-        let delimiter = row.0[0] & !LONG;
-        match self.text.last_mut() {
-            None => self.delimiter = delimiter,
-            Some(last) if delimiter != 0 && delimiter == self.delimiter => *last = delimiter,
-            Some(_) => self.delimiter = 0,
-        }
-        let (start, base) = (row.start(cells.start), self.text.len());
-        self.text.extend_from_slice(&row.all_text()[start..=row.number(cells.end)]);
-        self.ends.extend(cells.map(|i| (row.number(i + 1) - start + base) as u32));
+        let (start, base) = (row.offset(cells.start), self.text.len());
+        self.text.extend_from_slice(&row.0[start..row.offset(cells.end)]);
+        row.each_end(cells, |end| self.ends.push((end - start + base) as u32));
     }
 
     /// Lends the row of the cells added since the last call.
     #[inline(always)]
     pub fn finish(&mut self) -> &Row {
-        let row = Row::assemble(&mut self.row, &self.text, &self.ends, self.delimiter);
+        let row = Row::assemble(&mut self.row, &self.text, &self.ends);
         self.text.clear();
         self.ends.clear();
         row

@@ -1,6 +1,7 @@
 //! Rows to text.
 
 use brimful_memory::Result;
+use wide::u8x16;
 
 use crate::framing::QUOTE;
 use crate::{Cell, Column, Format, Kind, Row, RowBuilder, WriteOptions, json, unique_names};
@@ -57,9 +58,7 @@ impl RowWriter {
         let start = out.len();
         if self.options.format == Format::Jsonl {
             self.write_object(row, out)?;
-        } else if let Some(line) = row.as_line(self.options.delimiter) {
-            out.extend_from_slice(line);
-        } else {
+        } else if !self.write_plain(row, out) {
             row.cells().for_each(|cell| self.write_cell(cell, out));
             out.truncate(start.max(out.len().saturating_sub(1)));
         }
@@ -69,6 +68,26 @@ impl RowWriter {
         }
         out.push(b'\n');
         Ok(())
+    }
+
+    /// Copies a row that needs no quotes in one piece, and returns whether it was one.
+    #[inline(always)]
+    fn write_plain(&self, row: &Row, out: &mut Vec<u8>) -> bool {
+        const LANE: usize = 16;
+        let (start, first, WriteOptions { delimiter, decimal, .. }) = (out.len(), row.offset(0), self.options);
+        let text = &row.as_bytes()[first..];
+        out.extend_from_slice(text);
+        out.extend_from_slice(&[0; LANE]);
+        let (line, mut has_number) = (&mut out[start..], false);
+        row.each_end(0..row.len(), |end| has_number |= std::mem::take(&mut line[end - first]) == Kind::Number as u8);
+        let specials = line.as_chunks::<LANE>().0.iter().fold(u8x16::splat(0), |found, &lane| {
+            let is = |byte| u8x16::from_array(lane).simd_eq(u8x16::splat(byte));
+            found | is(delimiter) | is(QUOTE) | is(b'\r') | is(b'\n')
+        });
+        row.each_end(0..row.len(), |end| line[end - first] = delimiter);
+        let is_plain = specials.to_bitmask() == 0 && !(has_number && decimal != b'.');
+        out.truncate(start + if is_plain { text.len().saturating_sub(1) } else { 0 });
+        is_plain
     }
 
     #[inline(always)]

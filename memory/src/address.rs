@@ -54,7 +54,8 @@ impl Address {
 /// assert_eq!(ShufflePointer::new(360, address).map(ShufflePointer::bits), Some(0x0001_6800_0800_002A));
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
-#[repr(transparent)]
+// Packed, so that any bytes are an array of them with no check of alignment.
+#[repr(C, packed)]
 pub struct ShufflePointer(u64);
 
 impl ShufflePointer {

@@ -86,7 +86,7 @@ impl PagePool {
                 ErrorKind::Allocation { bytes: len as u64, source }
             })?,
         };
-        Ok(Page { memory: Some(memory), kind, pool: self.clone() })
+        Ok(Page { memory, kind, pool: self.clone() })
     }
 
     /// Counts memory that is not a page, such as a mapped window, as resident.
@@ -191,8 +191,7 @@ impl PagePool {
 
 /// Bytes from the [`PagePool`], aligned to 8. They return to it on drop.
 pub struct Page {
-    /// `None` only during drop.
-    memory: Option<RawMemory>,
+    memory: RawMemory,
     kind: PageKind,
     pool: PagePool,
 }
@@ -202,14 +201,14 @@ impl Deref for Page {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        self.memory.as_ref().map_or(&[], RawMemory::bytes)
+        self.memory.bytes()
     }
 }
 
 impl DerefMut for Page {
     #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
-        self.memory.as_mut().map_or(&mut [], RawMemory::bytes_mut)
+        self.memory.bytes_mut()
     }
 }
 
@@ -221,13 +220,13 @@ impl AsRef<[u8]> for Page {
 
 impl Drop for Page {
     fn drop(&mut self) {
-        let len = self.len();
+        let (len, memory) = (self.len(), std::mem::replace(&mut self.memory, RawMemory::EMPTY));
         // Odd sizes are seldom asked for twice, and would fill the budget for nothing.
         if len.is_power_of_two() {
-            self.pool.0.state.lock().idle.entry((len, self.kind)).or_default().extend(self.memory.take());
+            self.pool.0.state.lock().idle.entry((len, self.kind)).or_default().push(memory);
             self.pool.0.freed.notify_all();
         } else {
-            self.memory = None;
+            drop(memory);
             self.pool.uncharge(len);
         }
     }

@@ -65,9 +65,9 @@ impl PageTable {
     #[inline(always)]
     pub fn prefetch(&self, address: Address) {
         if let Some((page, _)) = self.pages.get(address.page().min(self.pages.len().wrapping_sub(1))) {
-            let last = page.len() - 1;
-            crate::prefetch(&page[address.offset().min(last)]);
-            crate::prefetch(&page[(address.offset() + 31).min(last)]);
+            let start = page.as_ptr().wrapping_add(address.offset());
+            crate::prefetch(start);
+            crate::prefetch(start.wrapping_add(24));
         }
     }
 

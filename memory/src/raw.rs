@@ -25,6 +25,8 @@ unsafe impl Send for RawMemory {}
 unsafe impl Sync for RawMemory {}
 
 impl RawMemory {
+    pub const EMPTY: Self = Self { start: NonNull::dangling(), len: 0, on_heap: false };
+
     /// A `Box<[u64]>` of `len` bytes, which must be a multiple of 8.
     pub fn on_heap(len: usize) -> io::Result<Self> {
         let words =
@@ -111,14 +113,16 @@ impl Drop for RawMemory {
     }
 }
 
-/// Asks the processor to start loading `value` into its cache.
+/// Asks the processor to start loading what is at `address` into its cache. Any address is harmless.
 #[inline(always)]
-pub fn prefetch<T>(value: &T) {
+#[cfg_attr(target_arch = "x86_64", expect(clippy::not_unsafe_ptr_arg_deref, reason = "nothing is read"))]
+pub fn prefetch<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch has no effect on the program's state, and every x86-64 processor has the instruction.
+    // SAFETY: a prefetch never faults and has no effect on the program's state,
+    // and every x86-64 processor has the instruction.
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(ptr::from_ref(value).cast());
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
     }
     #[cfg(not(target_arch = "x86_64"))]
-    let _ = value;
+    let _ = address;
 }

@@ -34,8 +34,17 @@ use crate::{Merge, codec};
 /// }
 /// ```
 pub trait Aggregate<V: ?Sized>: Send + Sync + 'static {
+    /// Whether [`update`](Self::update) mostly succeeds, and so is worth a try.
+    const UPDATES: bool = false;
+
     /// Appends the state for one value.
     fn start(&self, value: &V, state: &mut Vec<u8>) -> Result<()>;
+
+    /// A short cut for `start` and `merge`: folds a value into `state` in place, or changes nothing and returns `false`.
+    #[inline(always)]
+    fn update(&self, _state: &mut [u8], _value: &V) -> bool {
+        false
+    }
 
     /// Folds `other` into `state`, and returns how many bytes of `state` to keep. What it writes to the empty `tail`
     /// follows them. A state of fixed size is changed in place and kept whole.

@@ -30,6 +30,9 @@ pub struct HashAggregate<V: ?Sized, A> {
     /// The keys and first states of the waiting records, one after the other.
     batch: Vec<u8>,
     waiting: Vec<Waiting>,
+    /// How many records make a batch. While the table is in the processor's cache, one may.
+    batch_len: usize,
+    scratch: Vec<u8>,
     tail: Vec<u8>,
     /// `None` while no memory is held.
     index: Option<HashIndex>,
@@ -48,6 +51,30 @@ struct Waiting {
     state: usize,
     end: usize,
     bucket: u32,
+}
+
+/// The slot and the state of `key`, or else the free slot for it, unless its probe is too long.
+#[inline(always)]
+fn find<'a>(
+    index: &HashIndex,
+    pages: &'a mut PageTable,
+    bucket: u32,
+    key: &[u8],
+) -> Result<(usize, &'a mut [u8]), Option<usize>> {
+    let home = index.home(bucket);
+    for (slot, &pointer) in (home..).zip(&index.slots()[home..home + LONGEST_PROBE]) {
+        if pointer == ShufflePointer::NULL {
+            return Err(Some(slot));
+        }
+        if pointer.bucket() == bucket {
+            let bytes = pages.get(pointer.address());
+            let bounds = Bounds::of(bytes);
+            if frame::equal(&bytes[bounds.key..bounds.value], key) {
+                return Ok((slot, &mut pages.get_mut(pointer.address())[bounds.value..bounds.end]));
+            }
+        }
+    }
+    Err(None)
 }
 
 impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
@@ -71,6 +98,8 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
             sizing,
             batch: Vec::new(),
             waiting: Vec::with_capacity(BATCH),
+            batch_len: 1,
+            scratch: Vec::new(),
             tail: Vec::new(),
             index: None,
             index_is_final: false,
@@ -86,11 +115,20 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
     #[inline(always)]
     pub fn insert<K: Key + ?Sized>(&mut self, key: &K, value: &V) -> Result<()> {
         let start = self.batch.len();
+        if let Some(index) = self.index.as_ref().filter(|index| A::UPDATES && index.bits() < UNCACHED_BITS) {
+            // Nothing is gained by waiting, so a state that keeps its length is updated at once.
+            let key = key.key_bytes(&mut self.scratch);
+            if let Ok((_, held)) = find(index, &mut self.pages, bucket(key), key)
+                && self.aggregate.update(held, value)
+            {
+                return Ok(());
+            }
+        }
         key.write_key(&mut self.batch, true);
         let state = self.batch.len();
         self.aggregate.start(value, &mut self.batch)?;
         self.waiting.push(Waiting { key: start, state, end: self.batch.len(), bucket: 0 });
-        if self.waiting.len() == BATCH || self.batch.len() > BATCH_BYTES { self.drain() } else { Ok(()) }
+        if self.waiting.len() >= self.batch_len || self.batch.len() > BATCH_BYTES { self.drain() } else { Ok(()) }
     }
 
     /// Writes out what is held, which is no spill.
@@ -124,6 +162,9 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
         batch.clear();
         batch.shrink_to(4 * BATCH_BYTES);
         waiting.clear();
+        self.scratch.clear();
+        self.scratch.shrink_to(BATCH_BYTES);
+        self.batch_len = if is_uncached || !A::UPDATES { BATCH } else { 1 };
         (self.batch, self.waiting) = (batch, waiting);
         Ok(())
     }
@@ -132,54 +173,42 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
     #[inline(always)]
     fn fetch(&self, far: Option<&Waiting>, near: Option<&Waiting>) {
         let Some(index) = &self.index else { return };
-        let slots = |record: &Waiting| &index.slots()[index.home(record.bucket)..][..4];
-        if let Some(slots) = far.map(slots) {
-            prefetch(&slots[0]);
-            prefetch(&slots[3]);
+        if let Some(record) = far {
+            prefetch(index.slots().as_ptr().wrapping_add(index.home(record.bucket)));
         }
-        if let Some(record) = near {
+        if let Some(record) = near
+            && let Some(&[a, b, c]) = index.slots()[index.home(record.bucket)..].first_chunk()
+        {
             // Without a branch: the first slot that has the bucket, or else a harmless one.
-            let pick =
-                |found, &slot: &ShufflePointer| select_unpredictable(slot.bucket() == record.bucket, slot, found);
-            self.pages.prefetch(slots(record).iter().rev().fold(ShufflePointer::NULL, pick).address());
+            let pick = |slot: ShufflePointer, other| select_unpredictable(slot.bucket() == record.bucket, slot, other);
+            self.pages.prefetch(pick(a, pick(b, pick(c, ShufflePointer::NULL))).address());
         }
     }
 
     #[inline(always)]
     fn upsert(&mut self, bucket: u32, key: &[u8], state: &[u8]) -> Result<()> {
         let Some(index) = &mut self.index else { return self.add(bucket, key, state, 0) };
-        let home = index.home(bucket);
-        for (slot, &pointer) in (home..).zip(&index.slots()[home..home + LONGEST_PROBE]) {
-            if pointer == ShufflePointer::NULL {
-                let len = frame::len(key.len(), state.len());
-                let loaded = index.is_loaded(if self.index_is_final { 6 } else { 4 });
-                let Some((address, room)) = (!loaded).then(|| self.pages.append(len)).flatten() else { break };
+        match find(index, &mut self.pages, bucket, key) {
+            Ok((slot, held)) if key.len() + held.len() + state.len() <= self.sizing.ordinary_record => {
+                let kept = self.aggregate.merge(held, state, &mut self.tail)?;
+                if kept + self.tail.len() != held.len() {
+                    return self.resize(slot, key, kept);
+                }
+                frame::copy(&mut held[kept..], &self.tail);
+                self.tail.clear();
+                Ok(())
+            }
+            Err(Some(free)) if !index.is_loaded(if self.index_is_final { 6 } else { 4 }) => {
+                let Some((address, room)) = self.pages.append(frame::len(key.len(), state.len())) else {
+                    return self.add(bucket, key, state, 0);
+                };
                 frame::write(room, key, state);
-                index.slots_mut()[slot] = ShufflePointer::new(bucket, address).expect("pages are short");
+                index.slots_mut()[free] = ShufflePointer::new(bucket, address).expect("pages are short");
                 index.entries += 1;
-                return Ok(());
+                Ok(())
             }
-            if pointer.bucket() != bucket {
-                continue;
-            }
-            let bytes = self.pages.get_mut(pointer.address());
-            let bounds = Bounds::of(bytes);
-            if !frame::equal(&bytes[bounds.key..bounds.value], key) {
-                continue;
-            }
-            let held = &mut bytes[bounds.value..bounds.end];
-            if key.len() + held.len() + state.len() > self.sizing.ordinary_record {
-                break;
-            }
-            let kept = self.aggregate.merge(held, state, &mut self.tail)?;
-            if kept + self.tail.len() != held.len() {
-                return self.resize(slot, key, kept);
-            }
-            frame::copy(&mut held[kept..], &self.tail);
-            self.tail.clear();
-            return Ok(());
+            _ => self.add(bucket, key, state, 0),
         }
-        self.add(bucket, key, state, 0)
     }
 
     /// Gives the state in `slot` its new length: in place if it has the room, else by appending it again with room.

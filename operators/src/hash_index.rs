@@ -11,6 +11,8 @@ pub(crate) const LONGEST_PROBE: usize = 512;
 pub(crate) struct HashIndex {
     page: Page,
     bits: u32,
+    /// The last slots are nobody's home, so that a probe of any allowed length stays inside.
+    homes: u64,
     pub entries: usize,
 }
 
@@ -25,7 +27,8 @@ impl HashIndex {
     }
 
     pub fn new(task: &TaskMemory, bits: u32) -> Result<Self> {
-        let mut index = Self { page: task.page(Self::memory(bits))?, bits, entries: 0 };
+        let mut index =
+            Self { page: task.page(Self::memory(bits))?, bits, homes: (1 << bits) - LONGEST_PROBE as u64, entries: 0 };
         index.slots_mut().fill(ShufflePointer::NULL);
         Ok(index)
     }
@@ -42,18 +45,17 @@ impl HashIndex {
 
     #[inline(always)]
     pub fn slots(&self) -> &[ShufflePointer] {
-        bytemuck::cast_slice(&self.page)
+        bytemuck::cast_slice(self.page.as_chunks::<8>().0)
     }
 
     #[inline(always)]
     pub fn slots_mut(&mut self) -> &mut [ShufflePointer] {
-        bytemuck::cast_slice_mut(&mut self.page)
+        bytemuck::cast_slice_mut(self.page.as_chunks_mut::<8>().0)
     }
 
-    /// The last slots are nobody's home, so that a probe of any allowed length stays inside.
     #[inline(always)]
     pub fn home(&self, bucket: u32) -> usize {
-        ((u64::from(bucket) * ((1 << self.bits) - LONGEST_PROBE as u64)) >> ShufflePointer::BUCKET_BITS) as usize
+        ((u64::from(bucket) * self.homes) >> ShufflePointer::BUCKET_BITS) as usize
     }
 
     /// Moves the pointers of a smaller index here. Those of one bucket keep their order.

@@ -92,7 +92,7 @@ fn take_prefixes(entries: &mut [Entry], pages: &PageTable, depth: usize) {
 pub(crate) fn fetch_ahead(entries: &[Entry], i: usize, pages: &PageTable, offset: usize) {
     if let Some(entry) = entries.get(i + LOOK_AHEAD) {
         let bytes = pages.get(entry.address);
-        prefetch(&bytes[0]);
-        prefetch(&bytes[offset.min(bytes.len() - 1)]);
+        prefetch(bytes.as_ptr());
+        prefetch(bytes.as_ptr().wrapping_add(offset));
     }
 }

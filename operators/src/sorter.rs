@@ -139,7 +139,7 @@ impl Sorter {
         for (number, page) in pages.filled().enumerate() {
             let mut offset = 0;
             while offset < page.len() {
-                prefetch(&page[(offset + 1024).min(page.len() - 1)]);
+                prefetch(page.as_ptr().wrapping_add(offset + 1024));
                 entries[count] =
                     Entry::new(&page[offset..], Address::new(number, offset).expect("the table numbered it"), 0);
                 (count, offset) = (count + 1, offset + Bounds::of(&page[offset..]).end);

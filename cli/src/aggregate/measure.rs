@@ -3,12 +3,14 @@
 use brimful::table::{Cell, Column, Kind, Row, RowBuilder};
 use brimful::{Compact, Emitter, Error, Key, Position, ReadKey, Result, Values};
 
-use super::part::{self, Part};
-use super::state::{Merger, parts, push_part};
+use super::pick::Pick;
+use super::state::{Layout, count, word};
+use super::total::{Total, Word};
+use crate::parts::parts;
 use crate::sheet::Sheet;
-use crate::value::{Digits, Exact, Field, Order, write_double, write_equality_key};
+use crate::value::{Digits, Exact, Field, Order, equality_key, write_double, write_small};
 
-/// An output column. The numbers are places in [`Plan::parts`], or in [`Plan::listed`].
+/// An output column. The numbers are places among the totals, the picks or the lists.
 #[derive(Clone)]
 enum Formula {
     Count(usize),
@@ -40,10 +42,9 @@ enum Listed {
 pub struct Plan {
     pub keys: Vec<Field>,
     pub measures: Vec<Measure>,
-    /// For each key that is not exact, the part that holds its first spelling.
+    pub layout: Layout,
+    /// For each key that is not exact, the pick that holds its first spelling.
     spellings: Vec<Option<usize>>,
-    /// The first is the count of rows, which is all that the state of a listed value has.
-    parts: Vec<Part>,
     listed: Vec<Listed>,
     /// Whether the least and the greatest of numbers are written as numbers, and not as the text that they were.
     retypes: bool,
@@ -57,28 +58,30 @@ impl Plan {
             keys: keys.clone(),
             measures: Vec::new(),
             spellings: Vec::new(),
-            parts: vec![Part::Rows],
+            layout: Layout { totals: vec![Total::Rows], picks: Vec::new() },
             listed: Vec::new(),
             retypes,
         };
         for field in keys {
-            let spelling = (!field.is_exact()).then(|| plan.part(Part::End { field, last: false, any: true }));
+            let spelling = (!field.is_exact()).then(|| plan.pick(Pick::End { field, last: false, any: true }));
             plan.spellings.push(spelling);
         }
         plan
     }
 
-    /// Counts and sums are shared among the measures that need them.
-    fn part(&mut self, part: Part) -> usize {
-        let is_same = |other: &Part| {
-            std::mem::discriminant(other) == std::mem::discriminant(&part)
-                && other.merge() != part::Merge::Least
-                && other.field().map(|it| it.index) == part.field().map(|it| it.index)
-        };
-        self.parts.iter().position(is_same).unwrap_or_else(|| {
-            self.parts.push(part);
-            self.parts.len() - 1
+    /// Totals are shared among the measures that need them.
+    fn total(&mut self, total: Total) -> usize {
+        let identity = |total: &Total| (std::mem::discriminant(total), total.field().map(|field| field.index));
+        let totals = &mut self.layout.totals;
+        totals.iter().position(|other| identity(other) == identity(&total)).unwrap_or_else(|| {
+            totals.push(total);
+            totals.len() - 1
         })
+    }
+
+    fn pick(&mut self, pick: Pick) -> usize {
+        self.layout.picks.push(pick);
+        self.layout.picks.len() - 1
     }
 
     fn list(&mut self, list: Listed) -> usize {
@@ -107,18 +110,18 @@ impl Plan {
         let output = format!("{name}_{}", field.column.name);
         let (mut column, mut source) = (Column::typed(&output), None);
         let formula = match &*name {
-            "count" => Formula::Count(self.part(Part::Filled(field))),
+            "count" => Formula::Count(self.total(Total::Filled(field))),
             "count-distinct" => Formula::Distinct { list: self.list(Listed::Values(field)) },
             "first" | "last" => {
                 (column, source) = (field.column.renamed(output), Some(field.index));
-                Formula::Cell(self.part(Part::End { field, last: name == "last", any: false }))
+                Formula::Cell(self.pick(Pick::End { field, last: name == "last", any: false }))
             }
             "min" | "max" => {
                 field.check_order()?;
                 field.modifiers.descending = name == "max";
                 source = Some(field.index);
                 column = if field.column.is_text { column } else { field.column.renamed(output) };
-                Formula::Cell(self.part(Part::least(field)))
+                Formula::Cell(self.pick(Pick::least(field)))
             }
             _ => self.numeric(&name, field)?,
         };
@@ -128,17 +131,17 @@ impl Plan {
 
     fn numeric(&mut self, name: &str, field: Field) -> Result<Formula> {
         let percent = if name == "median" { Some(50) } else { name.strip_prefix('p').and_then(|n| n.parse().ok()) };
-        let mut part = |make: fn(Field) -> Part| self.part(make(field.clone()));
+        let mut total = |make: fn(Field) -> Total| self.total(make(field.clone()));
         let formula = match (name, percent) {
-            ("sum", _) => Formula::Sum(part(Part::Sum)),
-            ("mean", _) => Formula::Mean { count: part(Part::Numbers), sum: part(Part::Sum) },
+            ("sum", _) => Formula::Sum(total(Total::Sum)),
+            ("mean", _) => Formula::Mean { count: total(Total::Numbers), sum: total(Total::Sum) },
             ("stddev", _) => Formula::Deviation {
-                count: part(Part::Numbers),
-                sum: part(Part::Sum),
-                squares: part(Part::SumOfSquares),
+                count: total(Total::Numbers),
+                sum: total(Total::Sum),
+                squares: total(Total::SumOfSquares),
             },
             (_, Some(percent @ 1..=99)) => Formula::Quantile {
-                count: part(Part::Numbers),
+                count: total(Total::Numbers),
                 list: self.list(Listed::Numbers(field.clone())),
                 percent,
             },
@@ -147,15 +150,12 @@ impl Plan {
         field.check_numbers().map(|()| formula)
     }
 
-    pub fn merger(&self) -> Merger {
-        Merger(self.parts.iter().map(Part::merge).collect())
-    }
-
     pub fn needed_columns(&self) -> Vec<usize> {
         let listed = self.listed.iter().map(|(Listed::Values(field) | Listed::Numbers(field))| field);
         self.keys
             .iter()
-            .chain(self.parts.iter().filter_map(Part::field))
+            .chain(self.layout.totals.iter().filter_map(Total::field))
+            .chain(self.layout.picks.iter().map(Pick::field))
             .chain(listed)
             .map(|field| field.index)
             .collect()
@@ -175,17 +175,14 @@ impl Plan {
         [key, state, entry]: &mut [Vec<u8>; 3],
         out: &mut Emitter<'_, [u8], [u8]>,
     ) -> Result<()> {
-        write_equality_key(&self.keys, row, key)?;
-        state.clear();
-        for part in &self.parts {
-            push_part(state, |out| part.start(row, position, out))?;
-        }
+        let (key, _) = equality_key(&self.keys, row, key)?;
+        self.layout.start(row, position, state)?;
         if !self.lists_values() {
             out.push_pair(key, state);
             return Ok(());
         }
         out.push_pair(entry_key(key, 0, entry), state);
-        state.truncate(1 + size_of::<u64>());
+        state.truncate(Word::BYTES);
         for (number, list) in (1..).zip(&self.listed) {
             entry_key(key, number, entry);
             let is_filled = match list {
@@ -202,7 +199,7 @@ impl Plan {
     /// The key and the state of the one group of no rows.
     pub fn nothing(&self) -> [Vec<u8>; 2] {
         let key = if self.lists_values() { entry_key(&[], 0, &mut Vec::new()).into() } else { Vec::new() };
-        [key, vec![0; self.parts.len()]]
+        [key, self.layout.nothing()]
     }
 
     /// Splits what [`Plan::start`] made a key of into the group's key and the entry's.
@@ -223,12 +220,12 @@ impl Plan {
                 state = own.into();
                 return Ok(());
             };
-            let ranks = seen[list].values..seen[list].values + parts(own).next().map_or(0, part::count);
+            let ranks = seen[list].values..seen[list].values + count(own, 0);
             seen[list] = Seen { distinct: seen[list].distinct + 1, values: ranks.end };
             for (measure, picked) in self.measures.iter().zip(&mut picked) {
-                let Formula::Quantile { list: wanted, count, percent } = measure.formula else { continue };
+                let Formula::Quantile { list: wanted, count: numbers, percent } = measure.formula else { continue };
                 // The quantile lies between two ranks, which are weighed in hundredths.
-                let place = (parts(&state).nth(count).map_or(0, part::count).saturating_sub(1)) * percent;
+                let place = count(&state, numbers).saturating_sub(1) * percent;
                 for (rank, weight) in [(place / 100, 100 - place % 100), (place / 100 + 1, place % 100)] {
                     if wanted == list && ranks.contains(&rank) {
                         let share = read_number(value)?.times(Exact::new(weight, 0));
@@ -244,8 +241,7 @@ impl Plan {
     /// Builds the row of a group.
     #[inline]
     pub fn finish(&self, mut key: &[u8], state: &[u8], (seen, picked): Lists<'_>, row: &mut RowBuilder) -> Result<()> {
-        let part = |i: usize| parts(state).nth(i).unwrap_or_default();
-        let sum = |i: usize| Some(part(i)).filter(|bytes| !bytes.is_empty()).map(Exact::load);
+        let (layout, sum) = (&self.layout, |i: usize| self.layout.total(state, i));
         for (i, spelling) in self.spellings.iter().enumerate() {
             let len = if i + 1 == self.keys.len() {
                 key.len()
@@ -253,21 +249,22 @@ impl Plan {
                 Compact::read_key(&mut key, false).map_or(0, |len| len.0 as usize)
             };
             let text = key.split_off(..len).unwrap_or_default();
-            row.push(spelling.map_or(Cell::text(text), |spelling| part::cell(part(spelling))));
+            row.push(spelling.map_or(Cell::text(text), |spelling| layout.picked(state, spelling)));
         }
         for (i, measure) in self.measures.iter().enumerate() {
             match measure.formula {
-                Formula::Count(count) => push_count(part::count(part(count)), row),
-                Formula::Distinct { list } => push_count(seen[list].distinct, row),
+                Formula::Count(total) => push_small((count(state, total) as i64, 0), row),
+                Formula::Distinct { list } => push_small((seen[list].distinct as i64, 0), row),
+                Formula::Sum(total) if let Some(small) = word(state, total).number() => push_small(small, row),
                 Formula::Sum(total) => match sum(total) {
                     Some(sum) => row.push_with(Kind::Number, |out| sum.write(out)),
                     None => row.push(Cell::NULL),
                 },
-                Formula::Mean { count, sum: total } => {
-                    push_double(sum(total).map(|sum| sum.over(part::count(part(count)))), row)?
+                Formula::Mean { count: numbers, sum: total } => {
+                    push_double(sum(total).map(|sum| sum.over(count(state, numbers))), row)?
                 }
-                Formula::Deviation { count, sum: total, squares } => {
-                    let n = part::count(part(count));
+                Formula::Deviation { count: numbers, sum: total, squares } => {
+                    let n = count(state, numbers);
                     let deviation = sum(total).zip(sum(squares)).filter(|_| n > 1).map(|(sum, squares)| {
                         let spread =
                             squares.times(Exact::new(n, 0)).plus(sum.clone().times(sum).times(Exact::new(-1, 0)));
@@ -276,8 +273,8 @@ impl Plan {
                     push_double(deviation, row)?;
                 }
                 Formula::Quantile { .. } => push_double(picked[i].clone().map(|hundredths| hundredths.over(100)), row)?,
-                Formula::Cell(kept) => match (&self.parts[kept], part::cell(part(kept))) {
-                    (Part::Least(field, _), cell)
+                Formula::Cell(kept) => match (&layout.picks[kept], layout.picked(state, kept)) {
+                    (Pick::Least(field, _), cell)
                         if self.retypes
                             && cell.kind == Kind::Text
                             && let Order::Number(number) = field.order_of(cell)? =>
@@ -322,9 +319,9 @@ fn read_number(listed: &[u8]) -> Result<Exact> {
     Exact::from_digits(&Digits::parse(text, b'.').expect("it was written as a number"))
 }
 
-#[inline]
-fn push_count(count: u64, row: &mut RowBuilder) {
-    row.push(Cell::number(itoa::Buffer::new().format(count)));
+#[inline(always)]
+fn push_small(number: (i64, u8), row: &mut RowBuilder) {
+    row.push_with(Kind::Number, |out| write_small(number, out));
 }
 
 fn push_double(number: Option<f64>, row: &mut RowBuilder) -> Result<()> {

@@ -4,8 +4,8 @@
 //! each one under a key of its own, and read those counts in order afterwards. Both ways spill.
 
 mod measure;
-mod part;
+mod pick;
 mod state;
+mod total;
 
 pub use measure::Plan;
-pub use state::{parts, push_part};

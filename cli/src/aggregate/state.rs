@@ -1,44 +1,122 @@
-//! A group's state: its parts, each after its length. That is one byte, or 255 and a `u32`.
+//! A group's state: a word for each total, a part for each pick and, if any total is too large for its word, a part
+//! for each total. A listed value's state is only the first word.
 
-use brimful::{Aggregate, Result};
+use brimful::table::{Cell, Row};
+use brimful::{Aggregate, Position, Result};
 
-use super::part::Merge;
+use super::pick::Pick;
+use super::total::{Total, Word};
+use crate::parts::{parts, push_part};
+use crate::value::Exact;
 
-const LONG: u8 = u8::MAX;
+/// What the states of one `group-by` hold.
+#[derive(Clone)]
+pub struct Layout {
+    /// The first is the count of rows.
+    pub totals: Vec<Total>,
+    pub picks: Vec<Pick>,
+}
 
-/// Appends the part that `write` appends.
-#[inline(always)]
-pub fn push_part<T>(state: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
-    let header = state.len();
-    state.push(0);
-    let result = write(state);
-    let len = state.len() - header - 1;
-    state[header] = len.min(LONG.into()) as u8;
-    if len >= LONG.into() {
-        state.splice(header + 1..header + 1, (len as u32).to_le_bytes());
+impl Layout {
+    #[inline(always)]
+    fn words_len(&self) -> usize {
+        self.totals.len() * Word::BYTES
     }
-    result
-}
 
-/// Where the content of the part at `at` is.
-#[inline(always)]
-fn bounds(state: &[u8], at: usize) -> Option<std::ops::Range<usize>> {
-    match *state.get(at)? {
-        LONG => Some(at + 5..at + 5 + u32::from_le_bytes(*state[at + 1..].first_chunk()?) as usize),
-        len => Some(at + 1..at + 1 + usize::from(len)),
+    fn parts<'a>(&self, state: &'a [u8]) -> impl Iterator<Item = &'a [u8]> + Clone + use<'a> {
+        parts(state.get(self.words_len()..).unwrap_or_default())
+    }
+
+    /// The state of no rows.
+    pub fn nothing(&self) -> Vec<u8> {
+        [Word::NONE.bytes().repeat(self.totals.len()), vec![0; self.picks.len()]].concat()
+    }
+
+    /// Makes `state` that of one row.
+    #[inline(always)]
+    pub fn start(&self, row: &Row, position: Position, state: &mut Vec<u8>) -> Result<()> {
+        state.resize(self.words_len(), 0);
+        let mut is_done = self.picks.is_empty();
+        for (total, word) in self.totals.iter().zip(state.as_chunks_mut().0) {
+            let quick = total.quick(row);
+            (*word, is_done) = (quick.unwrap_or(Word::LARGE).bytes(), is_done & quick.is_some());
+        }
+        if is_done { Ok(()) } else { self.complete(row, position, state) }
+    }
+
+    fn complete(&self, row: &Row, position: Position, state: &mut Vec<u8>) -> Result<()> {
+        self.picks.iter().try_for_each(|pick| push_part(state, |out| pick.start(row, position, out)))?;
+        let end = state.len();
+        for (i, total) in self.totals.iter().enumerate() {
+            let exact = (word(state, i) == Word::LARGE).then(|| total.exact(row)).transpose()?;
+            let (small, large) = exact.map_or((word(state, i), None), place);
+            state.as_chunks_mut().0[i] = small.bytes();
+            push_part(state, |out| large.iter().for_each(|large| large.store(out)));
+        }
+        if state.len() == end + self.totals.len() {
+            state.truncate(end);
+        }
+        Ok(())
+    }
+
+    /// A total, unless nothing was added to it.
+    #[inline]
+    pub fn total(&self, state: &[u8], i: usize) -> Option<Exact> {
+        match word(state, i).number() {
+            Some((units, decimals)) => Some(Exact::new(units, decimals.into())),
+            None => {
+                self.parts(state).nth(self.picks.len() + i).filter(|_| word(state, i) == Word::LARGE).map(Exact::load)
+            }
+        }
+    }
+
+    pub fn picked<'a>(&self, state: &'a [u8], i: usize) -> Cell<'a> {
+        Pick::cell(self.parts(state).nth(i).unwrap_or_default())
+    }
+
+    /// Merges into `tail` what follows the words.
+    fn merge_parts(&self, state: &mut [u8], other: &[u8], tail: &mut Vec<u8>) {
+        for (kept, new) in self.parts(state).zip(self.parts(other)).take(self.picks.len()) {
+            push_part(tail, |out| out.extend_from_slice(if wins(new, kept) { new } else { kept }));
+        }
+        let end = tail.len();
+        for i in 0..self.totals.len().min(state.len() / Word::BYTES) {
+            let exact = || place(self.total(state, i).into_iter().chain(self.total(other, i)).reduce(Exact::plus));
+            let (small, large) = word(state, i).plus(word(other, i)).map_or_else(exact, |sum| (sum, None));
+            state.as_chunks_mut().0[i] = small.bytes();
+            push_part(tail, |out| large.iter().for_each(|large| large.store(out)));
+        }
+        if tail[end..].iter().all(|&byte| byte == 0) {
+            tail.truncate(end);
+        }
     }
 }
 
-/// The parts in order.
-#[inline]
-pub fn parts(state: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::successors(bounds(state, 0), |part| bounds(state, part.end)).map(|part| &state[part])
+#[inline(always)]
+pub fn word(state: &[u8], i: usize) -> Word {
+    Word::read(state.as_chunks().0[i])
 }
 
-/// Merges states that are made before they reach it. They may end after any part.
-pub struct Merger(pub Vec<Merge>);
+/// A total that counts.
+#[inline(always)]
+pub fn count(state: &[u8], i: usize) -> u64 {
+    word(state, i).number().map_or(0, |(units, _)| units as u64)
+}
 
-impl Aggregate<[u8]> for Merger {
+/// A total's word, and the total again if that cannot hold it.
+fn place(total: Option<Exact>) -> (Word, Option<Exact>) {
+    let Some(total) = total else { return (Word::NONE, None) };
+    total.small().and_then(Word::new).map_or((Word::LARGE, Some(total)), |word| (word, None))
+}
+
+fn wins(new: &[u8], kept: &[u8]) -> bool {
+    !new.is_empty() && (kept.is_empty() || new < kept)
+}
+
+/// It merges states that are made before they reach it.
+impl Aggregate<[u8]> for Layout {
+    const UPDATES: bool = true;
+
     #[inline(always)]
     fn start(&self, made: &[u8], state: &mut Vec<u8>) -> Result<()> {
         state.extend_from_slice(made);
@@ -46,19 +124,28 @@ impl Aggregate<[u8]> for Merger {
     }
 
     #[inline(always)]
-    fn merge(&self, state: &mut [u8], other: &[u8], tail: &mut Vec<u8>) -> Result<usize> {
-        let (mut at, mut other_at, mut kept) = (0, 0, None);
-        for merge in &self.0 {
-            let (Some(part), Some(more)) = (bounds(state, at), bounds(other, other_at)) else { break };
-            let header = std::mem::replace(&mut at, part.end);
-            other_at = more.end;
-            if !merge.in_place(&mut state[part.clone()], &other[more.clone()]) {
-                kept.get_or_insert(header);
-                push_part(tail, |out| merge.anew(&state[part], &other[more], out));
-            } else if kept.is_some() {
-                tail.extend_from_slice(&state[header..at]);
-            }
+    fn update(&self, state: &mut [u8], other: &[u8]) -> bool {
+        let words = other.len().min(self.words_len());
+        if words < other.len()
+            && self.parts(state).zip(self.parts(other)).take(self.picks.len()).any(|(kept, new)| wins(new, kept))
+        {
+            return false;
         }
-        Ok(kept.unwrap_or(state.len()))
+        let (totals, more) = (state[..words].as_chunks_mut().0, other[..words].as_chunks().0);
+        let sum = |total: &[u8; Word::BYTES], more: &[u8; Word::BYTES]| Word::read(*total).plus(Word::read(*more));
+        if !totals.iter().zip(more).all(|(total, more)| sum(total, more).is_some()) {
+            return false;
+        }
+        totals.iter_mut().zip(more).for_each(|(total, more)| *total = sum(total, more).unwrap_or(Word::NONE).bytes());
+        true
+    }
+
+    #[inline(always)]
+    fn merge(&self, state: &mut [u8], other: &[u8], tail: &mut Vec<u8>) -> Result<usize> {
+        if self.update(state, other) {
+            return Ok(state.len());
+        }
+        self.merge_parts(state, other, tail);
+        Ok(self.words_len().min(state.len()))
     }
 }

@@ -7,7 +7,7 @@ use crate::args::Distinct;
 use crate::projection::Projection;
 use crate::session::Session;
 use crate::sheet::parse_list;
-use crate::value::{Field, write_equality_key};
+use crate::value::{Field, equality_key};
 
 /// A state is a count, the first position, and what is kept of the record there.
 struct First;
@@ -102,9 +102,9 @@ pub fn distinct(session: &Session<'_>, args: &Distinct) -> Result<()> {
     let rows = sheet.rows(keys.iter().map(|key| key.index).chain(selection.iter().flatten().copied()));
     let buffers = <(Vec<u8>, Vec<u8>, RowBuilder)>::default;
     let states = rows.with_positions().flat_map_to_pairs(buffers, move |(key, state, builder), position, row, out| {
-        write_equality_key(&keys, row, key)?;
+        let (key, _) = equality_key(&keys, row, key)?;
         kept.append(Some(row), builder);
-        out.push_pair(&key[..], first_state(position, builder.finish().as_bytes(), state));
+        out.push_pair(key, first_state(position, builder.finish().as_bytes(), state));
         Ok(())
     });
     let count_place = selection.iter().position(Option::is_none);

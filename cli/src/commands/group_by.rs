@@ -6,8 +6,9 @@ use brimful::table::{Columns, Format, Row, RowBuilder, Table, WriteOptions};
 use brimful::{Context, Rdd, Result};
 
 use super::sort::sorted;
-use crate::aggregate::{Plan, parts, push_part};
+use crate::aggregate::Plan;
 use crate::args::GroupBy;
+use crate::parts::{parts, push_part};
 use crate::session::Session;
 use crate::sheet::{Sheet, parse_list};
 use crate::value::{Field, Modifiers};
@@ -68,7 +69,7 @@ fn aggregate(ctx: &Context, input: &Sheet, plan: Arc<Plan>) -> Rdd<Row> {
         );
         states = states.union(&nothing);
     }
-    let states = states.combine_by_key(plan.merger());
+    let states = states.combine_by_key(plan.layout.clone());
     if !plan.lists_values() {
         return states.flat_map_with(RowBuilder::default, move |row, key, state, out| {
             plan.finish(key, state, Default::default(), row)?;

@@ -11,7 +11,7 @@ use crate::args::{How, Join};
 use crate::projection::{Needed, Projection};
 use crate::session::Session;
 use crate::sheet::{Sheet, parse_list};
-use crate::value::{Field, write_equality_key};
+use crate::value::{Field, equality_key};
 
 /// Where an output column comes from: its place on the left, and on the right if it is a key or only there.
 #[derive(Clone, Copy)]
@@ -160,19 +160,17 @@ impl Plan {
         let start = move || (Vec::new(), RowBuilder::default(), Tally(counts.clone(), [0; 3]));
         rows.flat_map_to_pairs(start, move |(key, builder, tally), row, out| {
             tally.1[0] += u64::from(side == 0);
-            if !write_equality_key(&keys, row, key)? {
-                if !keeps_lone {
-                    return Ok(());
-                }
-                // No key of text starts with these bytes, so an empty key matches nothing.
-                key.clear();
-                key.push(0xFE + side as u8);
-            }
+            let key = match equality_key(&keys, row, key)? {
+                (key, true) => key,
+                // No other key starts with these bytes, so an empty key matches nothing.
+                _ if keeps_lone => &[0xFE + side as u8],
+                _ => return Ok(()),
+            };
             if projection.keeps_all(row.len()) {
-                out.push_pair(&key[..], row);
+                out.push_pair(key, row);
             } else {
                 projection.append(Some(row), builder);
-                out.push_pair(&key[..], builder.finish());
+                out.push_pair(key, builder.finish());
             }
             Ok(())
         })

@@ -5,11 +5,11 @@ use std::cmp::Reverse;
 use brimful::table::{Format, Row};
 use brimful::{BoxError, Key, Rdd, Record, Result, SortKey};
 
-use crate::aggregate::{parts, push_part};
 use crate::args::Sort;
+use crate::parts::{parts, push_part};
 use crate::session::Session;
 use crate::sheet::parse_list;
-use crate::value::{Field, write_equality_key};
+use crate::value::{Field, equality_key};
 
 pub fn sort(session: &Session<'_>, args: &Sort) -> Result<()> {
     let source = session.open(&args.files, !args.by.is_empty() || !args.per.is_empty())?;
@@ -68,7 +68,7 @@ pub fn sorted(rows: &Rdd<Row>, keys: Vec<Field>, top: Option<u64>) -> Rdd<Row> {
 fn top_of_each(rows: &Rdd<Row>, groups: Vec<Field>, keys: Vec<Field>, top: u64) -> Rdd<Row> {
     let placed =
         rows.with_positions().flat_map_to_pairs(<[Vec<u8>; 2]>::default, move |[group, placed], position, row, out| {
-            write_equality_key(&groups, row, group)?;
+            let (group, _) = equality_key(&groups, row, group)?;
             placed.clear();
             push_part(placed, |place| {
                 keys.iter().try_for_each(|key| {
@@ -79,7 +79,7 @@ fn top_of_each(rows: &Rdd<Row>, groups: Vec<Field>, keys: Vec<Field>, top: u64) 
             })?;
             let row = row.as_bytes();
             push_part(placed, |out| out.extend_from_slice(row));
-            out.push_pair(&group[..], &placed[..]);
+            out.push_pair(group, &placed[..]);
             Ok(())
         });
     let by_place = |placed: &[u8], order: &mut SortKey<'_>| {

@@ -2,14 +2,14 @@
 
 use std::cmp::Reverse;
 
-use brimful::table::{Cell, Column, Format, RowBuilder, Table};
+use brimful::table::{Cell, Column, Format, Kind, RowBuilder, Table};
 use brimful::{Compact, Emitter, Key, Rdd, ReadKey, Result, byte_words};
 use bstr::ByteSlice;
 
 use crate::args::WordCount;
 use crate::session::Session;
 use crate::sheet::Sheet;
-use crate::value::Conventions;
+use crate::value::{Conventions, write_small};
 
 pub fn word_count(session: &Session<'_>, args: &WordCount) -> Result<()> {
     let mut words = session.open(&args.files, false)?.lines()?.flat_map(|line, out| out.extend(byte_words(line)));
@@ -34,7 +34,7 @@ pub fn word_count(session: &Session<'_>, args: &WordCount) -> Result<()> {
     let rows = sorted.flat_map_with(RowBuilder::default, |row, mut key, out| {
         let Reverse(Compact(count)) = ReadKey::read_key(&mut key, false).expect("it was written with a count");
         row.push(Cell::text(key));
-        row.push(Cell::number(itoa::Buffer::new().format(count)));
+        row.push_with(Kind::Number, |out| write_small((count as i64, 0), out));
         out.push(row.finish());
         Ok(())
     });

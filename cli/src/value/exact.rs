@@ -74,6 +74,12 @@ impl Exact {
         Ok(Self { units: units.shifted((-decimals).max(0) as u32), decimals: decimals.max(0) as u32 })
     }
 
+    /// The units and the decimals, if they are short.
+    pub fn small(&self) -> Option<(i64, u8)> {
+        let Units::Small(units) = self.units else { return None };
+        Some((units.try_into().ok()?, self.decimals.try_into().ok()?))
+    }
+
     pub fn plus(self, other: Self) -> Self {
         let decimals = self.decimals.max(other.decimals);
         let [a, b] = [self, other].map(|number| number.units.shifted(decimals - number.decimals));
@@ -104,58 +110,55 @@ impl Exact {
 
     /// Appends all digits.
     pub fn write(&self, out: &mut Vec<u8>) {
-        let decimals = self.decimals as usize;
-        match &self.units {
-            &Units::Small(units) if let Ok(short) = i64::try_from(units) => {
-                write_decimal(itoa::Buffer::new().format(short), decimals, out);
-            }
-            units => write_decimal(&units.clone().big().to_string(), decimals, out),
-        }
+        let units = self.units.clone().big();
+        let digits = format!("{:0>width$}", units.magnitude(), width = self.decimals as usize + 1);
+        let (whole, fraction) = digits.as_bytes().split_at(digits.len() - self.decimals as usize);
+        out.extend((units.sign() == Sign::Minus).then_some(b'-').iter().chain(whole));
+        out.extend((!fraction.is_empty()).then_some(b'.').iter().chain(fraction));
     }
 
-    /// Appends the stored form: the decimals and 8 or 16 bytes of units, or else a longer one.
+    /// Appends the stored form: the decimals and 16 bytes of units, or else a longer one.
     pub fn store(&self, out: &mut Vec<u8>) {
-        match (&self.units, u8::try_from(self.decimals)) {
-            (&Units::Small(units), Ok(decimals)) => {
-                out.push(decimals);
-                out.extend_from_slice(&units.to_le_bytes()[..if i64::try_from(units).is_ok() { 8 } else { 16 }]);
-            }
-            (units, _) => {
-                let (sign, magnitude) = units.clone().big().to_bytes_le();
-                out.extend(self.decimals.to_le_bytes().into_iter().chain([u8::from(sign == Sign::Minus)]));
-                out.extend(magnitude.iter().chain(&[0; 16]).take(magnitude.len().max(16)));
-            }
+        if let (&Units::Small(units), Ok(decimals)) = (&self.units, u8::try_from(self.decimals)) {
+            out.push(decimals);
+            return out.extend_from_slice(&units.to_le_bytes());
         }
+        let (sign, magnitude) = self.units.clone().big().to_bytes_le();
+        out.extend(self.decimals.to_le_bytes().into_iter().chain([u8::from(sign == Sign::Minus)]));
+        out.extend(magnitude.iter().chain(&[0; 16]).take(magnitude.len().max(16)));
     }
 
     /// Reads what [`Exact::store`] wrote.
     #[inline]
     pub fn load(bytes: &[u8]) -> Self {
-        match (bytes[1..].try_into(), bytes[1..].try_into()) {
-            (Ok(short), _) => Self::new(i64::from_le_bytes(short), bytes[0].into()),
-            (_, Ok(long)) => Self::new(i128::from_le_bytes(long), bytes[0].into()),
-            _ => Self {
-                units: Units::Big(BigInt::from_bytes_le(
-                    if bytes[4] == 0 { Sign::Plus } else { Sign::Minus },
-                    &bytes[5..],
-                )),
-                decimals: u32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]),
-            },
+        if let Ok(units) = bytes[1..].try_into() {
+            return Self::new(i128::from_le_bytes(units), bytes[0].into());
         }
+        let units = BigInt::from_bytes_le(if bytes[4] == 0 { Sign::Plus } else { Sign::Minus }, &bytes[5..]);
+        Self { units: Units::Big(units), decimals: u32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]) }
     }
 }
 
-#[inline]
-fn write_decimal(units: &str, decimals: usize, out: &mut Vec<u8>) {
-    let digits = units.trim_start_matches('-').as_bytes();
-    out.extend((digits.len() < units.len()).then_some(b'-'));
-    let (whole, fraction) = digits.split_at(digits.len().saturating_sub(decimals));
-    out.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
-    if decimals > 0 {
-        out.push(b'.');
-        out.extend(std::iter::repeat_n(b'0', decimals - fraction.len()));
-        out.extend_from_slice(fraction);
+/// What [`Exact::write`] appends, for a short number with up to 29 decimals.
+#[inline(always)]
+pub fn write_small((units, decimals): (i64, u8), out: &mut Vec<u8>) {
+    const LONGEST: usize = 32;
+    let (mut text, mut start, mut rest) = ([b'-'; 2 * LONGEST], LONGEST, units.unsigned_abs());
+    let point = LONGEST - usize::from(decimals);
+    loop {
+        start -= 1;
+        (text[start], rest) = (b'0' + (rest % 10) as u8, rest / 10);
+        if start == point {
+            start -= 1;
+            text[start] = b'.';
+        } else if rest == 0 && start < point {
+            break;
+        }
     }
+    start -= usize::from(units < 0);
+    // A copy of a fixed length needs no call.
+    out.extend_from_slice(&text[start..start + LONGEST]);
+    out.truncate(out.len() - start);
 }
 
 fn to_double(units: BigInt, decimals: u32) -> f64 {

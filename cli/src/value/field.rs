@@ -221,7 +221,6 @@ impl Field {
 
     /// Appends bytes that are the same for cells that are equal, after their length unless they are the `last`. Returns
     /// whether the cell is not missing.
-    #[inline(always)]
     pub fn write_equality(&self, row: &Row, out: &mut Vec<u8>, last: bool) -> Result<bool> {
         let cell = self.cell(row);
         let text = cell.map_or(&[][..], |cell| cell.text);
@@ -291,13 +290,18 @@ impl Field {
     }
 }
 
-/// Makes `key` the bytes that are the same for rows whose `fields` are equal, and returns whether none is missing.
+/// The bytes that are the same for rows whose `fields` are equal, and whether none of those is missing.
 #[inline(always)]
-pub fn write_equality_key(fields: &[Field], row: &Row, key: &mut Vec<u8>) -> Result<bool> {
-    key.clear();
+pub fn equality_key<'a>(fields: &[Field], row: &'a Row, scratch: &'a mut Vec<u8>) -> Result<(&'a [u8], bool)> {
+    if let [only] = fields
+        && only.is_exact()
+    {
+        return Ok(only.cell(row).map_or((&[], false), |cell| (cell.text, true)));
+    }
+    scratch.clear();
     let mut is_whole = true;
     for (i, field) in fields.iter().enumerate() {
-        is_whole &= field.write_equality(row, key, i + 1 == fields.len())?;
+        is_whole &= field.write_equality(row, scratch, i + 1 == fields.len())?;
     }
-    Ok(is_whole)
+    Ok((scratch, is_whole))
 }

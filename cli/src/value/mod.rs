@@ -7,8 +7,8 @@ mod field;
 mod notation;
 
 pub use digits::{Digits, plain_number};
-pub use exact::{Exact, write_double};
-pub use field::{Field, Literal, Modifiers, Order, write_equality_key};
+pub use exact::{Exact, write_double, write_small};
+pub use field::{Field, Literal, Modifiers, Order, equality_key};
 pub use notation::Conventions;
 
 #[cfg(test)]
@@ -35,6 +35,9 @@ mod tests {
             let general = general.map(|digits| written(Exact::from_digits(&digits).unwrap()));
             if let Some((units, decimals)) = plain_number(text.as_bytes(), b'.') {
                 assert_eq!(Some(written(Exact::new(units, decimals.into()))), general, "{text:?}");
+                let mut quick = Vec::new();
+                write_small((units, decimals), &mut quick);
+                assert_eq!(String::from_utf8(quick).ok(), general);
             }
             if let (Some(ours), Ok(double)) = (&general, text.parse::<f64>()) {
                 assert_eq!(ours.parse(), Ok(double), "{text:?}");

@@ -45,6 +45,14 @@ impl Count {
 }
 
 impl<V: ?Sized> Aggregate<V> for Count {
+    const UPDATES: bool = true;
+
+    #[inline(always)]
+    fn update(&self, state: &mut [u8], _: &V) -> bool {
+        state.copy_from_slice(&(Self::read(state) + 1).to_le_bytes());
+        true
+    }
+
     #[inline(always)]
     fn start(&self, _: &V, state: &mut Vec<u8>) -> Result<()> {
         state.extend_from_slice(&1u64.to_le_bytes());

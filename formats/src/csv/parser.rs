@@ -1,9 +1,10 @@
 //! Whole records of delimited text to rows.
 
 use brimful_memory::{Error, Result};
+use brimful_operators::Record;
 
-use crate::framing::{BLOCK, QUOTE};
-use crate::{Cell, CsvHead, Delimiter, Dialect, Kind, Place, Row, RowBuilder, check_utf8};
+use crate::framing::{BLOCK, QUOTE, positions};
+use crate::{Cell, CsvHead, Delimiter, Dialect, Framing, Kind, Place, Row, RowBuilder, check_utf8};
 
 /// How many rows were not as wide as the header, or had nothing in them.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -32,49 +33,78 @@ pub(super) struct Raw<'a> {
     has_quote: bool,
 }
 
-/// Lends each record. `bytes` must end with a newline. No more than `most_cells` ends are kept, and one more.
+/// The record at `*next`, which moves past it. `bytes` must end with a newline. Cells that `ends` has no room for are
+/// taken as part of the last.
 #[inline(always)]
+fn next_record<'a>(framing: &Framing, bytes: &'a [u8], next: &mut usize, ends: &'a mut [u32]) -> Result<Raw<'a>> {
+    let (offset, mut place, mut cells, mut quotes) = (*next, Place::START, 0, 0);
+    let text = &bytes[offset..];
+    for (number, block) in text.chunks(BLOCK).enumerate() {
+        let marks = framing.scan(&mut place, block);
+        let inside = !marks.newlines & marks.newlines.wrapping_sub(1);
+        let mut delimiters = marks.delimiters & inside;
+        while delimiters != 0 {
+            ends[cells] = (number * BLOCK) as u32 + delimiters.trailing_zeros();
+            cells = (cells + 1).min(ends.len() - 1);
+            delimiters &= delimiters - 1;
+        }
+        quotes |= marks.quotes & inside;
+        if marks.newlines != 0 {
+            let mut end = number * BLOCK + marks.newlines.trailing_zeros() as usize;
+            *next += end + 1;
+            while end > 0 && text[end - 1] == b'\r' {
+                end -= 1;
+            }
+            ends[cells] = end as u32;
+            return Ok(Raw { offset, text: &text[..=end], ends: &ends[..=cells], has_quote: quotes != 0 });
+        }
+    }
+    Err(Error::data("a quote is never closed; close it, or read quotes as text with --quotes no"))
+}
+
+/// Lends each record that is no comment, with up to one cell more than `most_cells`.
 pub(super) fn split(
     dialect: &Dialect,
     bytes: &[u8],
     most_cells: usize,
-    at: &mut usize,
     mut visit: impl FnMut(Raw<'_>) -> Result<()>,
 ) -> Result<()> {
-    let mut ends = vec![0u32; most_cells + 2];
-    let (mut place, mut start, mut cells) = (Place::START, 0, 0);
-    let mut earlier_quote = false;
-    *at = 0;
-    for (number, block) in bytes.chunks(BLOCK).enumerate() {
-        let marks = dialect.framing.scan(&mut place, block);
-        let (mut separators, mut quotes) = (marks.delimiters | marks.newlines, marks.quotes);
-        while separators != 0 {
-            let bit = separators & separators.wrapping_neg();
-            let mut end = number * BLOCK + separators.trailing_zeros() as usize;
-            separators ^= bit;
-            if marks.newlines & bit == 0 {
-                ends[cells] = (end - start) as u32;
-                cells = (cells + 1).min(most_cells + 1);
-                continue;
-            }
-            let next = end + 1;
-            while end > start && bytes[end - 1] == b'\r' {
-                end -= 1;
-            }
-            ends[cells] = (end - start) as u32;
-            if Some(bytes[start]) != dialect.framing.comment {
-                let has_quote = earlier_quote || quotes & (bit - 1) != 0;
-                visit(Raw { offset: start, text: &bytes[start..=end], ends: &ends[..=cells], has_quote })?;
-            }
-            (start, cells, earlier_quote, quotes) = (next, 0, false, quotes & !(bit - 1));
-            *at = start;
+    let (mut ends, mut next) = (vec![0; most_cells + 1], 0);
+    while next < bytes.len() {
+        let raw = next_record(&dialect.framing, bytes, &mut next, &mut ends)?;
+        if Some(bytes[raw.offset]) != dialect.framing.comment {
+            visit(raw)?;
         }
-        earlier_quote |= quotes != 0;
-    }
-    if start < bytes.len() {
-        return Err(Error::data("a quote is never closed; close it, or read quotes as text with --quotes no"));
     }
     Ok(())
+}
+
+/// The most of a line that [`short_row`] looks at.
+const SHORT: usize = 3 * BLOCK;
+
+/// Makes the row for the usual line, which is short, has `width` cells and no quote, straight in its stored form.
+/// Returns the lengths of the row and of the line.
+#[inline(always)]
+fn short_row(framing: &Framing, width: u8, text: &[u8; SHORT], row: &mut [u8; 256 + SHORT]) -> Option<(usize, usize)> {
+    let (first, mut cells) = (usize::from(width) + 1, 1u8);
+    for (number, block) in text.as_chunks::<BLOCK>().0.iter().enumerate() {
+        let (start, stops) = (first + number * BLOCK, positions(block, [framing.newline, QUOTE]));
+        let mut delimiters = positions(block, [framing.delimiter]) & !stops & stops.wrapping_sub(1);
+        row[start..start + BLOCK].copy_from_slice(block);
+        while delimiters != 0 {
+            row[usize::from(cells)] = (start + 1 + delimiters.trailing_zeros() as usize) as u8;
+            (cells, delimiters) = (cells.wrapping_add(1), delimiters & (delimiters - 1));
+        }
+        if stops != 0 {
+            let newline = number * BLOCK + stops.trailing_zeros() as usize;
+            let end = newline - usize::from(text[newline.saturating_sub(1)] == b'\r' && newline > 0);
+            let len = first + end + 1;
+            (row[0], row[usize::from(width)]) = (first as u8, len as u8);
+            let is_usual = cells == width && text[newline] != QUOTE && end >= width.into() && len <= u8::MAX.into();
+            return (is_usual && text[end - 1] != b'\r').then_some((len, newline + 1));
+        }
+    }
+    None
 }
 
 impl Raw<'_> {
@@ -101,7 +131,7 @@ impl Raw<'_> {
 #[inline(always)]
 pub(super) fn quoted_content(cell: &[u8]) -> Option<(&[u8], bool)> {
     let inner = cell.trim_ascii_end().strip_prefix(b"\"")?.strip_suffix(b"\"")?;
-    if !inner.contains(&QUOTE) {
+    if memchr::memchr(QUOTE, inner).is_none() {
         return Some((inner, false));
     }
     let mut runs = inner.chunk_by(|a, b| a == b).filter(|run| run[0] == QUOTE);
@@ -160,14 +190,30 @@ impl CsvParser {
     #[inline]
     pub fn parse(&mut self, bytes: &[u8], at: &mut usize, mut emit: impl FnMut(&Row) -> Result<()>) -> Result<()> {
         check_utf8(bytes, at)?;
-        let dialect = self.dialect;
-        let by_byte = dialect.delimiter != Delimiter::Whitespace;
-        split(&dialect, bytes, self.width, at, |raw| {
-            if by_byte && !raw.has_quote && raw.ends.len() == self.width && raw.text.len() > self.width {
-                return emit(Row::assemble(&mut self.row, raw.text, raw.ends, dialect.framing.delimiter));
+        let (framing, by_byte) = (self.dialect.framing, self.dialect.delimiter != Delimiter::Whitespace);
+        let short_width =
+            u8::try_from(self.width).ok().filter(|&width| by_byte && width > 0 && framing.comment.is_none());
+        let (mut ends, mut short, mut next) = (vec![0; self.width + 1], [0; 256 + SHORT], 0);
+        while next < bytes.len() {
+            *at = next;
+            if let (Some(width), Some(text)) = (short_width, bytes[next..].first_chunk())
+                && let Some((len, line)) = short_row(&framing, width, text, &mut short)
+            {
+                next += line;
+                emit(Row::decode(&short[..len])?)?;
+                continue;
             }
-            self.cell_by_cell(&raw)?.map_or(Ok(()), &mut emit)
-        })
+            let raw = next_record(&framing, bytes, &mut next, &mut ends)?;
+            if Some(bytes[raw.offset]) == framing.comment {
+                continue;
+            }
+            if by_byte && !raw.has_quote && raw.ends.len() == self.width && raw.text.len() > self.width {
+                emit(Row::assemble(&mut self.row, raw.text, raw.ends))?;
+            } else if let Some(row) = self.cell_by_cell(&raw)? {
+                emit(row)?;
+            }
+        }
+        Ok(())
     }
 
     fn cell_by_cell(&mut self, raw: &Raw<'_>) -> Result<Option<&Row>> {

@@ -60,7 +60,7 @@ impl Reading {
         let mut reading =
             Self { dialect, lines: Vec::new(), titles: 0, quoted_cells: 0, broken_quote: false, hiding_quote: false };
         let Framing { delimiter, newline, .. } = dialect.framing;
-        let unclosed = split(&dialect, text, MOST_COLUMNS, &mut 0, |raw| {
+        let unclosed = split(&dialect, text, MOST_COLUMNS, |raw| {
             let mut line = Line { start: raw.offset, ..Line::default() };
             raw.cells(dialect.delimiter, |cell| {
                 let content = quoted_content(cell).map(|(content, _)| content);
@@ -210,7 +210,7 @@ impl CsvHead {
         if header.contains(&0) {
             return Err(Error::data("the header holds zero bytes; if this is UTF-16 text, use --encoding utf-16le"));
         }
-        split(&self.dialect, header, self.width, &mut 0, |raw| {
+        split(&self.dialect, header, self.width, |raw| {
             raw.cells(self.dialect.delimiter, |cell| {
                 let mut name = Vec::new();
                 unquote(&self.dialect, cell, &mut name)?;

@@ -1,0 +1,69 @@
+//! Aggregates that pick one cell. Its bytes are a key, its text, its kind and its length; the lowest win, and none
+//! at all mean that there has been no cell.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
+use brimful::table::{Cell, Kind, Row, is_missing_word};
+use brimful::{Position, Result};
+
+use crate::value::{Field, Order};
+
+#[derive(Clone)]
+pub enum Pick {
+    /// The least cell in the field's order, with whether the column has shown text (1) or numbers (2).
+    Least(Field, Arc<AtomicU8>),
+    /// The cell of the first row or of the last, of those where it is not missing unless `any`.
+    End { field: Field, last: bool, any: bool },
+}
+
+fn push_cell(cell: Cell<'_>, out: &mut Vec<u8>) {
+    out.extend_from_slice(cell.text);
+    out.push(cell.kind as u8);
+    out.extend_from_slice(&(cell.text.len() as u32).to_le_bytes());
+}
+
+impl Pick {
+    pub fn least(field: Field) -> Self {
+        let shown = field.starts_with_number.map_or(0, |is_number| 1 + u8::from(is_number));
+        Self::Least(field, Arc::new(shown.into()))
+    }
+
+    pub fn field(&self) -> &Field {
+        let (Self::Least(field, _) | Self::End { field, .. }) = self;
+        field
+    }
+
+    /// The cell that was picked.
+    pub fn cell(bytes: &[u8]) -> Cell<'_> {
+        let Some((rest, &[kind, a, b, c, d])) = bytes.split_last_chunk() else { return Cell::NULL };
+        Cell { kind: Kind::from_byte(kind), text: &rest[rest.len() - u32::from_le_bytes([a, b, c, d]) as usize..] }
+    }
+
+    /// Appends the bytes for one row.
+    pub fn start(&self, row: &Row, position: Position, out: &mut Vec<u8>) -> Result<()> {
+        match self {
+            Self::Least(field, shown) => {
+                let Some(cell) = field.cell(row).filter(|cell| !is_missing_word(cell.text)) else { return Ok(()) };
+                let order = field.order_of(cell)?;
+                let class = 1 + u8::from(matches!(order, Order::Number(_)));
+                if shown.load(Relaxed) != class
+                    && shown.compare_exchange(0, class, Relaxed, Relaxed).is_err_and(|other| other != class)
+                {
+                    let why =
+                        format!("but mixes numbers and text; compare all as text with {}:text", field.column.name);
+                    return Err(field.unfit(cell, &why));
+                }
+                field.write_order(&order, out);
+                push_cell(cell, out);
+            }
+            &Self::End { ref field, last, any } => {
+                if any || field.cell(row).is_some() {
+                    out.extend_from_slice(&if last { !position.to_bits() } else { position.to_bits() }.to_be_bytes());
+                    push_cell(row.cell(field.index), out);
+                }
+            }
+        }
+        Ok(())
+    }
+}
