@@ -30,7 +30,7 @@ MIB = 1 << 20
 BYTES_PER_TASK = 256 * MIB
 MOST_TASKS = 65_535
 BUCKETS = 1 << 24
-HEADER = struct.Struct("<cI")
+HEADER = "<cI"
 
 Json = dict[str, Any]
 Block = tuple[bytes, bytes, bytes]
@@ -48,10 +48,10 @@ def feed(pipe: IO[bytes], order: Json | None, blocks: Iterable[bytes]) -> None:
     """Writes the order, the blocks and the end. A child that stops reading says why itself."""
     with suppress(BrokenPipeError):
         text = json.dumps(order).encode()
-        pipe.write(HEADER.pack(b"J", len(text)) + text)
+        pipe.write(struct.pack(HEADER, b"J", len(text)) + text)
         for block in blocks:
-            pipe.write(HEADER.pack(b"B", len(block)) + block)
-        pipe.write(HEADER.pack(b"E", 0))
+            pipe.write(struct.pack(HEADER, b"B", len(block)) + block)
+        pipe.write(struct.pack(HEADER, b"E", 0))
         pipe.flush()
 
 
@@ -86,8 +86,8 @@ def converse(
         feeder = threading.Thread(target=feed_or_kill, daemon=True)
         feeder.start()
         try:
-            while len(header := source.read(HEADER.size)) == HEADER.size:
-                kind, length = HEADER.unpack(header)
+            while len(header := source.read(struct.calcsize(HEADER))) == struct.calcsize(HEADER):
+                kind, length = struct.unpack(HEADER, header)
                 if len(item := source.read(length)) < length:
                     break
                 if kind == b"J":

@@ -21,7 +21,7 @@ impl Projection {
         Self(runs)
     }
 
-    pub fn keeps_all(&self, width: usize) -> bool {
+    fn keeps_all(&self, width: usize) -> bool {
         matches!(&self.0[..], [only] if *only == (0..width))
     }
 
@@ -36,14 +36,23 @@ impl Projection {
         }
     }
 
+    /// The chosen cells of `row`, which is not copied if they are all.
+    #[inline]
+    pub fn of<'a>(&self, row: &'a Row, builder: &'a mut RowBuilder) -> &'a Row {
+        if self.keeps_all(row.len()) {
+            return row;
+        }
+        self.append(Some(row), builder);
+        builder.finish()
+    }
+
     /// The chosen cells of rows that have `width`.
     pub fn apply(self, rows: &Rdd<Row>, width: usize) -> Rdd<Row> {
         if self.keeps_all(width) {
             return rows.clone();
         }
         rows.flat_map_with(RowBuilder::default, move |builder, row, out| {
-            self.append(Some(row), builder);
-            out.push(builder.finish());
+            out.push(self.of(row, builder));
             Ok(())
         })
     }

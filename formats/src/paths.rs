@@ -26,8 +26,8 @@ pub fn find_files(paths: &[PathBuf], most: usize) -> Result<Vec<Found>> {
         }
         let before = found.len();
         for entry in WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter().filter_entry(visible) {
-            let entry =
-                entry.map_err(|error| Error::io("read", error.path().unwrap_or(root).to_owned(), error.into()))?;
+            let entry = entry
+                .map_err(|error| Error::io("read", error.path().map_or(root.clone(), PathBuf::from), error.into()))?;
             if entry.file_type().is_file() {
                 found.push(Found { partition: partition(root, entry.path()), path: entry.into_path() });
             }

@@ -89,20 +89,24 @@ impl Row {
     /// Writes the row for `text`, in which the byte at each of `ends` follows a cell.
     #[inline(always)]
     pub(crate) fn assemble<'a>(out: &'a mut Vec<u8>, text: &[u8], ends: &[u32]) -> &'a Self {
-        out.clear();
-        let first = ends.len() + 1;
-        if first + text.len() <= u8::MAX.into() {
-            out.push(first as u8);
-            out.extend(ends.iter().map(|&end| (first + 1) as u8 + end as u8));
-        } else {
-            let first = 1 + 4 * first as u32;
-            out.resize(first as usize, LONG);
-            let offsets = out[1..].as_chunks_mut().0;
-            offsets[0] = first.to_le_bytes();
-            offsets[1..].iter_mut().zip(ends).for_each(|(offset, end)| *offset = (first + 1 + end).to_le_bytes());
-        }
+        Self::write_offsets(out, text.len(), ends);
         out.extend_from_slice(text);
         Self::wrap_ref(out)
+    }
+
+    #[inline(always)]
+    fn write_offsets(out: &mut Vec<u8>, text_len: usize, ends: &[u32]) {
+        out.clear();
+        let first = ends.len() + 1;
+        if first + text_len <= u8::MAX.into() {
+            out.push(first as u8);
+            return out.extend(ends.iter().map(|&end| (first + 1) as u8 + end as u8));
+        }
+        let first = 1 + 4 * first as u32;
+        out.resize(first as usize, LONG);
+        let offsets = out[1..].as_chunks_mut().0;
+        offsets[0] = first.to_le_bytes();
+        offsets[1..].iter_mut().zip(ends).for_each(|(offset, end)| *offset = (first + 1 + end).to_le_bytes());
     }
 
     /// Where cell `i` starts.
@@ -256,10 +260,17 @@ impl RowBuilder {
     /// Lends the row of the cells added since the last call.
     #[inline(always)]
     pub fn finish(&mut self) -> &Row {
-        let row = Row::assemble(&mut self.row, &self.text, &self.ends);
-        self.text.clear();
-        self.ends.clear();
-        row
+        /// A longer row is made where its text is, and not copied.
+        const COPIED: usize = 64 << 10;
+        Row::write_offsets(&mut self.row, self.text.len(), &self.ends);
+        if self.text.len() <= COPIED {
+            self.row.extend_from_slice(&self.text);
+        } else {
+            self.text.splice(0..0, self.row.drain(..));
+            self.row = std::mem::take(&mut self.text);
+        }
+        self.clear();
+        Row::wrap_ref(&self.row)
     }
 
     /// Forgets the cells added since the last row.

@@ -62,9 +62,12 @@ pub fn merge_states<V: ?Sized>(
     while let Some(first) = states.current() {
         first.0.clone_into(&mut key);
         first.1.clone_into(&mut state);
+        // The caller has room for a few copies of a stored state, but not for one that outgrows them.
+        let mut covered = state.len().max(task.sizing().ordinary_record);
         states.advance()?;
         while let Some((_, other)) = states.current().filter(|(next, _)| *next == key) {
-            if state.len() + other.len() > task.sizing().ordinary_record {
+            covered = covered.max(other.len());
+            if state.len() > covered {
                 task.allow_oversize("aggregate state", 0, 3 * (state.len() + other.len()).next_multiple_of(1 << 18))?;
             }
             let kept = aggregate.merge(&mut state, other, &mut tail)?;

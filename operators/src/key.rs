@@ -42,8 +42,7 @@ pub trait ReadKey: Key + Sized {
 
 /// A key that is stored only as its key bytes: `str`, `[u8]`, and every owned key that is a [`Record`].
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be the key of a pair",
-    note = "to keep a borrowed key, write `map_to_pair(|word| (word, 1))` in place of `map(|word| (word, 1))`",
+    message = "`{Self}` cannot be the key of a pair; for a borrowed key, write `map_to_pair(|word| (word, 1))`",
     note = "a struct needs `#[derive(Serialize, Deserialize)]` and `brimful::key!(Name {{ field, field }})`"
 )]
 pub trait GroupKey: Key + Record {

@@ -146,6 +146,9 @@ fn keys_that_part_one_at_a_time_are_sorted() {
     sorter.borrow_mut().finish().unwrap();
     keys.sort_by(|a, b| b.cmp(a));
     let mut merge = shuffle.finish().open(&task, &KeyRange::default()).unwrap();
-    merge.try_for_each(|key, _| Ok(assert!(key == keys.pop().unwrap()))).unwrap();
+    while let Some((key, _)) = merge.current() {
+        assert!(key == keys.pop().unwrap());
+        merge.advance().unwrap();
+    }
     assert!(keys.is_empty());
 }

@@ -1,5 +1,5 @@
-//! Aggregates that pick one cell. Its bytes are a key, its text, its kind and its length; the lowest win, and none
-//! at all mean that there has been no cell.
+//! Aggregates that pick one cell. Its bytes are a key, its text, its kind and its length, and none at all mean that
+//! there has been no cell. The lowest key wins, and then the text decides.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
@@ -40,6 +40,20 @@ impl Pick {
         Cell { kind: Kind::from_byte(kind), text: &rest[rest.len() - u32::from_le_bytes([a, b, c, d]) as usize..] }
     }
 
+    /// Whether `new` takes the place of `kept`.
+    pub fn wins(&self, new: &[u8], kept: &[u8]) -> bool {
+        if new.is_empty() || kept.is_empty() {
+            return !new.is_empty();
+        }
+        let [(new_key, new), (kept_key, kept)] = [new, kept].map(|bytes| {
+            let text = Self::cell(bytes).text;
+            (&bytes[..bytes.len() - text.len() - 5], text)
+        });
+        // Among dates, what is no date has no key, and comes last.
+        let by_key = (new_key.is_empty(), new_key).cmp(&(kept_key.is_empty(), kept_key));
+        by_key.then_with(|| if self.field().modifiers.descending { kept.cmp(new) } else { new.cmp(kept) }).is_lt()
+    }
+
     /// Appends the bytes for one row.
     pub fn start(&self, row: &Row, position: Position, out: &mut Vec<u8>) -> Result<()> {
         match self {
@@ -54,7 +68,9 @@ impl Pick {
                         format!("but mixes numbers and text; compare all as text with {}:text", field.column.name);
                     return Err(field.unfit(cell, &why));
                 }
-                field.write_order(&order, out);
+                if field.modifiers.any_case || !matches!(order, Order::Text(_)) {
+                    field.write_order(&order, out);
+                }
                 push_cell(cell, out);
             }
             &Self::End { ref field, last, any } => {

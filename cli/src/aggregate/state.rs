@@ -76,8 +76,8 @@ impl Layout {
 
     /// Merges into `tail` what follows the words.
     fn merge_parts(&self, state: &mut [u8], other: &[u8], tail: &mut Vec<u8>) {
-        for (kept, new) in self.parts(state).zip(self.parts(other)).take(self.picks.len()) {
-            push_part(tail, |out| out.extend_from_slice(if wins(new, kept) { new } else { kept }));
+        for (pick, (kept, new)) in self.picks.iter().zip(self.parts(state).zip(self.parts(other))) {
+            push_part(tail, |out| out.extend_from_slice(if pick.wins(new, kept) { new } else { kept }));
         }
         let end = tail.len();
         for i in 0..self.totals.len().min(state.len() / Word::BYTES) {
@@ -109,10 +109,6 @@ fn place(total: Option<Exact>) -> (Word, Option<Exact>) {
     total.small().and_then(Word::new).map_or((Word::LARGE, Some(total)), |word| (word, None))
 }
 
-fn wins(new: &[u8], kept: &[u8]) -> bool {
-    !new.is_empty() && (kept.is_empty() || new < kept)
-}
-
 /// It merges states that are made before they reach it.
 impl Aggregate<[u8]> for Layout {
     const UPDATES: bool = true;
@@ -126,9 +122,8 @@ impl Aggregate<[u8]> for Layout {
     #[inline(always)]
     fn update(&self, state: &mut [u8], other: &[u8]) -> bool {
         let words = other.len().min(self.words_len());
-        if words < other.len()
-            && self.parts(state).zip(self.parts(other)).take(self.picks.len()).any(|(kept, new)| wins(new, kept))
-        {
+        let picks = |state| self.picks.iter().zip(self.parts(state).zip(self.parts(other)));
+        if words < other.len() && picks(state).any(|(pick, (kept, new))| pick.wins(new, kept)) {
             return false;
         }
         let (totals, more) = (state[..words].as_chunks_mut().0, other[..words].as_chunks().0);

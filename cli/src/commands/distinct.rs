@@ -103,8 +103,8 @@ pub fn distinct(session: &Session<'_>, args: &Distinct) -> Result<()> {
     let buffers = <(Vec<u8>, Vec<u8>, RowBuilder)>::default;
     let states = rows.with_positions().flat_map_to_pairs(buffers, move |(key, state, builder), position, row, out| {
         let (key, _) = equality_key(&keys, row, key)?;
-        kept.append(Some(row), builder);
-        out.push_pair(key, first_state(position, builder.finish().as_bytes(), state));
+        let row = kept.of(row, builder);
+        out.push_pair(key, first_state(position, row.as_bytes(), state));
         Ok(())
     });
     let count_place = selection.iter().position(Option::is_none);

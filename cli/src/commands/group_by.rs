@@ -11,7 +11,7 @@ use crate::args::GroupBy;
 use crate::parts::{parts, push_part};
 use crate::session::Session;
 use crate::sheet::{Sheet, parse_list};
-use crate::value::{Field, Modifiers};
+use crate::value::Field;
 
 pub fn group_by(session: &Session<'_>, args: &GroupBy) -> Result<()> {
     let source = session.open(&args.files, !args.by.is_empty() || args.agg.iter().any(|spec| spec.contains(':')))?;
@@ -39,14 +39,11 @@ pub fn group_by(session: &Session<'_>, args: &GroupBy) -> Result<()> {
     let mut order = parse_list(&args.sort, |spec| groups.field(spec))?;
     order.iter().try_for_each(Field::check_order)?;
     let keys = plan.keys.iter().enumerate().filter(|_| !args.unordered);
-    for (index, key) in keys.clone() {
+    for (index, key) in keys {
         let mut key = groups.field_at(index, key.modifiers)?;
+        key.modifiers.by_spelling = true;
         key.settle_order().filter(|_| args.sort.is_empty()).into_iter().for_each(|note| session.note(note));
         order.push(key);
-    }
-    // `7` and `007` are two groups that order the same.
-    for (index, _) in keys {
-        order.push(groups.field_at(index, Modifiers::text())?);
     }
     let table = groups.through(&groups.selection(&session.args.output.select)?, order, |rows, order| {
         if order.is_empty() && args.top.is_none() { rows } else { sorted(&rows, order, args.top) }

@@ -166,12 +166,7 @@ impl Plan {
                 _ if keeps_lone => &[0xFE + side as u8],
                 _ => return Ok(()),
             };
-            if projection.keeps_all(row.len()) {
-                out.push_pair(key, row);
-            } else {
-                projection.append(Some(row), builder);
-                out.push_pair(key, builder.finish());
-            }
+            out.push_pair(key, projection.of(row, builder));
             Ok(())
         })
     }

@@ -9,7 +9,7 @@ use crate::args::Sort;
 use crate::parts::{parts, push_part};
 use crate::session::Session;
 use crate::sheet::parse_list;
-use crate::value::{Field, equality_key};
+use crate::value::{Field, Order, equality_key};
 
 pub fn sort(session: &Session<'_>, args: &Sort) -> Result<()> {
     let source = session.open(&args.files, !args.by.is_empty() || !args.per.is_empty())?;
@@ -48,9 +48,14 @@ pub fn sort(session: &Session<'_>, args: &Sort) -> Result<()> {
 
 #[inline(always)]
 fn write_order(keys: &[Field], row: &Row, order: &mut SortKey<'_>) -> Result<(), BoxError> {
+    let mut has_ties = false;
     for key in keys {
         let value = key.order_of(row.cell(key.index))?;
+        has_ties |= key.modifiers.by_spelling && !matches!(value, Order::Text(_));
         order.push_with(|out| key.write_order(&value, out));
+    }
+    for key in keys.iter().filter(|key| has_ties && key.modifiers.by_spelling) {
+        order.push(row.cell(key.index).text);
     }
     Ok(())
 }

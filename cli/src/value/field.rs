@@ -18,15 +18,13 @@ pub struct Modifiers {
     pub as_text: bool,
     pub as_number: bool,
     pub any_case: bool,
+    /// Whether equal values that are spelt differently, as `7` and `007`, order by their spelling.
+    pub by_spelling: bool,
     dates: Option<DateOrder>,
 }
 
 impl Modifiers {
     pub const NAMES: &str = "desc, asc, text, num, nocase, dmy, mdy and ymd";
-
-    pub fn text() -> Self {
-        Self { as_text: true, ..Self::default() }
-    }
 
     /// Returns whether `name` is one.
     pub fn add(&mut self, name: &str) -> bool {

@@ -22,28 +22,29 @@ fn pair<K: Record + ?Sized, V: Record + ?Sized>(key: &[u8], value: &[u8]) -> Res
     Ok((K::decode_owned(key)?, V::decode_owned(value)?))
 }
 
+// The owned type is a parameter so that, for a type that is no `Record`, the compiler gives that trait's advice.
 impl<T: ?Sized + 'static> Rdd<T> {
     /// All records, in order. Past the context's result limit that is an error: use [`iter`](Self::iter).
-    pub fn collect(&self) -> Result<Vec<T::Owned>>
+    pub fn collect<Owned>(&self) -> Result<Vec<Owned>>
     where
-        T: Record,
+        T: Record<Owned = Owned>,
     {
         self.0.collect(record::<T>)
     }
 
     /// All records, in order, as a stream of any length.
     #[doc(alias = "to_local_iterator")]
-    pub fn iter(&self) -> Result<Iter<T::Owned>>
+    pub fn iter<Owned>(&self) -> Result<Iter<Owned>>
     where
-        T: Record,
+        T: Record<Owned = Owned>,
     {
         self.0.iter(u64::MAX, record::<T>)
     }
 
     /// The first `count` records. It computes little more than those.
-    pub fn take(&self, count: usize) -> Result<Vec<T::Owned>>
+    pub fn take<Owned>(&self, count: usize) -> Result<Vec<Owned>>
     where
-        T: Record,
+        T: Record<Owned = Owned>,
     {
         self.0.take(count, record::<T>)
     }
@@ -164,28 +165,28 @@ impl<T: Serialize + DeserializeOwned + 'static> Rdd<T> {
 
 impl<K: ?Sized + 'static, V: ?Sized + 'static> PairRdd<K, V> {
     /// See [`Rdd::collect`].
-    pub fn collect(&self) -> Result<Vec<(K::Owned, V::Owned)>>
+    pub fn collect<OwnedK, OwnedV>(&self) -> Result<Vec<(OwnedK, OwnedV)>>
     where
-        K: Record,
-        V: Record,
+        K: Record<Owned = OwnedK>,
+        V: Record<Owned = OwnedV>,
     {
         self.0.collect(pair::<K, V>)
     }
 
     /// See [`Rdd::iter`].
-    pub fn iter(&self) -> Result<Iter<(K::Owned, V::Owned)>>
+    pub fn iter<OwnedK, OwnedV>(&self) -> Result<Iter<(OwnedK, OwnedV)>>
     where
-        K: Record,
-        V: Record,
+        K: Record<Owned = OwnedK>,
+        V: Record<Owned = OwnedV>,
     {
         self.0.iter(u64::MAX, pair::<K, V>)
     }
 
     /// See [`Rdd::take`].
-    pub fn take(&self, count: usize) -> Result<Vec<(K::Owned, V::Owned)>>
+    pub fn take<OwnedK, OwnedV>(&self, count: usize) -> Result<Vec<(OwnedK, OwnedV)>>
     where
-        K: Record,
-        V: Record,
+        K: Record<Owned = OwnedK>,
+        V: Record<Owned = OwnedV>,
     {
         self.0.take(count, pair::<K, V>)
     }

@@ -11,6 +11,9 @@ use crate::{Emitter, JoinKind, PairRdd, Rdd, Shared};
 /// The values of a joined row, in which the sides that may be missing are options.
 type Joined<K, V, W> = PairRdd<K, (V, W)>;
 
+/// Makes a joined value of the two sides, unless one that it needs is missing.
+type Shape<V, W, U> = fn(Option<V>, Option<W>) -> Option<U>;
+
 fn own<T: Record + ?Sized>(value: Option<&T>, scratch: &mut Vec<u8>) -> Result<Option<T::Owned>> {
     value.map(|value| T::decode_owned(value.encode(scratch)?)).transpose()
 }
@@ -21,7 +24,7 @@ impl<K: GroupKey + ?Sized, V: Record + ?Sized> PairRdd<K, V> {
         &self,
         other: &PairRdd<K, W>,
         kind: JoinKind,
-        shape: fn(Option<V::Owned>, Option<W::Owned>) -> Option<U>,
+        shape: Shape<V::Owned, W::Owned, U>,
     ) -> PairRdd<K, U> {
         PairRdd(self.0.join(&other.0, kind, move || {
             let mut scratch = Vec::new();

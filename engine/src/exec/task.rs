@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use brimful_memory::{ErrorKind, Event, Result, TaskMemory};
+use brimful_memory::{ErrorKind, Event, PagePool, Result, TaskMemory};
 use brimful_storage::Disk;
 
 use super::{Feed, Part, Stage};
@@ -109,7 +109,7 @@ impl<'a> Task<'a> {
 
     /// Makes room for a buffer of `len` bytes that holds records which are not ordinary, and for their copies.
     pub fn allow_large(&self, user: &'static str, len: usize) -> Result<()> {
-        self.memory.allow_oversize(user, brimful_memory::PagePool::rounded(len), 3 * len)
+        self.memory.allow_oversize(user, PagePool::rounded(len), self.ctx().room_for_copies(len, 8))
     }
 }
 

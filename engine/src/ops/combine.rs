@@ -8,13 +8,15 @@ use brimful_operators::{Aggregate, Cut, GroupKey, HashAggregate, merge_states};
 
 use crate::exec::{Dataset, Reads, Sink, StepKind};
 
+type Finish<A, K, W> = fn(&A, &K, &[u8], Sink<'_, K, W>) -> Result<()>;
+
 impl<K: GroupKey + ?Sized, V: ?Sized + 'static> Dataset<K, V> {
     /// Folds each key's values into a state, which `finish` passes on.
     pub fn combine<A: Aggregate<V>, W: ?Sized + 'static>(
         &self,
         name: &'static str,
         aggregate: A,
-        finish: fn(&A, &K, &[u8], Sink<'_, K, W>) -> Result<()>,
+        finish: Finish<A, K, W>,
     ) -> Dataset<K, W> {
         let aggregate = Arc::new(aggregate);
         self.derive(name, StepKind::Shuffle, move |parent, job, reads| {
@@ -25,7 +27,7 @@ impl<K: GroupKey + ?Sized, V: ?Sized + 'static> Dataset<K, V> {
                 task.each_part(|part| task.drain(&feed, part, |key, value| table.borrow_mut().insert(key, value)))?;
                 table.borrow_mut().finish()
             })?;
-            Ok(job.partition([runs], Cut::Buckets).feed(name, (reads, 0), move |task, [runs], range, sink| {
+            Ok(job.partition([runs], Cut::Buckets).feed((job, name), (reads, 0), move |task, [runs], range, sink| {
                 merge_states(&task.memory, &*aggregate, runs.open(&task.memory, range)?, |key, state| {
                     finish(&aggregate, K::from_key(key)?.borrow(), state, sink)
                 })

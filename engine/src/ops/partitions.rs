@@ -93,7 +93,7 @@ fn repartition<K: Record + ?Sized, V: Record + ?Sized>(
     bounds.resize(count as usize - 1, Vec::new());
     let shuffled =
         Shuffled { sides: [runs], ranges: KeyRange::between(bounds), cut: Cut::Anywhere, split: Split::Chosen };
-    Ok(shuffled.feed("repartition", (reads, 0), |task, [runs], range, sink| {
+    Ok(shuffled.feed((job, "repartition"), (reads, 0), |task, [runs], range, sink| {
         runs.open(&task.memory, range)?.try_for_each(|_, value| unpack(value, sink))
     }))
 }

@@ -40,7 +40,7 @@ fn block_memory(sizing: &Sizing) -> usize {
 impl<K: Record + ?Sized, V: Record + ?Sized> Dataset<K, V> {
     pub fn persist(&self, level: StorageLevel) -> Self {
         let (prepared, wanted) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(true)));
-        let state: Arc<Mutex<Option<Arc<Blocks<K, V>>>>> = Arc::default();
+        let state = Arc::new(Mutex::new(None::<Arc<Blocks<K, V>>>));
         let (shared, is_sound, is_wanted) = (state.clone(), prepared.clone(), wanted.clone());
         let mut dataset = self.derive("persist", StepKind::Persist(prepared.clone()), move |parent, job, reads| {
             let mut state = shared.lock();

@@ -80,7 +80,7 @@ pub(super) fn save(table: &Table, path: &Path) -> Result<()> {
         rows.context()
             .check_local("Parquet output of computed or JSON columns, whose types take a pass over all rows,")?;
         rows = rows.persist(StorageLevel::MemoryAndDisk);
-        survey = rows.aggregate(survey, Survey::add, Survey::merge)?;
+        survey = rows.aggregate(survey, Survey::with, Survey::merge)?;
     }
     let schema = ParquetSchema::new(&table.columns, &survey);
     rows.0.run_save((path, "parquet"), |job, output, feed, share| {

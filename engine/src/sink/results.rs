@@ -16,12 +16,15 @@ use crate::ops::append_frame;
 /// Makes a result from a stored key and value.
 type Decode<T> = fn(&[u8], &[u8]) -> Result<T>;
 
+/// Computes more records, if there are more.
+type NextRun = dyn FnMut() -> Result<Option<Arc<Run>>> + Send;
+
 /// A dataset's records in order, computed a few partitions at a time. Dropping it ends the job.
 ///
 /// After an error it gives nothing more.
 pub struct Iter<T> {
-    /// Computes more, if there is more. `None` after the end.
-    next_run: Option<Box<dyn FnMut() -> Result<Option<Arc<Run>>> + Send>>,
+    /// `None` after the end.
+    next_run: Option<Box<NextRun>>,
     reader: Option<RunReader>,
     block: Bytes,
     decode: Decode<T>,

@@ -70,8 +70,8 @@ fn records_survive_every_format() {
     let trip = |id: u64| Trip {
         id,
         from_city: format!("\"{id}\",\n\té"),
-        delay: (id % 3 > 0).then_some(id as f64 / 7.0),
-        paid: id % 2 == 0,
+        delay: (!id.is_multiple_of(3)).then_some(id as f64 / 7.0),
+        paid: id.is_multiple_of(2),
     };
     let parquet = cfg!(feature = "parquet").then_some("parquet");
     for extension in ["csv", "tsv", "jsonl", "csv.gz", "jsonl.zst"].into_iter().chain(parquet) {

@@ -52,7 +52,7 @@ impl Pipeline {
             let draw = scatter(n ^ salt);
             let width = if has_giants && n % (len / 4 + 1) == 1 { 140_000 + draw % 200_000 } else { width };
             (
-                if is_skewed && n % 2 == 0 { 7 } else { draw % keys },
+                if is_skewed && n.is_multiple_of(2) { 7 } else { draw % keys },
                 "x".repeat(width as usize) + &(draw % 5000).to_string(),
             )
         };

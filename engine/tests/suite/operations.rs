@@ -48,7 +48,19 @@ fn collect_past_its_limit_names_the_streaming_way() {
 fn partitions_are_as_many_and_as_even_as_asked() {
     let ctx = small().build().unwrap();
     let sizes = |rdd: brimful::Rdd<u64>| {
-        rdd.map_partitions(|| 0, |n, _, _| Ok(*n += 1), |n, out| Ok(out.push(&n))).collect().unwrap()
+        rdd.map_partitions(
+            || 0,
+            |n, _, _| {
+                *n += 1;
+                Ok(())
+            },
+            |n, out| {
+                out.push(&n);
+                Ok(())
+            },
+        )
+        .collect()
+        .unwrap()
     };
     assert_eq!(sizes(ctx.range(0..1000).filter(|&n| n < 10).repartition(4)), [2, 3, 2, 3]);
     assert_eq!(sizes(ctx.range_in(0..60, 6).coalesce(2)), [30, 30]);

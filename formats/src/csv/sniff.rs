@@ -190,6 +190,8 @@ impl CsvHead {
         if options.no_header && options.ragged {
             head.width = reading.lines.iter().map(|line| line.cells).max().unwrap_or(0);
         }
+        // Without a header, nothing but blank lines is a column of empty cells.
+        head.width = head.width.max(usize::from(options.no_header && skipped < sample.len()));
         if head.width > MOST_COLUMNS {
             return Err(too_many_columns());
         }

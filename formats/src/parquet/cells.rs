@@ -10,7 +10,7 @@ use arrow_json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncode
 use arrow_schema::{ArrowError, DataType, FieldRef};
 use brimful_memory::Result;
 
-use super::schema::holds_json;
+use super::schema::{holds_json, map_leaves};
 use crate::{Cell, RowBuilder, check_utf8, json};
 
 /// JSON has no NaN or infinity, and Arrow would write them as nulls. As strings, it reads them back.
@@ -55,6 +55,14 @@ pub(super) enum Cells<'a> {
 
 impl<'a> Cells<'a> {
     pub fn new(field: &'a FieldRef, array: &'a dyn Array, options: &'a EncoderOptions) -> Result<Self, ArrowError> {
+        let mut has_interval = false;
+        map_leaves(field.data_type(), &mut |leaf| {
+            has_interval |= matches!(leaf, DataType::Interval(_));
+            leaf.clone()
+        });
+        if has_interval {
+            return Err(ArrowError::NotYetImplemented("intervals, whose months Arrow drops".into()));
+        }
         Ok(match array.as_string_view_opt() {
             Some(strings) if holds_json(field) => Self::Json(strings),
             Some(strings) => Self::Text(strings),

@@ -136,7 +136,7 @@ impl Survey {
     }
 
     /// Looks at a row.
-    pub fn add(mut self, row: &Row) -> Self {
+    pub fn with(mut self, row: &Row) -> Self {
         self.0.iter_mut().for_each(|(i, seen)| *seen = seen.and(Seen::of(row.cell(*i))));
         self
     }
