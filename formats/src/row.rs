@@ -13,6 +13,8 @@ use brimful_operators::Record;
 use bytemuck::TransparentWrapper;
 
 const LONG: u8 = 0;
+/// A builder holds a longer row only once.
+const COPIED: usize = 64 << 10;
 
 /// What a cell holds. All cells of a CSV file are text; JSON and Parquet have the other kinds too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -240,6 +242,7 @@ impl RowBuilder {
     /// Adds a cell whose text `write` appends.
     #[inline(always)]
     pub fn push_with<T>(&mut self, kind: Kind, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+        self.drop_long_row();
         let result = write(&mut self.text);
         self.ends.push(self.text.len() as u32);
         self.text.push(kind as u8);
@@ -252,16 +255,22 @@ impl RowBuilder {
         if cells.end > row.len() || cells.is_empty() {
             return cells.for_each(|i| self.push(row.cell(i)));
         }
+        self.drop_long_row();
         let (start, base) = (row.offset(cells.start), self.text.len());
         self.text.extend_from_slice(&row.0[start..row.offset(cells.end)]);
         row.each_end(cells, |end| self.ends.push((end - start + base) as u32));
     }
 
+    #[inline(always)]
+    fn drop_long_row(&mut self) {
+        if self.row.len() > COPIED {
+            self.row = Vec::new();
+        }
+    }
+
     /// Lends the row of the cells added since the last call.
     #[inline(always)]
     pub fn finish(&mut self) -> &Row {
-        /// A longer row is made where its text is, and not copied.
-        const COPIED: usize = 64 << 10;
         Row::write_offsets(&mut self.row, self.text.len(), &self.ends);
         if self.text.len() <= COPIED {
             self.row.extend_from_slice(&self.text);

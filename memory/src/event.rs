@@ -46,6 +46,8 @@ pub enum Event {
     CacheMiss { block: BlockId, again: bool },
     /// A consumer has finished, and would not have spilled with this many bytes.
     Wanted { task: TaskId, bytes: u64, shrinks_with_slots: bool },
+    /// A poll found this much held outside the pools, and they gave way to it.
+    Unmanaged { bytes: u64 },
     /// A piece of an input was read.
     Read { bytes: u64 },
     /// A job is running. This comes some fifty times a second, when nothing else does.

@@ -44,8 +44,8 @@ pub fn merge_join(
             if held.is_empty() && rule.lone_probe {
                 emit(key, Some(value), None)?;
             }
-            let mut matches = held.reader();
-            for _ in 0..rule.matches.min(held.len()) {
+            let (count, mut matches) = (rule.matches.min(held.len()), held.sole_reader());
+            for _ in 0..count {
                 emit(key, Some(value), matches.next_value()?)?;
             }
             probe.advance()?;

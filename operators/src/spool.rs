@@ -66,8 +66,21 @@ impl Spool {
     /// Reads the values from the first. Callers may keep several readers, so each copies its block to the heap.
     #[inline]
     pub fn reader(&self) -> SpoolReader<'_> {
-        let overflow = self.overflow.clone().map(|run| (RunReader::unreserved(run), Bytes::new(), 0));
-        SpoolReader { first: &self.page[..self.filled], overflow }
+        self.read_with(RunReader::unreserved)
+    }
+
+    /// The same for the only reader, whose block the spool's memory covers.
+    #[inline]
+    pub(crate) fn sole_reader(&mut self) -> SpoolReader<'_> {
+        self.read_with(RunReader::new)
+    }
+
+    #[inline]
+    fn read_with(&self, open: fn(Arc<Run>) -> RunReader) -> SpoolReader<'_> {
+        SpoolReader {
+            first: &self.page[..self.filled],
+            overflow: self.overflow.clone().map(|run| (open(run), Bytes::new(), 0)),
+        }
     }
 }
 

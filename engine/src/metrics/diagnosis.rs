@@ -33,7 +33,7 @@ impl Metrics {
         // A larger budget may run more tasks.
         let most_tasks = self.slots.min(stage.work.partitions as usize).max(at_once);
         let tasks = if shares_input || hungriest < Sizing::WORTHWHILE_SHARE as f64 { at_once } else { most_tasks };
-        hungriest * tasks as f64 + stage.peak_storage.min(self.storage_region) as f64
+        hungriest * tasks as f64 + (stage.peak_storage.min(self.storage_region) + self.peak_unmanaged) as f64
     }
 
     /// About the budget at which no task would have spilled, if one did.

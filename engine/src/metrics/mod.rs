@@ -44,6 +44,8 @@ pub struct Metrics {
     pub peak_execution: u64,
     /// The same for blocks.
     pub peak_storage: u64,
+    /// The most that the pools gave way to: what the host declared, and code beyond the reserve.
+    pub peak_unmanaged: u64,
     /// What consumers gave up after short grants, as it was held.
     pub spilled_memory: u64,
     /// What was written to spill files.

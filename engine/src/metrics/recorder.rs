@@ -133,6 +133,7 @@ impl State {
                 metrics.spilled_memory += bytes;
             }
             Event::WroteToDisk { bytes } => metrics.spilled_disk += bytes,
+            &Event::Unmanaged { bytes } => metrics.peak_unmanaged = metrics.peak_unmanaged.max(bytes),
             Event::Read { bytes } => metrics.read += bytes,
             Event::Evicted { .. } => metrics.evictions += 1,
             Event::CacheHit { .. } => metrics.cache_hits += 1,
