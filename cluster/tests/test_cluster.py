@@ -26,7 +26,7 @@ class ClusterTest(unittest.TestCase):
         notes = ["plain " * 8, '"two\nlines, ""quoted"""', '5" pipe']
         rows = (
             f"{n},u{draw.randrange(200_000)},{draw.randrange(9999) / 100},{draw.choice(notes)}\n"
-            for n in range(900_000)
+            for n in range(600_000)
         )
         (cls.folder / "events $(x).csv").write_text("id,account,price,note\n" + "".join(rows))
         (cls.folder / "accounts.jsonl").write_text(

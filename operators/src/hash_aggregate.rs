@@ -114,7 +114,6 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
     /// Adds a record.
     #[inline(always)]
     pub fn insert<K: Key + ?Sized>(&mut self, key: &K, value: &V) -> Result<()> {
-        let start = self.batch.len();
         if let Some(index) = self.index.as_ref().filter(|index| A::UPDATES && index.bits() < UNCACHED_BITS) {
             // Nothing is gained by waiting, so a state that keeps its length is updated at once.
             let key = key.key_bytes(&mut self.scratch);
@@ -124,6 +123,7 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
                 return Ok(());
             }
         }
+        let start = self.batch.len();
         key.write_key(&mut self.batch, true);
         let state = self.batch.len();
         self.aggregate.start(value, &mut self.batch)?;

@@ -58,7 +58,7 @@ impl Plan {
             keys: keys.clone(),
             measures: Vec::new(),
             spellings: Vec::new(),
-            layout: Layout { totals: vec![Total::Rows], picks: Vec::new() },
+            layout: Layout::new(),
             listed: Vec::new(),
             retypes,
         };
@@ -67,16 +67,6 @@ impl Plan {
             plan.spellings.push(spelling);
         }
         plan
-    }
-
-    /// Totals are shared among the measures that need them.
-    fn total(&mut self, total: Total) -> usize {
-        let identity = |total: &Total| (std::mem::discriminant(total), total.field().map(|field| field.index));
-        let totals = &mut self.layout.totals;
-        totals.iter().position(|other| identity(other) == identity(&total)).unwrap_or_else(|| {
-            totals.push(total);
-            totals.len() - 1
-        })
     }
 
     fn pick(&mut self, pick: Pick) -> usize {
@@ -110,7 +100,7 @@ impl Plan {
         let output = format!("{name}_{}", field.column.name);
         let (mut column, mut source) = (Column::typed(&output), None);
         let formula = match &*name {
-            "count" => Formula::Count(self.total(Total::Filled(field))),
+            "count" => Formula::Count(self.layout.add_total(Total::Filled(field))),
             "count-distinct" => Formula::Distinct { list: self.list(Listed::Values(field)) },
             "first" | "last" => {
                 (column, source) = (field.column.renamed(output), Some(field.index));
@@ -131,7 +121,7 @@ impl Plan {
 
     fn numeric(&mut self, name: &str, field: Field) -> Result<Formula> {
         let percent = if name == "median" { Some(50) } else { name.strip_prefix('p').and_then(|n| n.parse().ok()) };
-        let mut total = |make: fn(Field) -> Total| self.total(make(field.clone()));
+        let mut total = |make: fn(Field) -> Total| self.layout.add_total(make(field.clone()));
         let formula = match (name, percent) {
             ("sum", _) => Formula::Sum(total(Total::Sum)),
             ("mean", _) => Formula::Mean { count: total(Total::Numbers), sum: total(Total::Sum) },
@@ -152,13 +142,7 @@ impl Plan {
 
     pub fn needed_columns(&self) -> Vec<usize> {
         let listed = self.listed.iter().map(|(Listed::Values(field) | Listed::Numbers(field))| field);
-        self.keys
-            .iter()
-            .chain(self.layout.totals.iter().filter_map(Total::field))
-            .chain(self.layout.picks.iter().map(Pick::field))
-            .chain(listed)
-            .map(|field| field.index)
-            .collect()
+        self.keys.iter().chain(self.layout.fields()).chain(listed).map(|field| field.index).collect()
     }
 
     pub fn lists_values(&self) -> bool {

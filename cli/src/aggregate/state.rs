@@ -5,19 +5,39 @@ use brimful::table::{Cell, Row};
 use brimful::{Aggregate, Position, Result};
 
 use super::pick::Pick;
-use super::total::{Total, Word};
+use super::total::{Shortcut, Total, Word};
 use crate::parts::{parts, push_part};
-use crate::value::Exact;
+use crate::value::{Exact, Field, plain_number};
 
 /// What the states of one `group-by` hold.
 #[derive(Clone)]
 pub struct Layout {
-    /// The first is the count of rows.
-    pub totals: Vec<Total>,
+    totals: Vec<Total>,
+    /// One for each total.
+    shortcuts: Vec<Shortcut>,
     pub picks: Vec<Pick>,
 }
 
 impl Layout {
+    /// The first total is the count of rows.
+    pub fn new() -> Self {
+        Self { totals: vec![Total::Rows], shortcuts: vec![Shortcut::One], picks: Vec::new() }
+    }
+
+    /// The place of a total. They are shared among the measures that need them.
+    pub fn add_total(&mut self, total: Total) -> usize {
+        let identity = |total: &Total| (std::mem::discriminant(total), total.field().map(|field| field.index));
+        self.totals.iter().position(|other| identity(other) == identity(&total)).unwrap_or_else(|| {
+            self.shortcuts.push(total.shortcut());
+            self.totals.push(total);
+            self.totals.len() - 1
+        })
+    }
+
+    pub fn fields(&self) -> impl Iterator<Item = &Field> {
+        self.totals.iter().filter_map(Total::field).chain(self.picks.iter().map(Pick::field))
+    }
+
     #[inline(always)]
     fn words_len(&self) -> usize {
         self.totals.len() * Word::BYTES
@@ -37,8 +57,12 @@ impl Layout {
     pub fn start(&self, row: &Row, position: Position, state: &mut Vec<u8>) -> Result<()> {
         state.resize(self.words_len(), 0);
         let mut is_done = self.picks.is_empty();
-        for (total, word) in self.totals.iter().zip(state.as_chunks_mut().0) {
-            let quick = total.quick(row);
+        for (i, (&shortcut, word)) in self.shortcuts.iter().zip(state.as_chunks_mut().0).enumerate() {
+            let quick = match shortcut {
+                Shortcut::One => Some(Word::count(true)),
+                Shortcut::Sum { column, mark } => plain_number(row.cell(column).text, mark).and_then(Word::new),
+                Shortcut::None => self.totals[i].quick(row),
+            };
             (*word, is_done) = (quick.unwrap_or(Word::LARGE).bytes(), is_done & quick.is_some());
         }
         if is_done { Ok(()) } else { self.complete(row, position, state) }
@@ -109,6 +133,18 @@ fn place(total: Option<Exact>) -> (Word, Option<Exact>) {
     total.small().and_then(Word::new).map_or((Word::LARGE, Some(total)), |word| (word, None))
 }
 
+/// Adds the words from `next` on, or else takes back what was added to those before it and returns `false`.
+#[inline(never)]
+fn add_unlike(totals: &mut [[u8; Word::BYTES]], more: &[[u8; Word::BYTES]], next: usize) -> bool {
+    let sum = |total: [u8; Word::BYTES], more: [u8; Word::BYTES]| Word::read(total).plus(Word::read(more));
+    let fits = (next..totals.len()).all(|i| sum(totals[i], more[i]).is_some());
+    for i in if fits { next..totals.len() } else { 0..next } {
+        let word = sum(totals[i], more[i]).filter(|_| fits);
+        totals[i] = word.unwrap_or_else(|| Word::read(totals[i]).minus_alike(Word::read(more[i]))).bytes();
+    }
+    fits
+}
+
 /// It merges states that are made before they reach it.
 impl Aggregate<[u8]> for Layout {
     const UPDATES: bool = true;
@@ -127,11 +163,12 @@ impl Aggregate<[u8]> for Layout {
             return false;
         }
         let (totals, more) = (state[..words].as_chunks_mut().0, other[..words].as_chunks().0);
-        let sum = |total: &[u8; Word::BYTES], more: &[u8; Word::BYTES]| Word::read(*total).plus(Word::read(*more));
-        if !totals.iter().zip(more).all(|(total, more)| sum(total, more).is_some()) {
-            return false;
+        for (i, (total, word)) in totals.iter_mut().zip(more).enumerate() {
+            let Some(sum) = Word::read(*total).plus_alike(Word::read(*word)) else {
+                return add_unlike(totals, more, i);
+            };
+            *total = sum.bytes();
         }
-        totals.iter_mut().zip(more).for_each(|(total, more)| *total = sum(total, more).unwrap_or(Word::NONE).bytes());
         true
     }
 

@@ -17,6 +17,14 @@ pub enum Total {
     SumOfSquares(Field),
 }
 
+/// All that the commonest totals need to know of their column, so that they touch nothing else for each row.
+#[derive(Clone, Copy)]
+pub enum Shortcut {
+    One,
+    Sum { column: usize, mark: u8 },
+    None,
+}
+
 /// A total's units, above five bits for its decimals or for one of two marks.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Word(i64);
@@ -57,17 +65,20 @@ impl Word {
         (self.0 & Self::LOW < Self::NONE.0).then_some((self.0 >> Self::LOW_BITS, (self.0 & Self::LOW) as u8))
     }
 
-    /// The sum, if it fits in a word.
+    /// The sum, if both have the same decimals and it fits in a word.
     #[inline(always)]
-    pub fn plus(self, other: Self) -> Option<Self> {
-        if (self.0 ^ other.0) & Self::LOW == 0 && self != Self::LARGE {
-            return self.0.checked_add(other.0 & !Self::LOW).map(Self);
-        }
-        self.plus_unlike(other)
+    pub fn plus_alike(self, other: Self) -> Option<Self> {
+        ((self.0 ^ other.0) & Self::LOW == 0 && self != Self::LARGE).then_some(())?;
+        self.0.checked_add(other.0 & !Self::LOW).map(Self)
     }
 
-    #[inline(never)]
-    fn plus_unlike(self, other: Self) -> Option<Self> {
+    /// Undoes [`Word::plus_alike`].
+    pub fn minus_alike(self, other: Self) -> Self {
+        Self(self.0 - (other.0 & !Self::LOW))
+    }
+
+    /// The sum, if it fits in a word.
+    pub fn plus(self, other: Self) -> Option<Self> {
         match (self.number(), other.number()) {
             (Some(a), Some(b)) => {
                 let decimals = a.1.max(b.1);
@@ -76,7 +87,7 @@ impl Word {
             }
             (Some(_), None) => (other == Self::NONE).then_some(self),
             (None, Some(_)) => (self == Self::NONE).then_some(other),
-            (None, None) => None,
+            (None, None) => (self == Self::NONE && other == Self::NONE).then_some(self),
         }
     }
 }
@@ -89,8 +100,15 @@ impl Total {
         }
     }
 
+    pub fn shortcut(&self) -> Shortcut {
+        match self {
+            Self::Rows => Shortcut::One,
+            Self::Sum(field) if let Some(mark) = field.sole_mark() => Shortcut::Sum { column: field.index, mark },
+            _ => Shortcut::None,
+        }
+    }
+
     /// What one row adds, for the usual cell.
-    #[inline(always)]
     pub fn quick(&self, row: &Row) -> Option<Word> {
         let Some(field) = self.field() else { return Some(Word::count(true)) };
         let cell = field.cell(row);

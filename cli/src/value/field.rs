@@ -144,6 +144,12 @@ impl Field {
         Some(row.cell(self.index)).filter(|cell| !self.conventions.is_missing(cell.text))
     }
 
+    /// The decimal mark of all cells, if they have the same and none that looks like a number is missing.
+    pub fn sole_mark(&self) -> Option<u8> {
+        let mark = self.notation.mark;
+        ((self.column.is_text || mark == b'.') && !self.conventions.has_nulls()).then_some(mark)
+    }
+
     /// The decimal mark of a cell.
     #[inline(always)]
     pub fn mark(&self, cell: Cell<'_>) -> u8 {

@@ -92,6 +92,10 @@ impl Conventions {
         self.stated_mark.or(self.evidence.mark()).or(by_delimiter).unwrap_or(b'.')
     }
 
+    pub fn has_nulls(&self) -> bool {
+        !self.nulls.is_empty()
+    }
+
     #[inline(always)]
     pub fn is_missing(&self, text: &[u8]) -> bool {
         text.is_empty() || self.nulls.iter().any(|null| null.as_bytes() == text)

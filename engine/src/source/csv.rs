@@ -85,7 +85,10 @@ pub(super) fn open(source: &Source, files: &[&File], format: Format, notes: &Arc
         source.texts("csv", texts.clone(), move |file, bytes, at, sink| {
             let (mut parser, mut builder) = (CsvParser::new(&heads[file]), RowBuilder::default());
             let arrangement = &arrangements[file];
-            parser.parse(bytes, at, |row| arrangement.pass(row, &mut builder, sink))?;
+            match arrangement.cells {
+                None => parser.parse(bytes, at, |row| sink(row, &()))?,
+                Some(_) => parser.parse(bytes, at, |row| arrangement.pass(row, &mut builder, sink))?,
+            }
             *notes.irregular.lock() += parser.irregular;
             Ok(())
         })
