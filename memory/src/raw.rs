@@ -115,7 +115,6 @@ impl Drop for RawMemory {
 
 /// Asks the processor to start loading what is at `address` into its cache. Any address is harmless.
 #[inline(always)]
-#[cfg_attr(target_arch = "x86_64", expect(clippy::not_unsafe_ptr_arg_deref, reason = "nothing is read"))]
 pub fn prefetch<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults and has no effect on the program's state,

@@ -16,17 +16,16 @@ pub struct Lookup {
 const FREE: u32 = u32::MAX;
 
 impl Lookup {
-    /// What the table takes from its task's first grant besides its [`size`](Self::size), at most. Building it takes
-    /// [`Runs::reader_memory`] as well.
-    pub const PADDING: usize = 64 << 10;
-
     fn page_sizes(runs: &Runs) -> [usize; 2] {
         [runs.bytes() as usize, (2 * runs.records() as usize).next_power_of_two().max(1 << 14) * size_of::<u32>()]
     }
 
-    /// The size of the table for `runs`. It depends on the data alone, and so does the choice of a join.
+    /// What the table takes from its task's first grant; building it takes [`Runs::reader_memory`] as well. It depends
+    /// on the data alone, and so does the choice of a join.
     pub fn size(runs: &Runs) -> usize {
-        Self::page_sizes(runs).iter().sum()
+        /// The largest page of any operating system.
+        const ROUNDING: usize = 64 << 10;
+        Self::page_sizes(runs).iter().map(|len| len.max(&1).next_multiple_of(ROUNDING)).sum()
     }
 
     /// Reads all of `runs`, whose keys are [`GroupedKey`]s and which must be under 4 GiB.

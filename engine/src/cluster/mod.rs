@@ -1,7 +1,7 @@
 //! Running a program's job on a Spark cluster, with every task a process of that program inside its own budget.
 //!
 //! The launcher, `cluster/brimful_spark.py`, starts the program once for the plan and once for each task. Every
-//! process builds the same datasets from the same arguments, and then plays one [`Role`] in them. Spark schedules,
+//! process builds the same datasets from the same arguments, and then plays one role in them. Spark schedules,
 //! carries blocks between tasks, and retries.
 
 mod blocks;

@@ -107,10 +107,9 @@ impl Metrics {
                 "It spilled",
                 format!(
                     "Tasks spilled {} times, most in stage {worst}: {held} as it was held, and {written} went to disk. \
-                    A budget of about {} (--memory {}m) would have avoided spilling, in place of {budget}.",
+                    A budget of about {} would have avoided spilling, in place of {budget}.",
                     self.spills,
-                    ByteSize(advised),
-                    advised / MIB
+                    ByteSize(advised)
                 ),
             ),
             None if self.spilled_disk > 0 => (

@@ -127,7 +127,7 @@ where
 {
     job.ctx.emit(Event::Adapted(Decision::BroadcastJoin { bytes: held.bytes() }));
     // The table is built before the partition is begun, so the two never need their memory at once.
-    let memory = probing.shape.memory.max(held.reader_memory()) + Lookup::PADDING;
+    let memory = probing.shape.memory.max(held.reader_memory());
     let shape = Shape { memory, tables: probing.shape.tables + Lookup::size(&held), ..probing.shape.then(0) };
     let id = job.ctx.next_step();
     Feed::new(shape, move |task, part, sink| {

@@ -15,13 +15,13 @@ fn what_does_not_fit_is_recomputed_or_read_from_disk() {
     use StorageLevel::*;
     for (level, mib, recomputes, on_disk) in [
         (MemoryOnly, 4, false, false),
-        (MemoryOnly, 30, true, false),
+        (MemoryOnly, 60, true, false),
         (MemoryAndDisk, 4, false, false),
-        (MemoryAndDisk, 30, false, true),
+        (MemoryAndDisk, 60, false, true),
         (DiskOnly, 4, false, true),
-        (OffHeap, 30, false, true),
+        (OffHeap, 60, false, true),
     ] {
-        let ctx = small().build().unwrap();
+        let ctx = small().memory("48m").build().unwrap();
         let (rdd, computed) = counted(&ctx, mib);
         let kept = rdd.persist(level);
         assert!((0..2).all(|_| kept.map(|record| record[15]).iter().unwrap().map(Result::unwrap).eq(0..mib * 8000)));
@@ -40,11 +40,11 @@ fn what_does_not_fit_is_recomputed_or_read_from_disk() {
 #[test]
 fn execution_takes_back_what_the_cache_borrowed_unless_the_policy_is_static() {
     for (policy, evicts) in [(Policy::Unified, true), (Policy::Static, false)] {
-        let ctx = Context::builder().memory("48m").slots(1).policy(policy).build().unwrap();
-        let kept = counted(&ctx, 32).0.cache();
+        let ctx = Context::builder().memory("96m").slots(1).policy(policy).build().unwrap();
+        let kept = counted(&ctx, 64).0.cache();
         kept.count().unwrap();
         let before = ctx.holdings().granted.storage;
-        ctx.range(0..2_000_000).map(|&n| scatter(n)).sort().count().unwrap();
+        ctx.range(0..3_000_000).map(|&n| scatter(n)).sort().count().unwrap();
         let (after, region) = (ctx.holdings().granted.storage, ctx.layout().pools.storage);
         assert_eq!((before > region, after < before), (evicts, evicts));
         assert!(after <= region && after > region - (3 << 20));
@@ -77,10 +77,10 @@ fn a_stream_is_read_once_unless_it_is_persisted() {
 
 #[test]
 fn a_broadcast_value_is_a_block_that_is_pinned_while_it_is_used() {
-    let ctx = small().storage_fraction(0.0).build().unwrap();
+    let ctx = small().memory("48m").storage_fraction(0.0).build().unwrap();
     let table = ctx.broadcast(&Vec::from_iter(0..200_000u64)).unwrap();
     let hungry = |rdd: Rdd<u64>| rdd.sort().count().unwrap();
-    let numbers = ctx.range(0..1_000_000);
+    let numbers = ctx.range(0..3_000_000);
     hungry(numbers.map_with(&table, |table, &n| table[n as usize % table.len()]));
     assert_eq!(ctx.holdings().granted.blocks, 1);
     hungry(numbers);

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, IoSlice};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use brimful::memory::{Device, Holdings, PageKind, Policy, SystemDevice};
 use brimful::{Builder, Canceller, Context, ErrorKind, Result};
@@ -29,6 +29,7 @@ struct Saboteur {
     fault: Fault,
     step: u64,
     steps: AtomicU64,
+    is_mended: AtomicBool,
 }
 
 impl Saboteur {
@@ -45,7 +46,7 @@ impl Device for Saboteur {
     fn write(&self, file: &File, parts: &[IoSlice<'_>], offset: u64) -> io::Result<usize> {
         if self.strikes(Fault::WriteFails)
             || self.strikes(Fault::DiskFills)
-            || self.fault == Fault::DiskFills && self.has_struck()
+            || self.fault == Fault::DiskFills && self.has_struck() && !self.is_mended.load(Relaxed)
         {
             return Err(io::ErrorKind::StorageFull.into());
         }
@@ -96,7 +97,8 @@ fn squeeze(ctx: &Context, seed: u64) {
 /// Runs the pipeline of `seed`, checks the outcome, and returns whether the fault struck.
 fn simulate(seed: u64, fault: Fault, step: u64) -> bool {
     let mut random = Rng::with_seed(seed);
-    let (saboteur, canceller) = (Arc::new(Saboteur { fault, step, steps: AtomicU64::new(0) }), Canceller::default());
+    let (saboteur, canceller) =
+        (Arc::new(Saboteur { fault, step, steps: 0.into(), is_mended: false.into() }), Canceller::default());
     let budget = random.choice(["16m", "40m", "100m"]).unwrap();
     let mut builder = settings(&mut random, budget).spill_device(saboteur.clone());
     builder = match random.u32(..4) {
@@ -129,13 +131,14 @@ fn simulate(seed: u64, fault: Fault, step: u64) -> bool {
         }
     }
     let struck = saboteur.has_struck();
-    if pipeline.is_repeatable && struck && fault != Fault::DiskFills {
+    saboteur.is_mended.store(true, Relaxed);
+    saboteur.steps.store(step + 1, Relaxed);
+    if pipeline.is_repeatable && struck {
         assert!(pipeline.agrees(pipeline.rdd.collect().unwrap()), "a wrong answer after {fault:?}");
     }
     drop((rdd, pipeline, hook));
     assert_eq!(ctx.holdings(), Holdings::default());
     ctx.unregister_unmanaged("host");
-    saboteur.steps.store(step + 1, Relaxed);
     assert_eq!(ctx.range(0..100).map(|n| n % 7).distinct().count().unwrap(), 7);
     drop(ctx);
     assert_eq!(Arc::strong_count(&saboteur), 1, "something of the context outlived it");

@@ -25,7 +25,7 @@ impl<B> Pools<B> {
             Policy::Static => u64::MAX,
         };
         self.evict(bytes.saturating_sub(self.storage_free()).min(may_evict), Some(dataset));
-        let fits = bytes <= self.storage_free();
+        let fits = bytes <= self.storage_free() && self.make_room_beside_unmanaged(bytes, dataset);
         if fits {
             self.storage_used += bytes;
         }
@@ -58,7 +58,18 @@ impl<B> Pools<B> {
 
     /// Evicts what no longer fits beside the host's own memory. Spark leaves it, and overruns its container.
     pub fn give_way_to_unmanaged(&mut self) {
-        let excess = (self.execution_used + self.storage_used + self.unmanaged).saturating_sub(self.regions.unified);
-        self.evict(excess.min(self.blocks.evictable_bytes()), None);
+        if self.excess(0) > 0 {
+            self.evict(self.excess(0).min(self.blocks.evictable_bytes()), None);
+        }
+    }
+
+    /// Spark tests each request alone against unmanaged memory, so small blocks can still fill its pool.
+    fn make_room_beside_unmanaged(&mut self, bytes: u64, dataset: u64) -> bool {
+        self.evict(self.excess(bytes), Some(dataset));
+        self.excess(bytes) == 0
+    }
+
+    fn excess(&self, more: u64) -> u64 {
+        (self.execution_used + self.storage_used + self.unmanaged + more).saturating_sub(self.regions.unified)
     }
 }

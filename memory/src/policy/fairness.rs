@@ -48,6 +48,7 @@ impl<B> Pools<B> {
     fn charge(&mut self, task: TaskId, bytes: u64) {
         *self.tasks.entry(task).or_default() += bytes;
         self.execution_used += bytes;
+        self.give_way_to_unmanaged();
     }
 
     /// Releases up to `bytes`, and returns how much that was.

@@ -177,6 +177,14 @@ fn unmanaged_memory_shrinks_grants_of_its_own_kind() {
 }
 
 #[test]
+fn blocks_make_way_for_unmanaged_memory() {
+    let mut p = Pools::new(500);
+    p.unmanaged(OnHeap, 300);
+    assert_eq!((0..10).filter_map(|_| p.block(1, 100, Arc::new(Content))).count(), 7);
+    assert_eq!((p.exec(200), p.state()), (200, (200, 500, 200)));
+}
+
+#[test]
 fn unmanaged_memory_counts_once_polled_and_until_unregistered() {
     let (mut p, unmanaged) = (Pools::new(500), Unmanaged::default());
     let (a, b) = (Arc::new(AtomicU64::new(100)), Arc::new(AtomicU64::new(200)));
