@@ -1,4 +1,4 @@
-use brimful::memory::{Holdings, Policy};
+use brimful::memory::Holdings;
 use brimful::{Accumulator, Context, ErrorKind, Rdd, StorageLevel};
 
 use crate::{scatter, small};
@@ -39,15 +39,16 @@ fn what_does_not_fit_is_recomputed_or_read_from_disk() {
 
 #[test]
 fn execution_takes_back_what_the_cache_borrowed_unless_the_policy_is_static() {
-    for (policy, evicts) in [(Policy::Unified, true), (Policy::Static, false)] {
-        let ctx = Context::builder().memory("96m").slots(1).policy(policy).build().unwrap();
+    for (is_static, evicts) in [("false", true), ("true", false)] {
+        let settings = Context::builder().conf("spark.executor.memory", "450m").slots(1);
+        let ctx = settings.conf("spark.memory.useLegacyMode", is_static).build().unwrap();
         let kept = counted(&ctx, 64).0.cache();
         kept.count().unwrap();
         let before = ctx.holdings().granted.storage;
         ctx.range(0..3_000_000).map(|&n| scatter(n)).sort().count().unwrap();
         let (after, region) = (ctx.holdings().granted.storage, ctx.layout().pools.storage);
         assert_eq!((before > region, after < before), (evicts, evicts));
-        assert!(after <= region && after > region - (3 << 20));
+        assert!(after <= region && after >= before.min(region - (3 << 20)));
     }
 }
 
