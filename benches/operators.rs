@@ -4,7 +4,7 @@ mod rig;
 
 use std::hint::black_box;
 
-use brimful_memory::{Events, PageKind, Result};
+use brimful_memory::{Cancel, Events, PageKind, Result, TaskMemory};
 use brimful_storage::{RunReader, RunWriter};
 use criterion::Throughput;
 use rig::{RECORDS, Rig};
@@ -20,7 +20,7 @@ fn through_disk(rig: &Rig, bytes: &[u8]) -> Result<()> {
 }
 
 fn grow_and_shrink(rig: &Rig, times: u64) -> Result<()> {
-    let mut memory = rig.task()?.reserve("bench", 0)?;
+    let mut memory = TaskMemory::admit(&rig.manager, 0, Cancel::default())?.reserve("bench", 0)?;
     for _ in 0..times {
         memory.try_grow(1 << 20)?;
         memory.shrink(1 << 20);

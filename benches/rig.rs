@@ -50,8 +50,9 @@ impl Rig {
         Ok(Self { disk: Disk::new(&manager, std::env::temp_dir(), None), manager })
     }
 
-    pub fn task(&self) -> Result<TaskMemory> {
-        TaskMemory::admit(&self.manager, 4 << 20, Cancel::default())
+    fn task(&self) -> Result<TaskMemory> {
+        let least = (2 * Sorter::minimum(self.manager.sizing())).max(4 << 20);
+        TaskMemory::admit(&self.manager, least as u64, Cancel::default())
     }
 
     /// Sorts the keys, each with a value of 24 bytes, and reads them back.

@@ -99,7 +99,7 @@ class ClusterTest(unittest.TestCase):
             self.assertNotIn("SparkContext", self.cluster.driver_log())
 
     def test_with_a_worker_killed_during_the_shuffle_a_sort_is_still_right(self):
-        """It runs last, since it leaves one worker."""
+        """Later tests run on the one worker that is left."""
 
         def kill_a_worker(driver):
             worker, children = self.cluster.daemons[2], []
