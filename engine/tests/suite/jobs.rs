@@ -48,8 +48,11 @@ fn many_jobs_share_one_context() {
 
 #[test]
 fn a_job_that_fits_writes_nothing() {
-    let ctx = Context::builder().memory("64m").slots(2).spill_dir("/no/such/folder").build().unwrap();
-    assert_eq!(ctx.range(0..250_000).map(|&n| [n; 12]).sort_by(|record| scatter(record[0])).count().unwrap(), 250_000);
+    // The records take three fifths of the pool, so a whole copy would not fit. Spark's reserve covers the test's code.
+    let settings = Context::builder().conf("spark.executor.memory", "450m").slots(2);
+    let ctx = settings.spill_dir("/no/such/folder").build().unwrap();
+    let sorted = ctx.range(0..440_000).map(|&n| [n; 12]).sort_by(|record| scatter(record[0]));
+    assert_eq!(sorted.count().unwrap(), 440_000);
 }
 
 #[test]
