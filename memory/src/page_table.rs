@@ -61,14 +61,11 @@ impl PageTable {
         &mut self.pages[address.page()].0[address.offset()..]
     }
 
-    /// Starts loading the first bytes at `address` into the processor's cache. Any address is harmless.
+    /// Where `address` is in memory, for [`prefetch`](crate::prefetch). Any address is harmless.
     #[inline(always)]
-    pub fn prefetch(&self, address: Address) {
-        if let Some((page, _)) = self.pages.get(address.page().min(self.pages.len().wrapping_sub(1))) {
-            let start = page.as_ptr().wrapping_add(address.offset());
-            crate::prefetch(start);
-            crate::prefetch(start.wrapping_add(24));
-        }
+    pub fn locate(&self, address: Address) -> *const u8 {
+        let page = self.pages.get(address.page().min(self.pages.len().wrapping_sub(1)));
+        page.map_or(std::ptr::null(), |(page, _)| page.as_ptr().wrapping_add(address.offset().min(page.len() - 64)))
     }
 
     /// The filled part of each page, in order.

@@ -2,7 +2,7 @@
 
 use brimful_memory::ShufflePointer;
 
-use crate::{Compact, Key, ReadKey};
+use crate::{Compact, Key, ReadKey, short};
 
 pub(crate) const BUCKET_BYTES: usize = ShufflePointer::BUCKET_BITS as usize / 8;
 
@@ -12,9 +12,22 @@ pub fn stable_hash(seed: u64, bytes: &[u8]) -> u64 {
     twox_hash::XxHash3_64::oneshot_with_seed(seed, bytes)
 }
 
+/// The hash that a key is routed by. It is as stable as [`stable_hash`], and does not branch on a short key's length.
+#[inline(always)]
+pub fn key_hash(key: &[u8]) -> u64 {
+    /// The fractions of pi, e and the golden ratio.
+    const NOISE: [u64; 3] = [0x243F_6A88_85A3_08D3, 0xB7E1_5162_8AED_2A6B, 0x9E37_79B9_7F4A_7C15];
+    let mix = |a: u64, b: u64| {
+        let product = u128::from(a) * u128::from(b);
+        product as u64 ^ (product >> 64) as u64
+    };
+    let Some([a, b]) = short::words(key) else { return stable_hash(0, key) };
+    mix(mix(a ^ NOISE[0], b ^ NOISE[1]) ^ key.len() as u64, NOISE[2])
+}
+
 #[inline(always)]
 pub(crate) fn bucket(key: &[u8]) -> u32 {
-    (stable_hash(0, key) >> (64 - ShufflePointer::BUCKET_BITS)) as u32
+    (key_hash(key) >> (64 - ShufflePointer::BUCKET_BITS)) as u32
 }
 
 #[inline(always)]
@@ -40,7 +53,7 @@ impl<'a> GroupedKey<'a> {
         out.clear();
         out.extend_from_slice(&bucket_bytes(bucket(key)));
         Compact(key.len() as u64).write_key(out, false);
-        out.extend_from_slice(key);
+        short::append(out, key);
     }
 
     /// `None` if `bytes` ends before the key does.

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use crate::hash_index::HashIndex;
-use crate::stable_hash;
+use crate::key_hash;
 
 /// The estimate's error is about one over the root of this.
 const HASHES_KEPT: usize = 512;
@@ -26,7 +26,7 @@ impl Demand {
     pub fn add_run<'a>(&mut self, held: u64, keys: impl ExactSizeIterator<Item = &'a [u8]>) {
         self.entries += keys.len() as u64;
         self.held += held;
-        self.lowest_hashes.extend(keys.take(HASHES_KEPT).map(|key| stable_hash(0, key)));
+        self.lowest_hashes.extend(keys.take(HASHES_KEPT).map(key_hash));
         while self.lowest_hashes.len() > HASHES_KEPT {
             self.lowest_hashes.pop_last();
         }

@@ -3,6 +3,8 @@
 //! The short header is the two lengths, a byte each. The long one is 255, a flag, and the two lengths as `u32`. The
 //! flag says that the value has room to grow to the next power of two.
 
+use crate::short::copy;
+
 const LONG: u8 = u8::MAX;
 const SHORT_HEADER: usize = 2;
 /// The most that a frame adds to its key and value.
@@ -95,64 +97,4 @@ pub(crate) fn resize_value(bytes: &mut [u8], len: usize) -> bool {
         (false, _) => {}
     }
     fits
-}
-
-/// `copy_from_slice`, without the call for the short slices that most keys and states are.
-#[inline(always)]
-pub(crate) fn copy(to: &mut [u8], from: &[u8]) {
-    #[inline(always)]
-    fn both_ends<const N: usize>(to: &mut [u8], from: &[u8]) {
-        let tail = from.len() - N;
-        to[..N].copy_from_slice(&from[..N]);
-        to[tail..tail + N].copy_from_slice(&from[tail..tail + N]);
-    }
-    match from.len() {
-        0 => {}
-        4..8 => both_ends::<4>(to, from),
-        8..16 => both_ends::<8>(to, from),
-        16..=32 => both_ends::<16>(to, from),
-        _ => to.copy_from_slice(from),
-    }
-}
-
-/// How many bytes two keys share at their start.
-#[inline]
-pub(crate) fn common_prefix(a: &[u8], b: &[u8]) -> usize {
-    let words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0).take_while(|(a, b)| a == b).count() * 8;
-    words + a[words..].iter().zip(&b[words..]).take_while(|(a, b)| a == b).count()
-}
-
-/// The first 16 of the `len` bytes that start `bytes`, padded with zeros, as a number that sorts as they do.
-#[inline(always)]
-pub(crate) fn prefix(bytes: &[u8], len: usize) -> u128 {
-    let word = bytes.first_chunk().copied().unwrap_or_else(|| {
-        let mut padded = [0; 16];
-        padded[..bytes.len()].copy_from_slice(bytes);
-        padded
-    });
-    const MASKS: [u128; 17] = {
-        let (mut masks, mut len) = ([u128::MAX; 17], 0);
-        while len < 16 {
-            masks[len] = !(u128::MAX >> (8 * len));
-            len += 1;
-        }
-        masks
-    };
-    u128::from_be_bytes(word) & MASKS[len.min(16)]
-}
-
-/// `==`, without the call for short slices.
-#[inline(always)]
-pub(crate) fn equal(a: &[u8], b: &[u8]) -> bool {
-    #[inline(always)]
-    fn both_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
-        (a.first_chunk::<N>() == b.first_chunk()) & (a.last_chunk::<N>() == b.last_chunk())
-    }
-    a.len() == b.len()
-        && match a.len() {
-            2..4 => both_ends::<2>(a, b),
-            4..8 => both_ends::<4>(a, b),
-            8..=16 => both_ends::<8>(a, b),
-            _ => a == b,
-        }
 }

@@ -1,23 +1,21 @@
 //! The hash aggregate: keys and their states as frames in pages, found through a [`HashIndex`].
 
 use std::cell::RefCell;
-use std::hint::select_unpredictable;
 use std::marker::PhantomData;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use brimful_memory::{PagePool, PageTable, Reservation, Result, ShufflePointer, Sizing, Spill, TaskMemory, prefetch};
+use brimful_memory::{PagePool, PageTable, Reservation, Result, ShufflePointer, Sizing, Spill, TaskMemory};
 
+use crate::batch::Batch;
 use crate::bucket::{bucket, bucket_bytes};
 use crate::demand::Demand;
+use crate::fetch::{GROUP, LOOK_AHEAD, fetch_ahead};
 use crate::frame::{self, Bounds};
 use crate::hash_index::{HashIndex, LONGEST_PROBE};
-use crate::prefix_sort::LOOK_AHEAD;
+use crate::short;
 use crate::{Aggregate, Key, Shuffle};
 
-/// Records wait until there are this many, so that their cache misses overlap.
-const BATCH: usize = 512;
-const BATCH_BYTES: usize = 16 << 10;
 /// A smaller index and its frames stay in the processor's cache, where fetching ahead only costs.
 const UNCACHED_BITS: u32 = 15;
 
@@ -27,11 +25,7 @@ pub struct HashAggregate<V: ?Sized, A> {
     aggregate: Arc<A>,
     shuffle: Arc<Shuffle>,
     sizing: Sizing,
-    /// The keys and first states of the waiting records, one after the other.
-    batch: Vec<u8>,
-    waiting: Vec<Waiting>,
-    /// How many records make a batch. While the table is in the processor's cache, one may.
-    batch_len: usize,
+    batch: Batch,
     scratch: Vec<u8>,
     tail: Vec<u8>,
     /// `None` while no memory is held.
@@ -43,14 +37,6 @@ pub struct HashAggregate<V: ?Sized, A> {
     memory: Reservation,
     _writer: Reservation,
     value: PhantomData<fn(&V)>,
-}
-
-#[derive(Clone, Copy)]
-struct Waiting {
-    key: usize,
-    state: usize,
-    end: usize,
-    bucket: u32,
 }
 
 /// The slot and the state of `key`, or else the free slot for it, unless its probe is too long.
@@ -69,7 +55,7 @@ fn find<'a>(
         if pointer.bucket() == bucket {
             let bytes = pages.get(pointer.address());
             let bounds = Bounds::of(bytes);
-            if frame::equal(&bytes[bounds.key..bounds.value], key) {
+            if short::equal(&bytes[bounds.key..bounds.value], key) {
                 return Ok((slot, &mut pages.get_mut(pointer.address())[bounds.value..bounds.end]));
             }
         }
@@ -96,9 +82,7 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
             aggregate: aggregate.clone(),
             shuffle: shuffle.clone(),
             sizing,
-            batch: Vec::new(),
-            waiting: Vec::with_capacity(BATCH),
-            batch_len: 1,
+            batch: Batch::default(),
             scratch: Vec::new(),
             tail: Vec::new(),
             index: None,
@@ -114,21 +98,18 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
     /// Adds a record.
     #[inline(always)]
     pub fn insert<K: Key + ?Sized>(&mut self, key: &K, value: &V) -> Result<()> {
-        if let Some(index) = self.index.as_ref().filter(|index| A::UPDATES && index.bits() < UNCACHED_BITS) {
-            // Nothing is gained by waiting, so a state that keeps its length is updated at once.
-            let key = key.key_bytes(&mut self.scratch);
-            if let Ok((_, held)) = find(index, &mut self.pages, bucket(key), key)
-                && self.aggregate.update(held, value)
-            {
-                return Ok(());
-            }
+        let key = key.key_bytes(&mut self.scratch);
+        let bucket = bucket(key);
+        // While the table is in the processor's cache, nothing is gained by waiting.
+        let at_once = self.index.as_ref().filter(|index| A::UPDATES && index.bits() < UNCACHED_BITS);
+        if let Some(index) = at_once
+            && let Ok((_, held)) = find(index, &mut self.pages, bucket, key)
+            && self.aggregate.update(held, value)
+        {
+            return Ok(());
         }
-        let start = self.batch.len();
-        key.write_key(&mut self.batch, true);
-        let state = self.batch.len();
-        self.aggregate.start(value, &mut self.batch)?;
-        self.waiting.push(Waiting { key: start, state, end: self.batch.len(), bucket: 0 });
-        if self.waiting.len() >= self.batch_len || self.batch.len() > BATCH_BYTES { self.drain() } else { Ok(()) }
+        self.batch.push(bucket, key, |state| self.aggregate.start(value, state))?;
+        if self.batch.is_full() { self.drain() } else { Ok(()) }
     }
 
     /// Writes out what is held, which is no spill.
@@ -141,48 +122,27 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
 
     #[inline(never)]
     fn drain(&mut self) -> Result<()> {
-        let (mut batch, mut waiting) = (std::mem::take(&mut self.batch), std::mem::take(&mut self.waiting));
-        waiting.iter_mut().for_each(|record| record.bucket = bucket(&batch[record.key..record.state]));
+        let mut batch = std::mem::take(&mut self.batch);
         let is_uncached = self.index.as_ref().is_some_and(|index| index.bits() >= UNCACHED_BITS);
-        if is_uncached {
-            (0..2 * LOOK_AHEAD)
-                .for_each(|i| self.fetch(waiting.get(i), i.checked_sub(LOOK_AHEAD).and_then(|i| waiting.get(i))));
-        }
-        for (i, record) in waiting.iter().enumerate() {
-            if is_uncached {
-                self.fetch(waiting.get(i + 2 * LOOK_AHEAD), waiting.get(i + LOOK_AHEAD));
+        let fetch_for = |table: &Self, turn: usize| {
+            if let Some(index) = table.index.as_ref().filter(|_| is_uncached && turn.is_multiple_of(GROUP)) {
+                batch.fetch(turn, index, &table.pages);
             }
-            let (key, state) = batch[record.key..record.end].split_at(record.state - record.key);
+        };
+        (0..2 * LOOK_AHEAD).for_each(|turn| fetch_for(self, turn));
+        for (turn, (bucket, key, state)) in (2 * LOOK_AHEAD..).zip(batch.records()) {
+            fetch_for(self, turn);
             if key.len() + state.len() > self.sizing.ordinary_record {
-                self.shuffle.write_oversized(&mut self.memory, bucket_bytes(record.bucket), key, state)?;
+                self.shuffle.write_oversized(&mut self.memory, bucket_bytes(bucket), key, state)?;
             } else {
-                self.upsert(record.bucket, key, state)?;
+                self.upsert(bucket, key, state)?;
             }
         }
         batch.clear();
-        batch.shrink_to(4 * BATCH_BYTES);
-        waiting.clear();
+        self.batch = batch;
         self.scratch.clear();
-        self.scratch.shrink_to(BATCH_BYTES);
-        self.batch_len = if is_uncached || !A::UPDATES { BATCH } else { 1 };
-        (self.batch, self.waiting) = (batch, waiting);
+        self.scratch.shrink_to(self.sizing.page);
         Ok(())
-    }
-
-    /// Starts loading the slots of a `far` record, and the frame that a `near` one's slots, loaded by now, point to.
-    #[inline(always)]
-    fn fetch(&self, far: Option<&Waiting>, near: Option<&Waiting>) {
-        let Some(index) = &self.index else { return };
-        if let Some(record) = far {
-            prefetch(index.slots().as_ptr().wrapping_add(index.home(record.bucket)));
-        }
-        if let Some(record) = near
-            && let Some(&[a, b, c]) = index.slots()[index.home(record.bucket)..].first_chunk()
-        {
-            // Without a branch: the first slot that has the bucket, or else a harmless one.
-            let pick = |slot: ShufflePointer, other| select_unpredictable(slot.bucket() == record.bucket, slot, other);
-            self.pages.prefetch(pick(a, pick(b, pick(c, ShufflePointer::NULL))).address());
-        }
     }
 
     #[inline(always)]
@@ -194,7 +154,7 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
                 if kept + self.tail.len() != held.len() {
                     return self.resize(slot, key, kept);
                 }
-                frame::copy(&mut held[kept..], &self.tail);
+                short::copy(&mut held[kept..], &self.tail);
                 self.tail.clear();
                 Ok(())
             }
@@ -338,12 +298,11 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
         let read = |pointer: &ShufflePointer| frame::read(pages.get(pointer.address()));
         let held = self.memory.bytes() - HashIndex::memory(bits) as u64;
         self.demand.add_run(held, pointers.iter().map(|pointer| read(pointer).0));
+        let usual_len = held as usize / pointers.len().max(1);
         self.shuffle.write(|writer| {
             let mut ordered = 0;
             for i in 0..pointers.len() {
-                if let Some(ahead) = pointers.get(i + 2 * LOOK_AHEAD) {
-                    pages.prefetch(ahead.address());
-                }
+                fetch_ahead(pointers, i, |pointer| pages.locate(pointer.address()), usual_len);
                 let bucket = pointers[i].bucket();
                 if i >= ordered && pointers.get(i + 1).is_some_and(|next| next.bucket() == bucket) {
                     ordered = i + pointers[i..].iter().take_while(|pointer| pointer.bucket() == bucket).count();

@@ -3,6 +3,8 @@
 //! A pointer's home slot is the top of its bucket, and probing is linear and never wraps. So the slots are all but in
 //! bucket order, and neither growing nor flushing has to hash a key again.
 
+use std::hint::select_unpredictable;
+
 use brimful_memory::{Page, PagePool, Result, ShufflePointer, TaskMemory};
 
 /// A longer probe means a flush, so keys that are built to collide cost a sort and no more.
@@ -20,6 +22,8 @@ impl HashIndex {
     pub const FEWEST_BITS: u32 = 12;
     /// With more slots, most of the pointers that a probe meets would have its own bucket.
     pub const MOST_BITS: u32 = ShufflePointer::BUCKET_BITS - 1;
+    /// How much [`HashIndex::likely`] reads, from a home on.
+    pub const LIKELY_BYTES: usize = 3 * size_of::<ShufflePointer>();
 
     /// The grant that an index of `1 << bits` slots needs.
     pub fn memory(bits: u32) -> usize {
@@ -56,6 +60,20 @@ impl HashIndex {
     #[inline(always)]
     pub fn home(&self, bucket: u32) -> usize {
         ((u64::from(bucket) * self.homes) >> ShufflePointer::BUCKET_BITS) as usize
+    }
+
+    /// Where a bucket's home is in memory.
+    #[inline(always)]
+    pub fn locate(&self, bucket: u32) -> *const u8 {
+        self.slots().as_ptr().wrapping_add(self.home(bucket)).cast()
+    }
+
+    /// The pointer with this bucket if it is near its home, and else the null one. It does not branch.
+    #[inline(always)]
+    pub fn likely(&self, bucket: u32) -> ShufflePointer {
+        let near = &self.slots()[self.home(bucket)..][..Self::LIKELY_BYTES / size_of::<ShufflePointer>()];
+        near.iter()
+            .rfold(ShufflePointer::NULL, |other, &slot| select_unpredictable(slot.bucket() == bucket, slot, other))
     }
 
     /// Moves the pointers of a smaller index here. Those of one bucket keep their order.

@@ -288,7 +288,7 @@ impl<T: ReadKey> ReadKey for Reverse<T> {
             T::read_key(&mut flipped, false).map(|key| (key, len - flipped.len()))
         };
         // Most keys are short, and need no allocation.
-        let (short, len) = ((!crate::frame::prefix(bytes, bytes.len())).to_be_bytes(), bytes.len().min(16));
+        let (short, len) = ((!crate::short::prefix(bytes, bytes.len())).to_be_bytes(), bytes.len().min(16));
         let (key, len) = read(&short[..len]).or_else(|| read(&Vec::from_iter(bytes.iter().map(|byte| !byte))))?;
         *bytes = &bytes[len..];
         Some(Self(key))

@@ -24,9 +24,11 @@
 //! ```
 
 mod aggregate;
+mod batch;
 mod bucket;
 mod codec;
 mod demand;
+mod fetch;
 pub mod frame;
 mod hash_aggregate;
 mod hash_index;
@@ -37,13 +39,14 @@ mod merge;
 mod prefix_sort;
 mod ranges;
 mod record;
+mod short;
 mod shuffle;
 mod sorted_run;
 mod sorter;
 mod spool;
 
 pub use aggregate::{Aggregate, Combine, merge_states};
-pub use bucket::{GroupedKey, stable_hash};
+pub use bucket::{GroupedKey, key_hash, stable_hash};
 pub use hash_aggregate::HashAggregate;
 pub use join::{JoinRule, merge_join};
 pub use key::{Compact, GroupKey, Key, ReadKey};

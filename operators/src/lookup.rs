@@ -2,6 +2,7 @@
 
 use brimful_memory::{Page, PagePool, Reservation, Result, TaskMemory};
 
+use crate::short;
 use crate::{GroupedKey, JoinRule, KeyRange, Runs, frame};
 
 /// The frames of a shuffle in one page, and an open-addressing index of where each group starts.
@@ -52,7 +53,7 @@ impl Lookup {
         let mut slot = self.hasher.hash_one(key) as usize;
         loop {
             slot &= slots.len() - 1;
-            if slots[slot] == FREE || frame::equal(frame::read(&self.frames[slots[slot] as usize..]).0, key) {
+            if slots[slot] == FREE || short::equal(frame::read(&self.frames[slots[slot] as usize..]).0, key) {
                 return (slot, slots[slot]);
             }
             slot += 1;
@@ -67,7 +68,7 @@ impl Lookup {
             start => &self.frames[start as usize..self.len],
         };
         for _ in 0..rule.matches {
-            let Some((_, held)) = frame::take(&mut rest).filter(|(next, _)| frame::equal(next, key)) else { break };
+            let Some((_, held)) = frame::take(&mut rest).filter(|(next, _)| short::equal(next, key)) else { break };
             emit(Some(held))?;
         }
         Ok(())

@@ -7,7 +7,8 @@ use brimful_storage::RunReader;
 use bytes::Bytes;
 
 use crate::KeyRange;
-use crate::frame::{self, Bounds};
+use crate::frame::Bounds;
+use crate::short;
 use crate::sorted_run::SortedRun;
 
 /// One run's place.
@@ -84,9 +85,9 @@ impl Merge {
                 cursors.push(cursor);
             }
         }
-        let shared = range.end.as_ref().map_or(0, |end| frame::common_prefix(&range.start, end));
+        let shared = range.end.as_ref().map_or(0, |end| short::common_prefix(&range.start, end));
         let end = range.end.clone().map(|end| {
-            let prefix = frame::prefix(&end[shared..], end.len() - shared) & !1;
+            let prefix = short::prefix(&end[shared..], end.len() - shared) & !1;
             (end, prefix)
         });
         let count = cursors.len();
@@ -115,7 +116,7 @@ impl Merge {
         let cursor = &self.cursors[i];
         let key = cursor.key();
         let Some(len) = key.len().checked_sub(self.shared).filter(|_| !cursor.block.is_empty()) else { return ENDED };
-        let prefix = frame::prefix(&cursor.block[cursor.start + cursor.bounds.key + self.shared..], len) & !1;
+        let prefix = short::prefix(&cursor.block[cursor.start + cursor.bounds.key + self.shared..], len) & !1;
         match &self.end {
             Some((end, _)) if self.shared > 0 && key[..self.shared] != end[..self.shared] => ENDED,
             Some((end, last)) if prefix >= *last && key >= &end[..] => ENDED,

@@ -3,10 +3,10 @@
 use brimful_memory::{Address, PageTable, prefetch};
 use bytemuck::{Pod, Zeroable};
 
+use crate::fetch::{LOOK_AHEAD, fetch_ahead};
 use crate::frame::{self, Bounds};
+use crate::short;
 
-/// How many entries ahead a record is fetched into the processor's cache.
-pub(crate) const LOOK_AHEAD: usize = 16;
 const PREFIX_BYTES: usize = 7;
 /// Up to this many ties are settled by comparing their keys.
 const FEW: usize = 4;
@@ -25,7 +25,7 @@ impl Entry {
     pub fn new(bytes: &[u8], address: Address, depth: usize) -> Self {
         let bounds = Bounds::of(bytes);
         let left = bounds.value - bounds.key - depth;
-        let word = (frame::prefix(&bytes[bounds.key + depth..], left) >> 64) as u64;
+        let word = (short::prefix(&bytes[bounds.key + depth..], left) >> 64) as u64;
         Self { prefix: word & !0xFF | left.min(PREFIX_BYTES + 1) as u64, address }
     }
 }
@@ -71,8 +71,8 @@ fn shared_bytes(entries: &[Entry], pages: &PageTable, depth: usize) -> usize {
     let rest = |entry: &Entry| &frame::read(pages.get(entry.address)).0[depth..];
     let mut shared = rest(&entries[0]);
     for (i, entry) in entries.iter().enumerate().skip(1) {
-        fetch_ahead(entries, i, pages, depth);
-        shared = &shared[..frame::common_prefix(shared, rest(entry))];
+        fetch_ahead(entries, i, |entry| pages.locate(entry.address), depth + PREFIX_BYTES);
+        shared = &shared[..short::common_prefix(shared, rest(entry))];
         if shared.len() < PREFIX_BYTES {
             return 0;
         }
@@ -82,17 +82,7 @@ fn shared_bytes(entries: &[Entry], pages: &PageTable, depth: usize) -> usize {
 
 fn take_prefixes(entries: &mut [Entry], pages: &PageTable, depth: usize) {
     for i in 0..entries.len() {
-        fetch_ahead(entries, i, pages, depth);
+        fetch_ahead(entries, i, |entry| pages.locate(entry.address), depth + PREFIX_BYTES);
         entries[i] = Entry::new(pages.get(entries[i].address), entries[i].address, depth);
-    }
-}
-
-/// Fetches the header of the record that a loop at `i` will soon reach, and its byte at `offset`.
-#[inline(always)]
-pub(crate) fn fetch_ahead(entries: &[Entry], i: usize, pages: &PageTable, offset: usize) {
-    if let Some(entry) = entries.get(i + LOOK_AHEAD) {
-        let bytes = pages.get(entry.address);
-        prefetch(bytes.as_ptr());
-        prefetch(bytes.as_ptr().wrapping_add(offset));
     }
 }

@@ -6,6 +6,7 @@ use brimful_memory::Result;
 use brimful_storage::{Disk, Run, RunWriter};
 
 use crate::frame;
+use crate::short;
 
 /// Keys that share more than this are not told apart by the index, so one task merges them.
 const LONGEST_SEPARATOR: usize = 1024;
@@ -91,8 +92,8 @@ impl SortedWriter {
         let room = self.room(frame::len(N + key.len(), value.len()), &head, key)?;
         let (key_room, value_room) = frame::start(room, N + key.len(), value.len());
         key_room[..N].copy_from_slice(&head);
-        frame::copy(&mut key_room[N..], key);
-        frame::copy(value_room, value);
+        short::copy(&mut key_room[N..], key);
+        short::copy(value_room, value);
         Ok(())
     }
 
@@ -100,7 +101,7 @@ impl SortedWriter {
     #[inline(always)]
     pub fn copy(&mut self, bytes: &[u8]) -> Result<()> {
         let bounds = frame::Bounds::of(bytes);
-        frame::copy(self.room(bounds.end, &[], &bytes[bounds.key..bounds.value])?, &bytes[..bounds.end]);
+        short::copy(self.room(bounds.end, &[], &bytes[bounds.key..bounds.value])?, &bytes[..bounds.end]);
         Ok(())
     }
 
@@ -124,7 +125,7 @@ impl SortedWriter {
         }
         let previous = frame::read(&block[block.len() - self.last_frame..]).0;
         let mut separator = [head, &key[..key.len().min(LONGEST_SEPARATOR + 1)]].concat();
-        separator.truncate(frame::common_prefix(previous, &separator) + 1);
+        separator.truncate(short::common_prefix(previous, &separator) + 1);
         self.writer.end_block();
         self.blocks += 1;
         if self.blocks.is_multiple_of(self.stride) && separator.len() <= LONGEST_SEPARATOR {

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use brimful_memory::{Address, PagePool, PageTable, Reservation, Result, Sizing, Spill, TaskMemory, prefetch};
 
 use crate::Shuffle;
+use crate::fetch::fetch_ahead;
 use crate::frame::{self, Bounds};
-use crate::prefix_sort::{self, Entry, fetch_ahead};
+use crate::prefix_sort::{self, Entry};
 
 /// Holds frames in pages for as long as it is granted memory, and then writes them to its [`Shuffle`] in key order.
 pub struct Sorter {
@@ -112,10 +113,11 @@ impl Sorter {
     }
 
     fn flush(&mut self) -> Result<()> {
-        // A run is a copy. Made in slices, it takes the place of the pages as they are freed, and not of the disk.
-        let copies = self.memory.bytes() as usize * self.sizing.slots;
-        let sliced = self.spilled == 0 && !self.memory.task().manager().pages().has_room(copies);
-        self.write_runs(if sliced { 8 } else { 1 })?;
+        /// Less than this is not worth more runs.
+        const LARGE: u64 = 4 << 20;
+        // A run is a copy. Made in slices, it takes the place of the pages as they are freed, and not of the disk or
+        // of memory that has yet to be touched.
+        self.write_runs(if self.spilled == 0 && self.memory.bytes() > LARGE { 8 } else { 1 })?;
         self.memory.shrink(u64::MAX);
         Ok(())
     }
@@ -156,8 +158,7 @@ impl Sorter {
         let usual_len = pages.filled().map(<[u8]>::len).sum::<usize>() / count.max(1);
         self.shuffle.write(|writer| {
             (0..entries.len()).try_for_each(|i| {
-                fetch_ahead(entries, i, pages, usual_len.min(64));
-                fetch_ahead(entries, i, pages, usual_len.min(128));
+                fetch_ahead(entries, i, |entry| pages.locate(entry.address), usual_len);
                 writer.copy(pages.get(entries[i].address))
             })
         })

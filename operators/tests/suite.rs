@@ -124,7 +124,7 @@ fn rig() -> (TaskMemory, Arc<Shuffle>) {
 
 #[test]
 fn keys_that_crowd_one_slot_cost_flushes_and_no_long_probes() {
-    let crowded = Vec::from_iter((0u64..).filter(|n| stable_hash(0, &n.to_be_bytes()) >> 53 == 0).take(3000));
+    let crowded = Vec::from_iter((0u64..).filter(|n| key_hash(&n.to_be_bytes()) >> 53 == 0).take(3000));
     let (task, shuffle) = rig();
     let sum = Arc::new(Combine::new(|value: &u64, store| store(value), |a: u64, b| a + b));
     let table = HashAggregate::new(&task, &shuffle, &sum).unwrap();

@@ -30,7 +30,7 @@ pub(super) struct Raw<'a> {
     text: &'a [u8],
     /// Where in `text` each cell ends.
     ends: &'a [u32],
-    has_quote: bool,
+    quotes: u32,
 }
 
 /// The record at `*next`, which moves past it. `bytes` must end with a newline. Cells that `ends` has no room for are
@@ -48,7 +48,7 @@ fn next_record<'a>(framing: &Framing, bytes: &'a [u8], next: &mut usize, ends: &
             cells = (cells + 1).min(ends.len() - 1);
             delimiters &= delimiters - 1;
         }
-        quotes |= marks.quotes & inside;
+        quotes += (marks.quotes & inside).count_ones();
         if marks.newlines != 0 {
             let mut end = number * BLOCK + marks.newlines.trailing_zeros() as usize;
             *next += end + 1;
@@ -56,7 +56,7 @@ fn next_record<'a>(framing: &Framing, bytes: &'a [u8], next: &mut usize, ends: &
                 end -= 1;
             }
             ends[cells] = end as u32;
-            return Ok(Raw { offset, text: &text[..=end], ends: &ends[..=cells], has_quote: quotes != 0 });
+            return Ok(Raw { offset, text: &text[..=end], ends: &ends[..=cells], quotes });
         }
     }
     Err(Error::data("a quote is never closed; close it, or read quotes as text with --quotes no"))
@@ -105,6 +105,29 @@ fn short_row(framing: &Framing, width: u8, text: &[u8; SHORT], row: &mut [u8; 25
         }
     }
     None
+}
+
+/// The same for a short record whose only quotes enclose whole cells. `text` is all from its start on.
+#[inline(always)]
+fn short_quoted_row(raw: &Raw<'_>, text: &[u8], row: &mut [u8; 256 + SHORT]) -> Option<usize> {
+    const STRIDE: usize = 16;
+    let (mut len, mut start, mut quotes) = (raw.ends.len() + 1, 0, raw.quotes);
+    (len + raw.text.len() <= u8::MAX.into() && raw.text.len() + STRIDE < text.len()).then_some(())?;
+    row[0] = len as u8;
+    for (number, &end) in (1..=u8::MAX).zip(raw.ends) {
+        let end = end as usize;
+        let is_quoted = matches!(text[start..end], [QUOTE, .., QUOTE]);
+        let (mut from, to) = (start + usize::from(is_quoted), end - usize::from(is_quoted));
+        let cell_end = len + to - from;
+        // Whole strides are quicker to copy than the exact length, and the next cell overwrites what is too much.
+        while len < cell_end {
+            row[len..len + STRIDE].copy_from_slice(&text[from..from + STRIDE]);
+            (len, from) = (len + STRIDE, from + STRIDE);
+        }
+        (len, start, quotes) = (cell_end + 1, end + 1, quotes - 2 * u32::from(is_quoted));
+        (row[cell_end], row[usize::from(number)]) = (Kind::Text as u8, len as u8);
+    }
+    (quotes == 0).then_some(len)
 }
 
 impl Raw<'_> {
@@ -197,6 +220,7 @@ impl CsvParser {
         while next < bytes.len() {
             *at = next;
             if let (Some(width), Some(text)) = (short_width, bytes[next..].first_chunk())
+                && bytes[next] != QUOTE
                 && let Some((len, line)) = short_row(&framing, width, text, &mut short)
             {
                 next += line;
@@ -207,8 +231,14 @@ impl CsvParser {
             if Some(bytes[raw.offset]) == framing.comment {
                 continue;
             }
-            if by_byte && !raw.has_quote && raw.ends.len() == self.width && raw.text.len() > self.width {
+            let is_regular = by_byte && raw.ends.len() == self.width && raw.text.len() > self.width;
+            if is_regular && raw.quotes == 0 {
                 emit(Row::assemble(&mut self.row, raw.text, raw.ends))?;
+            } else if is_regular
+                && framing.quotes
+                && let Some(len) = short_quoted_row(&raw, &bytes[raw.offset..], &mut short)
+            {
+                emit(Row::decode(&short[..len])?)?;
             } else if let Some(row) = self.cell_by_cell(&raw)? {
                 emit(row)?;
             }
