@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::bucket::BUCKET_BYTES;
-use crate::{Merge, codec};
+use crate::{Merge, codec, short};
 
 /// Folds the values of a key into a state of bytes. States merge in any order, so merging must be associative and
 /// commutative.
@@ -60,19 +60,20 @@ pub fn merge_states<V: ?Sized>(
 ) -> Result<()> {
     let (mut key, mut state, mut tail) = (Vec::new(), Vec::new(), Vec::new());
     while let Some(first) = states.current() {
-        first.0.clone_into(&mut key);
-        first.1.clone_into(&mut state);
+        short::assign(&mut key, first.0);
+        short::assign(&mut state, first.1);
         // The caller has room for a few copies of a stored state, but not for one that outgrows them.
         let mut covered = state.len().max(task.sizing().ordinary_record);
         states.advance()?;
-        while let Some((_, other)) = states.current().filter(|(next, _)| *next == key) {
+        while let Some((_, other)) = states.current().filter(|(next, _)| short::equal(next, &key)) {
             covered = covered.max(other.len());
             if state.len() > covered {
                 task.allow_oversize("aggregate state", 0, 3 * (state.len() + other.len()).next_multiple_of(1 << 18))?;
             }
             let kept = aggregate.merge(&mut state, other, &mut tail)?;
             state.truncate(kept);
-            state.append(&mut tail);
+            short::append(&mut state, &tail);
+            tail.clear();
             states.advance()?;
         }
         emit(&key[BUCKET_BYTES..], &state)?;

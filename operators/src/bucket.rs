@@ -48,7 +48,7 @@ pub struct GroupedKey<'a> {
 
 impl<'a> GroupedKey<'a> {
     /// Makes `out` the start of a shuffled key.
-    #[inline]
+    #[inline(always)]
     pub fn start(out: &mut Vec<u8>, key: &[u8]) {
         out.clear();
         out.extend_from_slice(&bucket_bytes(bucket(key)));

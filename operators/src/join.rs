@@ -3,7 +3,7 @@
 use brimful_memory::Result;
 
 use crate::ranges::hot_group;
-use crate::{GroupedKey, KeyRange, Merge, Spool};
+use crate::{GroupedKey, KeyRange, Merge, Spool, short};
 
 /// Which rows a join gives, in terms of the side that is held and the side that probes it.
 #[derive(Clone, Copy, Debug)]
@@ -30,17 +30,19 @@ pub fn merge_join(
     let mut group = Vec::new();
     loop {
         let next = probe.current().map(|(key, _)| GroupedKey::of(key).group);
-        while let Some((key, value)) = build.current().filter(|(key, _)| next.is_none_or(|next| *key < next)) {
+        while let Some((key, value)) =
+            build.current().filter(|(key, _)| next.is_none_or(|next| short::is_less(key, next)))
+        {
             if rule.lone_build && !cut_groups.contains(&Some(GroupedKey::of(key).group)) {
                 emit(GroupedKey::of(key).key, None, Some(value))?;
             }
             build.advance()?;
         }
         let Some(next) = next else { return Ok(()) };
-        next.clone_into(&mut group);
+        short::assign(&mut group, next);
         held.fill(&mut build, &group)?;
         let key = GroupedKey::of(&group).key;
-        while let Some((_, value)) = probe.current().filter(|(key, _)| key.starts_with(&group)) {
+        while let Some((_, value)) = probe.current().filter(|(key, _)| short::starts_with(key, &group)) {
             if held.is_empty() && rule.lone_probe {
                 emit(key, Some(value), None)?;
             }

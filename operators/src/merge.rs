@@ -50,7 +50,7 @@ impl Cursor {
 /// The frames of a key range, in order. Equal keys come in any order.
 pub struct Merge {
     cursors: Vec<Cursor>,
-    /// For each cursor, 16 bytes of its key from `shared` on, or [`ENDED`].
+    /// For each cursor, the [`prefix`] of its key from `shared` on, or [`ENDED`].
     prefixes: Vec<u128>,
     /// The cursor that won, then the one that lost at each node. Cursor `i` is leaf `cursors.len() + i`.
     tree: Vec<usize>,
@@ -62,8 +62,21 @@ pub struct Merge {
     _memory: Option<Reservation>,
 }
 
-/// No key's prefix is this, since their last bit is cleared.
+/// No key's prefix is this.
 const ENDED: u128 = u128::MAX;
+const PREFIX_BYTES: usize = 15;
+
+/// Fifteen of the `len` bytes that start `bytes`, then how many there are, up to 16. Below 16, a tie means equal keys.
+#[inline(always)]
+fn prefix(bytes: &[u8], len: usize) -> u128 {
+    short::prefix(bytes, len.min(PREFIX_BYTES)) | len.min(PREFIX_BYTES + 1) as u128
+}
+
+/// Whether the key goes on after this prefix.
+#[inline(always)]
+fn is_partial(prefix: u128) -> bool {
+    usize::from(prefix as u8) == PREFIX_BYTES + 1
+}
 
 impl Merge {
     /// The caller must have reserved a block for each run, and may hand over the reservation.
@@ -87,7 +100,7 @@ impl Merge {
         }
         let shared = range.end.as_ref().map_or(0, |end| short::common_prefix(&range.start, end));
         let end = range.end.clone().map(|end| {
-            let prefix = short::prefix(&end[shared..], end.len() - shared) & !1;
+            let prefix = prefix(&end[shared..], end.len() - shared);
             (end, prefix)
         });
         let count = cursors.len();
@@ -116,17 +129,19 @@ impl Merge {
         let cursor = &self.cursors[i];
         let key = cursor.key();
         let Some(len) = key.len().checked_sub(self.shared).filter(|_| !cursor.block.is_empty()) else { return ENDED };
-        let prefix = short::prefix(&cursor.block[cursor.start + cursor.bounds.key + self.shared..], len) & !1;
+        let prefix = prefix(&cursor.block[cursor.start + cursor.bounds.key + self.shared..], len);
         match &self.end {
-            Some((end, _)) if self.shared > 0 && key[..self.shared] != end[..self.shared] => ENDED,
+            Some((end, _)) if self.shared > 0 && !short::starts_with(key, &end[..self.shared]) => ENDED,
             Some((end, last)) if prefix >= *last && key >= &end[..] => ENDED,
             _ => prefix,
         }
     }
 
+    /// Whether cursor `a` comes before `b`, which has the same prefix.
     #[inline(never)]
     fn wins_tie(&self, a: usize, b: usize) -> bool {
-        self.prefixes[a] != ENDED && self.cursors[a].key()[self.shared..] < self.cursors[b].key()[self.shared..]
+        let rest = |i: usize| &self.cursors[i].key()[self.shared + PREFIX_BYTES..];
+        is_partial(self.prefixes[a]) && rest(a) < rest(b)
     }
 
     /// The key and the value of the first frame not yet passed.
@@ -151,7 +166,7 @@ impl Merge {
         while node > 0 {
             let rival = self.tree[node];
             let prefix = self.prefixes[rival];
-            let beaten = if prefix == best { self.wins_tie(rival, winner) } else { prefix < best };
+            let beaten = if (prefix == best) & is_partial(best) { self.wins_tie(rival, winner) } else { prefix < best };
             self.tree[node] = select_unpredictable(beaten, winner, rival);
             winner = select_unpredictable(beaten, rival, winner);
             best = select_unpredictable(beaten, prefix, best);

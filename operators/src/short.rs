@@ -28,7 +28,27 @@ pub(crate) fn words(bytes: &[u8]) -> Option<[u64; 2]> {
 /// `==`.
 #[inline(always)]
 pub(crate) fn equal(a: &[u8], b: &[u8]) -> bool {
-    a.len() == b.len() && words(a).zip(words(b)).map_or_else(|| a == b, |(a, b)| (a[0] ^ b[0]) | (a[1] ^ b[1]) == 0)
+    a.len() == b.len()
+        && match words(a).zip(words(b)) {
+            Some((a, b)) => (a[0] ^ b[0]) | (a[1] ^ b[1]) == 0,
+            None if a.len() <= 32 => (a.first_chunk::<16>(), a.last_chunk::<16>()) == (b.first_chunk(), b.last_chunk()),
+            None => a == b,
+        }
+}
+
+/// `starts_with`.
+#[inline(always)]
+pub(crate) fn starts_with(bytes: &[u8], start: &[u8]) -> bool {
+    bytes.get(..start.len()).is_some_and(|own| equal(own, start))
+}
+
+/// `<`, for slices that mostly differ early.
+#[inline(always)]
+pub(crate) fn is_less(a: &[u8], b: &[u8]) -> bool {
+    match a.first_chunk().zip(b.first_chunk()) {
+        Some((a, b)) if a != b => u64::from_be_bytes(*a) < u64::from_be_bytes(*b),
+        _ => !starts_with(a, b) && a < b,
+    }
 }
 
 /// `copy_from_slice`.
@@ -54,6 +74,13 @@ pub(crate) fn append(to: &mut Vec<u8>, from: &[u8]) {
     to.extend_from_slice(&[0; LONGEST]);
     copy(&mut to[start..], from);
     to.truncate(start + from.len());
+}
+
+/// `clone_into`.
+#[inline(always)]
+pub(crate) fn assign(to: &mut Vec<u8>, from: &[u8]) {
+    to.clear();
+    append(to, from);
 }
 
 /// How many bytes two keys share at their start.

@@ -61,7 +61,7 @@ impl Sorter {
     }
 
     /// Adds a frame.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         if self.is_past_limit(key) {
             return Ok(());

@@ -6,7 +6,7 @@ use brimful_memory::{Page, Reservation, Result, Sizing, TaskMemory};
 use brimful_storage::{Disk, Run, RunReader, RunWriter};
 use bytes::Bytes;
 
-use crate::{Merge, Runs, frame};
+use crate::{Merge, Runs, frame, short};
 
 /// A page of values, and a run for those that do not fit in it. One key's values may exceed the budget.
 pub struct Spool {
@@ -36,7 +36,7 @@ impl Spool {
     pub fn fill(&mut self, merge: &mut Merge, group: &[u8]) -> Result<()> {
         (self.filled, self.overflow, self.len) = (0, None, 0);
         let mut overflow = None;
-        while let Some((_, value)) = merge.current().filter(|(key, _)| key.starts_with(group)) {
+        while let Some((_, value)) = merge.current().filter(|(key, _)| short::starts_with(key, group)) {
             let len = frame::len(0, value.len());
             let room = match self.page.get_mut(self.filled..self.filled + len) {
                 Some(room) if overflow.is_none() => {
