@@ -20,6 +20,7 @@
 mod column;
 mod compression;
 mod csv;
+mod decimal;
 mod format;
 mod framing;
 mod input;

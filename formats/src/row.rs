@@ -147,12 +147,19 @@ impl Row {
     /// Cell `i`, counted from 0. Past the end, cells are absent.
     #[inline(always)]
     pub fn cell(&self, i: usize) -> Cell<'_> {
-        let bytes = match self.0[0] {
-            _ if i >= self.len() => return Cell::ABSENT,
-            LONG => &self.0[self.offset(i)..self.offset(i + 1)],
-            _ => &self.0[self.0[i].into()..self.0[i + 1].into()],
+        let text = match self.short_cell(i) {
+            Some(text) => text,
+            None if i < self.len() => self.offset(i)..self.offset(i + 1) - 1,
+            None => return Cell::ABSENT,
         };
-        bytes.split_last().map_or(Cell::ABSENT, |(&kind, text)| Cell { kind: Kind::from_byte(kind), text })
+        Cell { kind: Kind::from_byte(self.0[text.end]), text: &self.0[text] }
+    }
+
+    /// Where the text of cell `i` is, if the row has one and its offsets are bytes.
+    #[inline(always)]
+    pub(crate) fn short_cell(&self, i: usize) -> Option<Range<usize>> {
+        let &[start, next] = self.0.get(i..usize::from(*self.0.first()?))?.first_chunk()?;
+        Some(start.into()..usize::from(next).wrapping_sub(1))
     }
 
     /// The text of cell `i`, if there is one.

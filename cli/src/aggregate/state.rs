@@ -7,7 +7,7 @@ use brimful::{Aggregate, Position, Result};
 use super::pick::Pick;
 use super::total::{Shortcut, Total, Word};
 use crate::parts::{parts, push_part};
-use crate::value::{Exact, Field, plain_number};
+use crate::value::{Exact, Field};
 
 /// What the states of one `group-by` hold.
 #[derive(Clone)]
@@ -60,7 +60,7 @@ impl Layout {
         for (i, (&shortcut, word)) in self.shortcuts.iter().zip(state.as_chunks_mut().0).enumerate() {
             let quick = match shortcut {
                 Shortcut::One => Some(Word::count(true)),
-                Shortcut::Sum { column, mark } => plain_number(row.cell(column).text, mark).and_then(Word::new),
+                Shortcut::Sum { column, mark } => row.decimal(column, mark).and_then(Word::new),
                 Shortcut::None => self.totals[i].quick(row),
             };
             (*word, is_done) = (quick.unwrap_or(Word::LARGE).bytes(), is_done & quick.is_some());

@@ -3,7 +3,7 @@
 use brimful::Result;
 use brimful::table::Row;
 
-use crate::value::{Exact, Field, plain_number};
+use crate::value::{Exact, Field};
 
 /// What is added up over the rows of a group.
 #[derive(Clone)]
@@ -115,7 +115,7 @@ impl Total {
         if let Self::Filled(_) = self {
             return Some(Word::count(cell.is_some()));
         }
-        let (units, decimals) = plain_number(cell?.text, field.mark(cell?))?;
+        let (units, decimals) = row.decimal(field.index, field.mark(cell?))?;
         match self {
             Self::Sum(_) => Word::new((units, decimals)),
             Self::SumOfSquares(_) => Word::new((units.checked_mul(units)?, 2 * decimals)),

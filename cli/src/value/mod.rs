@@ -6,13 +6,15 @@ mod exact;
 mod field;
 mod notation;
 
-pub use digits::{Digits, plain_number};
+pub use digits::Digits;
 pub use exact::{Exact, write_double, write_small};
 pub use field::{Field, Literal, Modifiers, Order, equality_key};
 pub use notation::Conventions;
 
 #[cfg(test)]
 mod tests {
+    use brimful::table::{Cell, RowBuilder};
+
     use super::date::{Date, DateOrder};
     use super::*;
 
@@ -33,7 +35,10 @@ mod tests {
             };
             let general = Digits::parse(text.as_bytes(), b'.').filter(|digits| digits.exponent.abs() < 400);
             let general = general.map(|digits| written(Exact::from_digits(&digits).unwrap()));
-            if let Some((units, decimals)) = plain_number(text.as_bytes(), b'.') {
+            // What stands before a cell decides which of the fast parsers reads it.
+            let mut row = RowBuilder::default();
+            [&"-9.9-9.9"[..random.usize(..8)], &text].iter().for_each(|text| row.push(Cell::text(text)));
+            if let Some((units, decimals)) = row.finish().decimal(1, b'.') {
                 assert_eq!(Some(written(Exact::new(units, decimals.into()))), general, "{text:?}");
                 let mut quick = Vec::new();
                 write_small((units, decimals), &mut quick);
