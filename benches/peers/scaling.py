@@ -1,7 +1,8 @@
 """Races brimful against itself: by budget, by input size, by slots, by the input's shape, and against its library.
 
 Run it from the project's root, after `cargo build --release --bins --example word_count`. The runs that are compared
-take turns, and each figure is the least of its runs, since noise only adds time.
+take turns, and each figure is the least of its runs, since noise only adds time. Each turn is two runs in a row, because
+a virtual machine gives memory that lies idle back to its host, and the next run that touches it pays for that.
 """
 
 import argparse
@@ -46,7 +47,7 @@ def compare(commands: dict[str, Command], runs: int) -> dict[str, tuple[float, i
     """The least seconds and the greatest peak RSS, in MiB, of each."""
     best = dict.fromkeys(commands, (float("inf"), 0))
     for _ in range(runs):
-        for name, (folder, command) in commands.items():
+        for name, (folder, command) in (turn for turn in commands.items() for _ in range(2)):
             started = time.perf_counter()
             done = subprocess.run(["/usr/bin/time", "-f", "%M", *command], cwd=folder, capture_output=True, check=True)
             seconds, peak = time.perf_counter() - started, -(-int(done.stderr.split()[-1]) // 1024)
@@ -163,7 +164,7 @@ def main() -> None:
     }
     parser.add_argument("checks", nargs="*", default=list(checks), help=f"any of {', '.join(checks)}")
     parser.add_argument("--jobs", type=lambda text: text.split(","), default=list(JOBS))
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=2, help="turns for each")
     args = parser.parse_args()
     for check in args.checks:
         checks[check](args.runs)

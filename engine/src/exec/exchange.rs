@@ -125,18 +125,19 @@ impl<const N: usize> Shuffled<N> {
     /// The feed whose partitions `read` computes, with `memory` besides a block for each run.
     pub fn feed<K: ?Sized, V: ?Sized>(
         self,
-        (job, name): (&Job, &str),
+        name: &str,
         (reads, memory): (Reads, usize),
         read: impl Fn(&Task<'_>, &[Runs; N], &KeyRange, Sink<'_, K, V>) -> Result<()> + Send + Sync + 'static,
     ) -> Feed<K, V> {
         let blocks: usize = self.sides.iter().map(Runs::reader_memory).sum();
-        let largest: usize = self.sides.iter().map(Runs::largest_frame).sum();
-        let copies = job.ctx.room_for_copies(largest, 3);
-        let shape = Shape::new(name, Some(self.ranges.len() as u32), self.split, blocks + memory + copies);
-        let shape = Shape { shuffles: self.sides.iter().map(Runs::number).collect(), ..shape };
+        let shape = Shape {
+            largest_record: self.sides.iter().map(Runs::largest_frame).sum(),
+            partition_bytes: self.sides.iter().map(Runs::bytes).sum::<u64>() / self.ranges.len() as u64,
+            shuffles: self.sides.iter().map(Runs::number).collect(),
+            ..Shape::new(name, Some(self.ranges.len() as u32), self.split, blocks + memory)
+        };
         let progress = Mutex::new(Progress::default());
         Feed::new(shape, move |task, part, sink| {
-            let _copies = task.memory.set_aside_heap("decoded records", copies)?;
             // On a cluster, the number of the task comes above that of the partition.
             let index = part.index as usize % MOST_PARTITIONS;
             read(task, &self.sides, &self.ranges[index], sink)?;

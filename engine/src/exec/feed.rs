@@ -29,6 +29,10 @@ pub(crate) struct Shape {
     pub memory: usize,
     /// The same for the tables of broadcast joins, which a task keeps from one partition to the next.
     pub tables: usize,
+    /// The largest record that a shuffle gives. Its copies take from the first grant too.
+    pub largest_record: usize,
+    /// The usual size of a partition, if it has been measured.
+    pub partition_bytes: u64,
     /// The number of steps that a record passes.
     pub depth: usize,
     /// Whether a partition can be computed twice.
@@ -114,7 +118,17 @@ impl Shape {
     /// The shape of a source or a shuffle with one segment.
     pub fn new(origin: &str, parts: Option<u32>, split: Split, memory: usize) -> Self {
         let segments = [Segment { parts, split }].into();
-        Self { origin: origin.into(), segments, memory, tables: 0, depth: 1, repeatable: true, shuffles: [].into() }
+        Self {
+            origin: origin.into(),
+            segments,
+            memory,
+            tables: 0,
+            largest_record: 0,
+            partition_bytes: 0,
+            depth: 1,
+            repeatable: true,
+            shuffles: [].into(),
+        }
     }
 
     /// The shape after a step that takes `memory`.

@@ -3,6 +3,7 @@
 //! Tasks enter only from outside the pool and never wait inside rayon, so they run in order of arrival, and none starts
 //! on top of a blocked one.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
 
@@ -14,6 +15,7 @@ pub(crate) struct Slots {
     /// `None` only during drop.
     pool: Option<ThreadPool>,
     count: usize,
+    cores: OnceLock<usize>,
     threads: Mutex<Threads>,
     /// Tasks that run, or wait for a slot.
     tasks: AtomicUsize,
@@ -34,8 +36,15 @@ impl Slots {
             Ok(())
         });
         let pool = pool.build().map_err(|error| Error::setting(format!("cannot make {count} slots: {error}")))?;
-        let (tasks, stages) = Default::default();
-        Ok(Self { count: pool.current_num_threads(), pool: Some(pool), threads: Mutex::new(threads), tasks, stages })
+        let (cores, tasks, stages) = Default::default();
+        Ok(Self {
+            count: pool.current_num_threads(),
+            pool: Some(pool),
+            threads: Mutex::new(threads),
+            cores,
+            tasks,
+            stages,
+        })
     }
 
     /// Runs a stage's `driver` on this thread, and then waits for the tasks that it spawned.
@@ -76,6 +85,11 @@ impl Slots {
     /// How many slots one stage may take, so that stages that run at once share them.
     pub fn fair_share(&self) -> usize {
         (self.count / self.stages.load(Relaxed).max(1)).max(1)
+    }
+
+    /// The cores that the process may use.
+    pub fn cores(&self) -> usize {
+        *self.cores.get_or_init(crate::host::default_slots)
     }
 
     /// Whether a task waits for a slot.

@@ -32,6 +32,7 @@ pub(crate) struct Stage {
     memory: usize,
     /// The part of that for records on the heap, and for the stack.
     in_flight: usize,
+    most_tasks: usize,
     depth: usize,
     claims: Mutex<Claims>,
     /// No partition with this number or a higher one is begun.
@@ -77,15 +78,18 @@ impl Stage {
             name: format!("{} -> {sink}", shape.origin),
             partitions: shape.partitions(),
         });
-        let in_flight = 4 * ctx.sizing().ordinary_record + shape.depth * STACK_PER_STEP / 2;
+        let usual = 4 * ctx.sizing().ordinary_record + shape.depth * STACK_PER_STEP / 2;
+        let least = shape.memory + shape.tables + memory + usual;
+        let copies = ctx.room_for_copies(shape.largest_record, 3, least);
         let segments = shape.segments.iter().map(|segment| 0..segment.parts.unwrap_or(u32::MAX)).collect();
         let claims = Claims { segments, next: Part::default(), count: 0, limit: u64::MAX };
         Self {
             ctx,
             cancel: job.cancel.clone(),
             id,
-            memory: shape.memory + shape.tables + memory + in_flight,
-            in_flight,
+            memory: least + copies,
+            in_flight: usual + copies,
+            most_tasks: usize::MAX,
             depth: shape.depth,
             claims: Mutex::new(claims),
             horizon: AtomicU64::new(u64::MAX),
@@ -102,6 +106,14 @@ impl Stage {
         self
     }
 
+    /// Prepares for an ordered output, where each task but one holds a partition of this size until its turn. Tasks
+    /// beyond the cores run only as far as those are cheap to hold.
+    pub fn in_order(mut self, partition_bytes: u64) -> Self {
+        let affordable = self.ctx.layout().execution_limit() / 8 / partition_bytes.max(1);
+        self.most_tasks = self.ctx.0.slots.cores().max(affordable as usize);
+        self
+    }
+
     /// Leaves out all but a `share` of each segment's partitions, if there is one.
     pub fn only(mut self, share: Option<Vec<Range<u32>>>) -> Self {
         share.into_iter().for_each(|share| self.claims.get_mut().segments = share);
@@ -110,6 +122,10 @@ impl Stage {
 
     pub fn id(&self) -> u64 {
         self.id
+    }
+
+    pub fn first_grant(&self) -> usize {
+        self.memory
     }
 
     pub fn ctx(&self) -> &Context {
@@ -173,7 +189,7 @@ impl Stage {
     /// How many tasks may run at once.
     fn width(&self) -> usize {
         let admitted = self.ctx.sizing().admission_limit as usize / self.memory;
-        self.ctx.0.slots.fair_share().min(admitted).max(1)
+        self.ctx.0.slots.fair_share().min(admitted).min(self.most_tasks).max(1)
     }
 
     /// Runs tasks until no partition is left to begin. `work` is one task, which calls [`Task::each_part`].

@@ -27,7 +27,7 @@ impl<K: GroupKey + ?Sized, V: ?Sized + 'static> Dataset<K, V> {
                 task.each_part(|part| task.drain(&feed, part, |key, value| table.borrow_mut().insert(key, value)))?;
                 table.borrow_mut().finish()
             })?;
-            Ok(job.partition([runs], Cut::Buckets).feed((job, name), (reads, 0), move |task, [runs], range, sink| {
+            Ok(job.partition([runs], Cut::Buckets).feed(name, (reads, 0), move |task, [runs], range, sink| {
                 merge_states(&task.memory, &*aggregate, runs.open(&task.memory, range)?, |key, state| {
                     finish(&aggregate, K::from_key(key)?.borrow(), state, sink)
                 })

@@ -95,7 +95,7 @@ impl<K: GroupKey + ?Sized, V: Record + ?Sized> Dataset<K, V> {
         self.derive(name, StepKind::Shuffle, move |parent, job, reads| {
             let runs = shuffle_groups(job, parent.prepare(job, Reads::Once)?, (name, 1, true), &*order)?;
             let memory = Spool::memory(job.ctx.sizing(), &runs);
-            Ok(job.partition([runs], Cut::Buckets).feed((job, name), (reads, memory), |task, [runs], range, sink| {
+            Ok(job.partition([runs], Cut::Buckets).feed(name, (reads, memory), |task, [runs], range, sink| {
                 let (mut merge, mut values) = (runs.open(&task.memory, range)?, Values::new(task, runs)?);
                 let mut group = Vec::new();
                 while let Some((key, _)) = merge.current() {
@@ -117,25 +117,20 @@ impl<K: GroupKey + ?Sized, V: Record + ?Sized> Dataset<K, V> {
                 shuffle_groups(job, right.prepare(job, Reads::Once)?, (name, 2, true), |_, _| Ok(()))?,
             ];
             let memory = sides.iter().map(|runs| Spool::memory(job.ctx.sizing(), runs)).sum();
-            Ok(job.partition(sides, Cut::Buckets).feed(
-                (job, name),
-                (reads, memory),
-                |task, [left, right], range, sink| {
-                    let mut values = (Values::new(task, left)?, Values::new(task, right)?);
-                    let mut merges = [left.open(&task.memory, range)?, right.open(&task.memory, range)?];
-                    let mut group = Vec::new();
-                    while let Some((key, _)) =
-                        merges.iter().filter_map(|merge| merge.current()).min_by_key(|(key, _)| *key)
-                    {
-                        GroupedKey::of(key).group.clone_into(&mut group);
-                        values.0.spool.fill(&mut merges[0], &group)?;
-                        values.1.spool.fill(&mut merges[1], &group)?;
-                        let passed = sink(K::from_key(GroupedKey::of(&group).key)?.borrow(), &values);
-                        values.0.check().and(values.1.check()).and(passed)?;
-                    }
-                    Ok(())
-                },
-            ))
+            Ok(job.partition(sides, Cut::Buckets).feed(name, (reads, memory), |task, [left, right], range, sink| {
+                let mut values = (Values::new(task, left)?, Values::new(task, right)?);
+                let mut merges = [left.open(&task.memory, range)?, right.open(&task.memory, range)?];
+                let mut group = Vec::new();
+                while let Some((key, _)) = merges.iter().filter_map(|merge| merge.current()).min_by_key(|(key, _)| *key)
+                {
+                    GroupedKey::of(key).group.clone_into(&mut group);
+                    values.0.spool.fill(&mut merges[0], &group)?;
+                    values.1.spool.fill(&mut merges[1], &group)?;
+                    let passed = sink(K::from_key(GroupedKey::of(&group).key)?.borrow(), &values);
+                    values.0.check().and(values.1.check()).and(passed)?;
+                }
+                Ok(())
+            }))
         })
     }
 }

@@ -157,18 +157,14 @@ where
     let rule = kind.rule(holds_left).expect("only a filter cannot hold its left side");
     let sides = if holds_left { [right, left] } else { [left, right] };
     let memory = Spool::memory(job.ctx.sizing(), &sides[1]);
-    job.partition(sides, Cut::HotGroups).feed(
-        (job, "join"),
-        (reads, memory),
-        move |task, [probing, held], range, sink| {
-            let merges = (probing.open(&task.memory, range)?, held.open(&task.memory, &range.of_whole_groups())?);
-            let mut joiner = joiner();
-            merge_join(rule, range, merges, Spool::new(&task.memory, task.disk(), held)?, |key, probing, held| {
-                let (left, right) = if holds_left { (held, probing) } else { (probing, held) };
-                let (left, right) = (decode::<V>(left)?, decode::<W>(right.filter(|_| !kind.is_filter()))?);
-                let (left, right) = (left.as_ref().map(Borrow::borrow), right.as_ref().map(Borrow::borrow));
-                joiner(K::from_key(key)?.borrow(), left, right, sink)
-            })
-        },
-    )
+    job.partition(sides, Cut::HotGroups).feed("join", (reads, memory), move |task, [probing, held], range, sink| {
+        let merges = (probing.open(&task.memory, range)?, held.open(&task.memory, &range.of_whole_groups())?);
+        let mut joiner = joiner();
+        merge_join(rule, range, merges, Spool::new(&task.memory, task.disk(), held)?, |key, probing, held| {
+            let (left, right) = if holds_left { (held, probing) } else { (probing, held) };
+            let (left, right) = (decode::<V>(left)?, decode::<W>(right.filter(|_| !kind.is_filter()))?);
+            let (left, right) = (left.as_ref().map(Borrow::borrow), right.as_ref().map(Borrow::borrow));
+            joiner(K::from_key(key)?.borrow(), left, right, sink)
+        })
+    })
 }

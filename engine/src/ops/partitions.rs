@@ -22,6 +22,8 @@ pub(crate) fn union<K: ?Sized + 'static, V: ?Sized + 'static>(ctx: &Context, all
             let part = std::mem::replace(&mut feed.shape, shape.clone());
             shape.memory = shape.memory.max(part.memory);
             shape.tables += part.tables;
+            shape.largest_record = shape.largest_record.max(part.largest_record);
+            shape.partition_bytes = shape.partition_bytes.max(part.partition_bytes);
             shape.depth = shape.depth.max(part.depth + 1);
             shuffles.extend_from_slice(&part.shuffles);
             shape.repeatable &= part.repeatable;
@@ -93,7 +95,7 @@ fn repartition<K: Record + ?Sized, V: Record + ?Sized>(
     bounds.resize(count as usize - 1, Vec::new());
     let shuffled =
         Shuffled { sides: [runs], ranges: KeyRange::between(bounds), cut: Cut::Anywhere, split: Split::Chosen };
-    Ok(shuffled.feed((job, "repartition"), (reads, 0), |task, [runs], range, sink| {
+    Ok(shuffled.feed("repartition", (reads, 0), |task, [runs], range, sink| {
         runs.open(&task.memory, range)?.try_for_each(|_, value| unpack(value, sink))
     }))
 }

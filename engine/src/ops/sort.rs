@@ -39,7 +39,7 @@ fn read_sorted<K: ?Sized, V: ?Sized>(
         }
         None => job.partition([runs], Cut::Anywhere),
     };
-    shuffled.feed((job, name), (reads, 0), move |task, [runs], range, sink| {
+    shuffled.feed(name, (reads, 0), move |task, [runs], range, sink| {
         let mut merge = runs.open(&task.memory, range)?;
         for _ in 0..limit.unwrap_or(u64::MAX) {
             let Some((key, value)) = merge.current() else { break };

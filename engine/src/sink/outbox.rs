@@ -10,7 +10,7 @@ use brimful_memory::{ErrorKind, Result, Sizing};
 use brimful_storage::{Run, RunReader, RunWriter};
 use parking_lot::Mutex;
 
-use crate::exec::{Feed, Part, Stage, Task};
+use crate::exec::{Feed, Job, Part, Shape, Stage, Task};
 
 /// Takes chunks of whole records.
 pub(super) trait Destination: Send {
@@ -48,6 +48,11 @@ struct Tray<'a, 'd> {
 }
 
 impl<'a> Outbox<'a> {
+    /// A stage that [`Outbox::run`] can run.
+    pub fn stage(job: &Job, name: &str, shape: &Shape) -> Stage {
+        Stage::new(job, name, shape, Self::memory(job.ctx.sizing())).in_order(shape.partition_bytes)
+    }
+
     /// What a task needs: a buffer that may have doubled, and a block to write or read on either side.
     pub fn memory(sizing: &Sizing) -> usize {
         2 * sizing.page + 2 * Self::block_memory(sizing)

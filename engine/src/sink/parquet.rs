@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::Table;
 use super::outbox::{Destination, Outbox};
-use crate::exec::{Stage, Task};
+use crate::exec::Task;
 
 /// A row group's finished pages, in a run.
 struct Pages {
@@ -91,7 +91,7 @@ pub(super) fn save(table: &Table, path: &Path) -> Result<()> {
         }
         let pages = Arc::new(Pages { disk: ctx.0.disk.clone(), state: Mutex::default() });
         let mut file = File { writer: ParquetWriter::new(output, &schema, pages.clone(), ctx.layout())?, pages };
-        let stage = Stage::new(job, "save", &feed.shape, Outbox::memory(ctx.sizing())).with_heap(heap).only(share);
+        let stage = Outbox::stage(job, "save", &feed.shape).with_heap(heap).only(share);
         Outbox::run((&stage, &feed), &mut file, u64::MAX, || |row: &_, (): &(), out: &mut _| schema.render(row, out))?;
 
         let task =

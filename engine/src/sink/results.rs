@@ -100,7 +100,7 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Dataset<K, V> {
         const WORTHWHILE_RUN: u64 = 4 << 20;
         self.run(|job| {
             let feed = self.prepare(job, Reads::Once)?;
-            let stage = Stage::new(job, "iter", &feed.shape, Outbox::memory(job.ctx.sizing()));
+            let stage = Outbox::stage(job, "iter", &feed.shape);
             let mut partitions = 1;
             let mut next_run = move || {
                 check_outside()?;
@@ -127,7 +127,7 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Dataset<K, V> {
         let shared = &self.ctx.0;
         self.run(|job| {
             let feed = self.prepare(job, Reads::Once)?;
-            let stage = Stage::new(job, "collect", &feed.shape, Outbox::memory(job.ctx.sizing()));
+            let stage = Outbox::stage(job, "collect", &feed.shape);
             let (count, size) = (AtomicU64::new(0), AtomicU64::new(0));
             let run = gather((&stage, &feed), u64::MAX, |encoded| {
                 let own = size_of::<T>() + if needs_drop::<T>() { (encoded + 24).next_multiple_of(16) } else { 0 };

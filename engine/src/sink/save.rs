@@ -7,7 +7,7 @@ use brimful_memory::Result;
 
 use super::outbox::{Destination, Outbox};
 use crate::Rdd;
-use crate::exec::{Dataset, Job, Stage, Task};
+use crate::exec::{Dataset, Job, Task};
 
 /// Rows with their columns.
 ///
@@ -74,9 +74,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Dataset<K, V> {
         render: impl Fn(&K, &V, &mut Vec<u8>) -> Result<()> + Sync,
     ) -> Result<()> {
         self.run_save(target, |job, output, feed, share| {
-            let stage = Stage::new(job, "save", &feed.shape, Outbox::memory(job.ctx.sizing()))
-                .with_heap(output.memory())
-                .only(share);
+            let stage = Outbox::stage(job, "save", &feed.shape).with_heap(output.memory()).only(share);
             let mut file = TextFile { job, output, header };
             Outbox::run((&stage, &feed), &mut file, u64::MAX, || &render)?;
             file.output.put(file.header)?;
