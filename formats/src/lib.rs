@@ -25,6 +25,7 @@ mod format;
 mod framing;
 mod input;
 mod json;
+mod ledger;
 mod output;
 #[cfg(feature = "parquet")]
 pub mod parquet;
@@ -40,6 +41,7 @@ pub use format::{Delimiter, Format, ReadOptions, WriteOptions};
 pub use framing::{Framing, Place, check_utf8, for_each_line};
 pub use input::Input;
 pub use json::{JsonParser, json_keys, json_member};
+pub use ledger::Ledger;
 pub use output::Output;
 pub use paths::{Found, find_files};
 pub use row::{Cell, Kind, Row, RowBuf, RowBuilder};

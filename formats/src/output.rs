@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use brimful_memory::{Error, Result};
 use tempfile::TempPath;
 
+use crate::Ledger;
 use crate::compression::{Compression, Encoder};
 
 /// Where results go. A file is written without a name, and takes its place in [`Output::finish`]; dropped before that,
@@ -30,7 +31,8 @@ pub struct Output {
 }
 
 enum Draft {
-    Direct,
+    /// What is written cannot be taken back.
+    Direct(Ledger),
     /// With the path that it is to take.
     #[cfg(target_os = "linux")]
     Unnamed(PathBuf),
@@ -64,7 +66,7 @@ fn draft(target: PathBuf) -> io::Result<(File, Draft)> {
 
 fn open(path: &Path) -> io::Result<(File, Draft)> {
     if path == "-" {
-        return Ok((io::stdout().as_fd().try_clone_to_owned()?.into(), Draft::Direct));
+        return Ok((io::stdout().as_fd().try_clone_to_owned()?.into(), Draft::Direct(Ledger::default())));
     }
     let is_descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|start| path.starts_with(start));
     match fs::metadata(path) {
@@ -75,7 +77,7 @@ fn open(path: &Path) -> io::Result<(File, Draft)> {
             file.set_permissions(old.permissions())?;
             Ok((file, draft))
         }
-        Ok(_) => Ok((File::options().append(true).open(path)?, Draft::Direct)),
+        Ok(_) => Ok((File::options().append(true).open(path)?, Draft::Direct(Ledger::default()))),
         Err(_) if path.as_os_str().as_encoded_bytes().ends_with(b"/") => Err(io::ErrorKind::IsADirectory.into()),
         Err(error) if error.kind() == io::ErrorKind::NotFound => draft(path.into()),
         Err(error) => Err(error),
@@ -96,9 +98,13 @@ impl Output {
         Compression::of_path(&self.path).map_or(0, Compression::encoder_memory)
     }
 
-    /// Whether what is written cannot be taken back.
-    pub fn is_direct(&self) -> bool {
-        matches!(self.draft, Draft::Direct)
+    /// Expects all bytes again, from the first. A file starts afresh, and a pipe is given only what it lacks.
+    pub fn restart(&mut self) -> Result<()> {
+        match &mut self.draft {
+            Draft::Direct(ledger) => ledger.restart(),
+            _ => *self = Self::create(&self.path)?,
+        }
+        Ok(())
     }
 
     /// The name for messages.
@@ -108,13 +114,16 @@ impl Output {
 
     /// Writes all of `bytes`.
     pub fn put(&mut self, bytes: &[u8]) -> Result<()> {
-        self.write_all(bytes).map_err(|error| Error::io("write", &self.path, error))
+        self.write_all(bytes).map_err(|error| error.downcast().unwrap_or_else(|io| Error::io("write", &self.path, io)))
     }
 
     /// Puts the file in its place.
     pub fn finish(self) -> Result<()> {
+        if let Draft::Direct(ledger) = &self.draft {
+            ledger.check_caught_up()?;
+        }
         let publish = |file: File| match self.draft {
-            Draft::Direct => Ok(()),
+            Draft::Direct(_) => Ok(()),
             Draft::Hidden(target, name) => Ok(name.persist(target)?),
             #[cfg(target_os = "linux")]
             Draft::Unnamed(target) => {
@@ -131,7 +140,11 @@ impl Output {
 
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.encoder.writer().write(bytes)
+        let unsent = match &mut self.draft {
+            Draft::Direct(ledger) => ledger.unsent(bytes).map_err(io::Error::other)?,
+            _ => bytes,
+        };
+        self.encoder.writer().write_all(unsent).map(|()| bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

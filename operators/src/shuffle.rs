@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use brimful_memory::{Reservation, Result, Sizing, TaskMemory};
+use brimful_memory::{ErrorKind, Reservation, Result, Sizing, TaskMemory};
 use brimful_storage::{Disk, RunWriter};
 use parking_lot::Mutex;
 
@@ -74,17 +74,24 @@ impl Shuffle {
         self.tidy(memory)
     }
 
-    /// Merges some runs if there are too many, as far as `memory` can grow for that.
+    /// Merges some runs if there are too many, as far as `memory` or the oversize allowance can grow for that.
     pub(crate) fn tidy(&self, memory: &mut Reservation) -> Result<()> {
         if self.runs.lock().len() <= MOST_RUNS {
             return Ok(());
         }
         let granted = memory.grow_up_to(self.sizing().admission_limit / self.sizing().slots as u64)?;
         let group = self.take_group(granted as usize, MOST_RUNS / 2);
-        let fits = group.merge_memory(self.sizing()) <= granted as usize;
-        let merged = match fits && group.runs.len() > 1 {
-            true => self.merge_reserved(memory.task(), &group),
-            false => {
+        let needed = group.merge_memory(self.sizing());
+        let room = match needed <= granted as usize {
+            false if group.largest_frame() > self.sizing().ordinary_record => {
+                memory.task().allow_oversize("shuffle", needed, 0).map(|()| true)
+            }
+            fits => Ok(fits),
+        };
+        let merged = match room {
+            Ok(true) if group.runs.len() > 1 => self.merge_reserved(memory.task(), &group),
+            Err(error) if !matches!(error.kind(), ErrorKind::BudgetTooSmall { .. }) => Err(error),
+            _ => {
                 self.runs.lock().extend(group.runs);
                 Ok(())
             }

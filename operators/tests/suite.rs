@@ -152,3 +152,15 @@ fn keys_that_part_one_at_a_time_are_sorted() {
     }
     assert!(keys.is_empty());
 }
+
+#[test]
+fn oversized_records_leave_few_runs() {
+    // Two of them are more than one slot's part of the first grants.
+    let manager = MemoryManager::new(Layout::from_budget(48 << 20).unwrap(), 4, Events::default());
+    let shuffle = Shuffle::new(&Disk::new(&manager, std::env::temp_dir(), None), None);
+    let task = TaskMemory::admit(&manager, 1 << 20, Cancel::default()).unwrap();
+    let (sorter, value) = (Sorter::new(&task, &shuffle).unwrap(), vec![7; 1400 << 10]);
+    (0..400u32).for_each(|key| sorter.borrow_mut().insert(&key.to_be_bytes(), &value).unwrap());
+    let runs = shuffle.finish();
+    assert_eq!((runs.records(), runs.count() <= 384), (400, true));
+}

@@ -116,6 +116,7 @@ fn tables_past_a_limit_are_refused_and_deep_json_is_no_trouble() {
     desk.fails("sort wide.csv", 1, &["16384 columns"]);
     desk.write_lines("keys.jsonl", "", (0..100_000).map(|n| format!(r#"{{"k{n}":1}}"#)));
     desk.fails("sort keys.jsonl", 1, &["16384 columns"]);
+    desk.fails("sort keys.jsonl --format lines --skip 99999", 1, &["skipped lines", "budget"]);
     desk.write("deep.jsonl", format!("{{\"a\":{}{}}}\n", "[".repeat(500_000), "]".repeat(500_000)));
     desk.ok("job sort deep.jsonl | cmp - deep.jsonl");
 }

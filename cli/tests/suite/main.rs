@@ -2,6 +2,7 @@
 //!
 //! Large cases have an eighth of their rows and half their budget, unless `BRIMFUL_FULL_SIZE` is set.
 
+mod budget;
 mod commands;
 mod large;
 mod machine;

@@ -8,10 +8,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use brimful_formats::Output;
-use brimful_memory::{Cancel, ErrorKind, MemoryManager, Result};
+use brimful_memory::{Cancel, MemoryManager, Result};
 use parking_lot::Mutex;
 
-use super::{Dataset, Feed, Step, StepKind, task};
+use super::{Dataset, Feed, Retries, Step, StepKind, task};
 use crate::Context;
 
 /// How often a feed's partitions may be computed. What is read once is freed as it is read.
@@ -26,7 +26,7 @@ pub(crate) struct Job {
     pub cancel: Arc<Stopper>,
     /// For each step that several read: how many have yet to, and its feed.
     shared: Mutex<BTreeMap<u64, SharedStep>>,
-    delivered: AtomicBool,
+    has_effects: AtomicBool,
 }
 
 struct SharedStep {
@@ -45,7 +45,7 @@ impl Stopper {
     }
 }
 
-/// Cancels jobs from any thread. A job that is cancelled fails with [`ErrorKind::Cancelled`], and frees all it held.
+/// Cancels jobs from any thread. A job that is cancelled fails with [`Cancelled`](crate::ErrorKind::Cancelled), and frees all it held.
 ///
 /// ```
 /// # let ctx = brimful::Context::builder().memory("32m").build()?;
@@ -95,7 +95,7 @@ impl Job {
                 shared.insert(step.id, SharedStep { readers, feed: None });
             }
         }
-        Ok(Self { ctx: ctx.clone(), cancel, shared: Mutex::new(shared), delivered: AtomicBool::new(false) })
+        Ok(Self { ctx: ctx.clone(), cancel, shared: Mutex::new(shared), has_effects: AtomicBool::new(false) })
     }
 
     /// Prepares a step for its first reader, and keeps the feed until its last reader has it.
@@ -116,48 +116,54 @@ impl Job {
         Ok(feed)
     }
 
-    /// Notes that records have left the engine, so that the job cannot start again.
-    pub fn deliver(&self) {
-        self.delivered.store(true, Relaxed);
+    /// Notes that a closure has acted on records, so that the job cannot start again.
+    pub fn note_effects(&self) {
+        self.has_effects.store(true, Relaxed);
     }
 }
 
 impl<K: ?Sized + 'static, V: ?Sized + 'static> Dataset<K, V> {
+    /// A job for this dataset that runs in this process.
+    pub fn local_job(&self) -> Result<Job> {
+        self.ctx.check_local("any action but one save at the end")?;
+        Job::new(&self.ctx, &self.step)
+    }
+
     /// Runs an action. If a block comes back from disk damaged, it runs again from the sources, where that is safe.
     pub fn run<T>(&self, mut action: impl FnMut(&Job) -> Result<T>) -> Result<T> {
-        self.ctx.check_local("any action but one save at the end")?;
-        const ATTEMPTS: usize = 3;
-        let mut damage = None;
-        for attempt in 1.. {
-            let job = Job::new(&self.ctx, &self.step)?;
-            let error = match action(&job) {
-                Ok(result) => return Ok(result),
-                Err(error) => error,
-            };
-            match error.kind() {
-                ErrorKind::Damaged { .. } if attempt < ATTEMPTS && !job.delivered.load(Relaxed) => damage = Some(error),
-                // The source cannot be read again.
-                ErrorKind::Misuse(_) if damage.is_some() => break,
-                _ => return Err(error),
+        let mut retries = Retries::default();
+        loop {
+            let job = self.local_job()?;
+            match action(&job) {
+                Err(error) if !job.has_effects.load(Relaxed) => retries.allow(error)?,
+                outcome => return outcome,
             }
         }
-        Err(damage.expect("the loop is left only after damage"))
     }
 
     /// Runs a job that saves. `write` is given the output, the feed, and the partitions to write if those are not all.
     pub fn run_save(
         &self,
         (path, extension): (&Path, &str),
-        write: impl Fn(&Job, Output, Feed<K, V>, Option<Vec<Range<u32>>>) -> Result<()>,
+        write: impl Fn(&Job, &mut Output, Feed<K, V>, Option<Vec<Range<u32>>>) -> Result<()>,
     ) -> Result<()> {
         let Some(role) = self.ctx.role() else {
             // The output is opened first, so that a path that cannot be written costs no work.
-            return self.run(|job| write(job, Output::create(path)?, self.prepare(job, Reads::Once)?, None));
+            let (mut output, mut is_used) = (Output::create(path)?, false);
+            self.run(|job| {
+                if std::mem::replace(&mut is_used, true) {
+                    output.restart()?;
+                }
+                write(job, &mut output, self.prepare(job, Reads::Once)?, None)
+            })?;
+            return output.finish();
         };
         let job = Job::new(&self.ctx, &self.step)?;
         role.begin(&job, &self.step)?;
         let feed = self.prepare(&job, Reads::Once)?;
         let Some((part, share)) = role.save(path, extension, &feed.shape)? else { return Ok(()) };
-        write(&job, Output::create(&part)?, feed, Some(share))
+        let mut output = Output::create(&part)?;
+        write(&job, &mut output, feed, Some(share))?;
+        output.finish()
     }
 }

@@ -28,7 +28,7 @@ pub struct ExternalSorter<T: ?Sized> {
     writer: RunWriter,
     /// Frames of a key and a record, on their way to the next block.
     block: Vec<u8>,
-    /// Where each partition ends in the run.
+    /// Where each partition ends in the run. They grow with it, and so stay few.
     ends: Vec<u64>,
     scratch: [Vec<u8>; 2],
     record: PhantomData<fn(&T)>,
@@ -61,7 +61,7 @@ impl<T: Record + ?Sized> ExternalSorter<T> {
         self.writer.end_short_block()?;
         self.block.drain(..len);
         let end = self.writer.run().end();
-        if end - self.ends.last().unwrap_or(&0) >= PARTITION {
+        if end - self.ends.last().unwrap_or(&0) >= PARTITION.max(end / 256) {
             self.ends.push(end);
         }
         Ok(())

@@ -69,6 +69,7 @@ fn repartition<K: Record + ?Sized, V: Record + ?Sized>(
     feed: Feed<K, V>,
     (reads, count): (Reads, u32),
 ) -> Result<Feed<K, V>> {
+    let feed = feed.bundled();
     let sizes = std::sync::Arc::new(Mutex::new(BTreeMap::new()));
     let measured = sizes.clone();
     let counted = Feed::new(feed.shape.then(0), move |task, part, sink| {

@@ -11,7 +11,7 @@ use brimful_storage::{Cache, CachedRun, RunReader, RunWriter, StorageLevel};
 use parking_lot::Mutex;
 
 use super::for_each_frame;
-use crate::exec::{Dataset, Feed, Part, Reads, Segment, Shape, Sink, Split, StepKind, Task};
+use crate::exec::{Dataset, Feed, Part, Reads, Shape, Sink, StepKind, Task};
 
 /// The blocks of a prepared dataset. It keeps its parent's feed, and so the shuffles that a lost block is made from.
 struct Blocks<K: ?Sized, V: ?Sized> {
@@ -22,15 +22,6 @@ struct Blocks<K: ?Sized, V: ?Sized> {
     begun: Mutex<BTreeMap<Part, bool>>,
     /// Lowered when a block is damaged, so that the next job prepares the dataset afresh.
     is_sound: Arc<AtomicBool>,
-}
-
-/// How many of a segment's partitions make a block. Each block costs bookkeeping, and pieces are small.
-fn grouping(segment: &Segment) -> u32 {
-    match (segment.split, segment.parts) {
-        (Split::Pieces, Some(parts)) => (parts / 64).clamp(1, 16).max(parts.div_ceil(1024)),
-        (Split::Pieces, None) => 16,
-        _ => 1,
-    }
 }
 
 fn block_memory(sizing: &Sizing) -> usize {
@@ -51,7 +42,7 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Dataset<K, V> {
                 return Ok(Blocks::feed(blocks.clone(), job.ctx.sizing()));
             }
             *state = None;
-            let parent = parent.prepare(job, Reads::Often)?;
+            let parent = parent.prepare(job, Reads::Often)?.bundled();
             let level = if level == StorageLevel::MemoryOnly && !parent.shape.repeatable {
                 StorageLevel::MemoryAndDisk
             } else {
@@ -78,13 +69,7 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Dataset<K, V> {
 
 impl<K: Record + ?Sized, V: Record + ?Sized> Blocks<K, V> {
     fn feed(blocks: Arc<Self>, sizing: &Sizing) -> Feed<K, V> {
-        let parent = &blocks.parent.shape;
-        let grouped = |segment: &Segment| Segment {
-            parts: segment.parts.map(|parts| parts.div_ceil(grouping(segment))),
-            split: if segment.split == Split::Pieces { Split::Chosen } else { segment.split },
-        };
-        let segments = parent.segments.iter().map(grouped).collect();
-        let shape = Shape { segments, repeatable: true, ..parent.then(block_memory(sizing)) };
+        let shape = Shape { repeatable: true, ..blocks.parent.shape.then(block_memory(sizing)) };
         Feed::new(shape, move |task, part, sink| {
             blocks.compute(task, part, sink).inspect_err(|error| {
                 if matches!(error.kind(), ErrorKind::Damaged { .. }) && blocks.parent.shape.repeatable {
@@ -95,7 +80,7 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Blocks<K, V> {
     }
 
     fn compute(&self, task: &Task<'_>, part: Part, sink: Sink<'_, K, V>) -> Result<bool> {
-        let Some(cache) = self.cache.lock().clone() else { return self.compute_parent(task, part, sink) };
+        let Some(cache) = self.cache.lock().clone() else { return self.parent.compute(task, part, sink) };
         let _memory = task.memory.set_aside("cache block", block_memory(task.memory.sizing()))?;
         let block = cache.id(part.number());
         let earlier = loop {
@@ -108,7 +93,7 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Blocks<K, V> {
             let earlier = begun.insert(part, true);
             drop(begun);
             match earlier {
-                Some(true) if self.parent.shape.repeatable => return self.compute_parent(task, part, sink),
+                Some(true) if self.parent.shape.repeatable => return self.parent.compute(task, part, sink),
                 // Only the task that is unrolling it can get this partition, and it may need our memory.
                 Some(true) => {
                     task.memory.spill_all()?;
@@ -126,21 +111,10 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Blocks<K, V> {
         Ok(found)
     }
 
-    fn compute_parent(&self, task: &Task<'_>, part: Part, sink: Sink<'_, K, V>) -> Result<bool> {
-        let segment = &self.parent.shape.segments[part.segment as usize];
-        let first = part.index * grouping(segment);
-        for index in first..segment.parts.unwrap_or(u32::MAX).min(first + grouping(segment)) {
-            if !self.parent.compute(task, Part { index, ..part }, sink)? {
-                return Ok(index > first);
-            }
-        }
-        Ok(true)
-    }
-
     fn unroll(&self, task: &Task<'_>, cache: &Cache, part: Part, sink: Sink<'_, K, V>) -> Result<bool> {
         let (mut unroll, sizing) = (cache.unroll(part.number()), task.memory.sizing());
         let ([a, b], mut passed) = (&mut [Vec::new(), Vec::new()], Ok(()));
-        let found = self.compute_parent(task, part, &mut |key, value| {
+        let found = self.parent.compute(task, part, &mut |key, value| {
             if unroll.is_wanted() {
                 let (key, value) = (key.encode(a)?, value.encode(b)?);
                 let (len, is_large) =

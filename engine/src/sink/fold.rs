@@ -36,6 +36,6 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Dataset<K, V> {
     }
 
     pub fn try_for_each(&self, visit: impl Fn(&K, &V) -> Result<()> + Sync) -> Result<()> {
-        self.fold("for_each", Job::deliver, |(), key, value| visit(key, value), |(), ()| ()).map(drop)
+        self.fold("for_each", Job::note_effects, |(), key, value| visit(key, value), |(), ()| ()).map(drop)
     }
 }

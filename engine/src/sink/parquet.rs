@@ -52,12 +52,12 @@ impl Shelf for Pages {
     }
 }
 
-struct File {
-    writer: ParquetWriter,
+struct File<'a> {
+    writer: ParquetWriter<'a>,
     pages: Arc<Pages>,
 }
 
-impl Destination for File {
+impl Destination for File<'_> {
     fn write(&mut self, task: &Task<'_>, chunk: &[u8]) -> Result<()> {
         // Decoding, encoding and compressing each make a copy.
         if chunk.len() > task.memory.sizing().ordinary_record {
@@ -86,9 +86,6 @@ pub(super) fn save(table: &Table, path: &Path) -> Result<()> {
     rows.0.run_save((path, "parquet"), |job, output, feed, share| {
         let ctx = &job.ctx;
         let heap = ParquetWriter::memory(&schema, ctx.layout()) + output.memory();
-        if output.is_direct() {
-            job.deliver();
-        }
         let pages = Arc::new(Pages { disk: ctx.0.disk.clone(), state: Mutex::default() });
         let mut file = File { writer: ParquetWriter::new(output, &schema, pages.clone(), ctx.layout())?, pages };
         let stage = Outbox::stage(job, "save", &feed.shape).with_heap(heap).only(share);
@@ -97,6 +94,6 @@ pub(super) fn save(table: &Table, path: &Path) -> Result<()> {
         let task =
             TaskMemory::admit(&ctx.0.manager, (heap + Outbox::memory(ctx.sizing())) as u64, job.cancel.flag.clone())?;
         let _heap = task.set_aside_heap("parquet", heap)?;
-        file.writer.finish()?.finish()
+        file.writer.finish()
     })
 }

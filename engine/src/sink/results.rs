@@ -4,28 +4,28 @@ use std::mem::needs_drop;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use brimful_formats::Ledger;
 use brimful_memory::{ErrorKind, Result, TaskMemory};
 use brimful_operators::{Record, frame};
 use brimful_storage::{Run, RunReader, RunWriter};
 use bytes::{Buf, Bytes};
 
 use super::outbox::{Destination, Outbox};
-use crate::exec::{Dataset, Feed, Reads, Stage, Task, check_outside};
+use crate::exec::{Dataset, Feed, Reads, Retries, Stage, Task, check_outside};
 use crate::ops::append_frame;
 
 /// Makes a result from a stored key and value.
 type Decode<T> = fn(&[u8], &[u8]) -> Result<T>;
 
-/// Computes more records, if there are more.
-type NextRun = dyn FnMut() -> Result<Option<Arc<Run>>> + Send;
+/// Gives the next block of frames, if there is one.
+type NextBlock = dyn FnMut() -> Result<Option<Bytes>> + Send;
 
 /// A dataset's records in order, computed a few partitions at a time. Dropping it ends the job.
 ///
 /// After an error it gives nothing more.
 pub struct Iter<T> {
     /// `None` after the end.
-    next_run: Option<Box<NextRun>>,
-    reader: Option<RunReader>,
+    next_block: Option<Box<NextBlock>>,
     block: Bytes,
     decode: Decode<T>,
 }
@@ -40,15 +40,10 @@ impl<T> Iter<T> {
                 return Ok(Some(record));
             }
             self.block = Bytes::new();
-            if let Some(block) = self.reader.as_mut().map(RunReader::next_block).transpose()?.flatten() {
-                self.block = block;
-                continue;
+            match self.next_block.as_mut().map(|next_block| next_block()).transpose()?.flatten() {
+                Some(block) => self.block = block,
+                None => return Ok(None),
             }
-            self.reader = None;
-            let Some(run) = self.next_run.as_mut().map(|next_run| next_run()).transpose()?.flatten() else {
-                return Ok(None);
-            };
-            self.reader = Some(RunReader::unreserved(run));
         }
     }
 }
@@ -59,7 +54,7 @@ impl<T> Iterator for Iter<T> {
     fn next(&mut self) -> Option<Result<T>> {
         let next = self.try_next().transpose();
         if !matches!(next, Some(Ok(_))) {
-            (self.next_run, self.reader, self.block) = Default::default();
+            (self.next_block, self.block) = Default::default();
         }
         next
     }
@@ -94,29 +89,63 @@ fn gather<K: Record + ?Sized, V: Record + ?Sized>(
     writer.finish()
 }
 
-impl<K: Record + ?Sized, V: Record + ?Sized> Dataset<K, V> {
-    /// Runs the stages before the last, and the first of its partitions. No more than `most` records are needed.
-    pub fn iter<T>(&self, most: u64, decode: Decode<T>) -> Result<Iter<T>> {
+/// One attempt at a dataset's last stage, which runs as far as its blocks are asked for.
+struct Batches<K: ?Sized, V: ?Sized> {
+    stage: Stage,
+    feed: Feed<K, V>,
+    /// How many partitions the next batch has.
+    partitions: u64,
+    batch: Option<RunReader>,
+}
+
+impl<K: Record + ?Sized, V: Record + ?Sized> Batches<K, V> {
+    /// Runs the stages before the last.
+    fn start(dataset: &Dataset<K, V>) -> Result<Self> {
+        let job = dataset.local_job()?;
+        let feed = dataset.prepare(&job, Reads::Once)?;
+        Ok(Self { stage: Outbox::stage(&job, "iter", &feed.shape), feed, partitions: 1, batch: None })
+    }
+
+    /// The next block of frames that the `ledger` has not seen.
+    fn next_block(&mut self, most: u64, ledger: &mut Ledger) -> Result<Option<Bytes>> {
         const WORTHWHILE_RUN: u64 = 4 << 20;
-        self.run(|job| {
-            let feed = self.prepare(job, Reads::Once)?;
-            let stage = Outbox::stage(job, "iter", &feed.shape);
-            let mut partitions = 1;
-            let mut next_run = move || {
-                check_outside()?;
-                if stage.is_exhausted() {
-                    return Ok(None);
-                }
-                stage.allow(partitions);
-                let run = gather((&stage, &feed), most, |_| Ok(()))?;
-                if run.end() < WORTHWHILE_RUN || partitions < stage.lead() {
-                    partitions = (2 * partitions).min(1024);
-                }
-                Ok(Some(run))
-            };
-            let reader = next_run()?.map(RunReader::unreserved);
-            Ok(Iter { next_run: Some(Box::new(next_run)), reader, block: Bytes::new(), decode })
-        })
+        loop {
+            if let Some(block) = self.batch.as_mut().map(RunReader::next_block).transpose()?.flatten() {
+                return Ok(Some(block.slice_ref(ledger.unsent(&block)?)));
+            }
+            self.batch = None;
+            check_outside()?;
+            if self.stage.is_exhausted() {
+                return ledger.check_caught_up().map(|()| None);
+            }
+            self.stage.allow(self.partitions);
+            let run = gather((&self.stage, &self.feed), most, |_| Ok(()))?;
+            if run.end() < WORTHWHILE_RUN || self.partitions < self.stage.lead() {
+                self.partitions = (2 * self.partitions).min(1024);
+            }
+            self.batch = Some(RunReader::unreserved(run));
+        }
+    }
+}
+
+impl<K: Record + ?Sized, V: Record + ?Sized> Dataset<K, V> {
+    /// Runs the job as far as its first record. No more than `most` records are needed.
+    pub fn iter<T>(&self, most: u64, decode: Decode<T>) -> Result<Iter<T>> {
+        let (dataset, mut ledger, mut retries) = (self.clone(), Ledger::default(), Retries::default());
+        let mut attempt = None;
+        let mut next_block = move || loop {
+            let block = attempt
+                .take()
+                .map_or_else(|| Batches::start(&dataset), Ok)
+                .and_then(|mut batches| batches.next_block(most, &mut ledger).inspect(|_| attempt = Some(batches)));
+            match block {
+                Err(error) => retries.allow(error)?,
+                block => return block,
+            }
+            ledger.restart();
+        };
+        let block = next_block()?.unwrap_or_default();
+        Ok(Iter { next_block: Some(Box::new(next_block)), block, decode })
     }
 
     pub fn take<T>(&self, count: usize, decode: Decode<T>) -> Result<Vec<T>> {
@@ -142,8 +171,10 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Dataset<K, V> {
             let task = TaskMemory::admit(&shared.manager, room, job.cancel.flag.clone())?;
             let _room = task.set_aside_heap("result", room as usize)?;
             let mut records = Vec::with_capacity(count.into_inner() as usize);
-            let reader = Some(RunReader::unreserved(run));
-            for record in (Iter { next_run: None, reader, block: Bytes::new(), decode }) {
+            let mut reader = RunReader::unreserved(run);
+            for record in
+                (Iter { next_block: Some(Box::new(move || reader.next_block())), block: Bytes::new(), decode })
+            {
                 records.push(record?);
             }
             Ok(records)

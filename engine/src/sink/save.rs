@@ -7,7 +7,7 @@ use brimful_memory::Result;
 
 use super::outbox::{Destination, Outbox};
 use crate::Rdd;
-use crate::exec::{Dataset, Job, Task};
+use crate::exec::{Dataset, Task};
 
 /// Rows with their columns.
 ///
@@ -49,17 +49,13 @@ impl Table {
 }
 
 struct TextFile<'a> {
-    job: &'a Job,
-    output: Output,
+    output: &'a mut Output,
     /// Written with the first record, so that a job that fails before that has written nothing.
     header: &'a [u8],
 }
 
 impl Destination for TextFile<'_> {
     fn write(&mut self, _: &Task<'_>, chunk: &[u8]) -> Result<()> {
-        if self.output.is_direct() {
-            self.job.deliver();
-        }
         self.output.put(std::mem::take(&mut self.header))?;
         self.output.put(chunk)
     }
@@ -75,10 +71,9 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Dataset<K, V> {
     ) -> Result<()> {
         self.run_save(target, |job, output, feed, share| {
             let stage = Outbox::stage(job, "save", &feed.shape).with_heap(output.memory()).only(share);
-            let mut file = TextFile { job, output, header };
+            let mut file = TextFile { output, header };
             Outbox::run((&stage, &feed), &mut file, u64::MAX, || &render)?;
-            file.output.put(file.header)?;
-            file.output.finish()
+            file.output.put(file.header)
         })
     }
 }

@@ -16,7 +16,7 @@ use super::table::{Arrangement, FIRST_BYTES, FIRST_ROWS, Notes, Opened};
 /// A file's head, and the sample that it was found in, cut to whole lines.
 fn sniff(source: &Source, file: &File, format: Format) -> Result<(CsvHead, Vec<u8>)> {
     let options = ReadOptions { format: Some(format), ..source.options.clone() };
-    let limit = source.ctx.layout().budget as usize / 64;
+    let limit = source.longest_head();
     let mut wanted = FIRST_BYTES;
     loop {
         let mut sample = file.input.head(wanted)?;
@@ -98,7 +98,7 @@ pub(super) fn open(source: &Source, files: &[&File], format: Format, notes: &Arc
 
 /// Lines are a table of one column, `line`.
 fn open_lines(source: &Source, files: &[&File]) -> Result<Opened> {
-    let texts = files.iter().map(|file| file.lines(&source.options).map(Arc::new)).collect::<Result<Vec<_>>>()?;
+    let texts = files.iter().map(|file| file.lines(source).map(Arc::new)).collect::<Result<Vec<_>>>()?;
     let (source, columns) = (source.clone(), vec![Arc::from([Column::text("line")]); files.len()]);
     let rows = move |arrangements: Arc<[Arrangement]>, _: &[bool]| {
         source.texts("lines", texts.clone(), move |file, bytes, at, sink| {

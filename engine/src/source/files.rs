@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use brimful_formats::{Format, Framing, Input, ReadOptions, check_utf8, find_files, for_each_line};
-use brimful_memory::Result;
+use brimful_memory::{ByteSize, Error, Result};
 
 use super::pieces::{Pieces, Text};
 use crate::exec::{Dataset, Feed, Shape, Sink, Split, StepKind};
@@ -104,7 +104,7 @@ impl Context {
                 let source = job.ctx.open(&paths, &ReadOptions::default())?;
                 let dataset = make(&source)?;
                 *pipe.lock() = (!source.is_repeatable()).then(|| dataset.clone());
-                Ok::<_, brimful_memory::Error>(dataset)
+                Ok::<_, Error>(dataset)
             })?;
             dataset.0.prepare(job, reads)
         }))
@@ -128,15 +128,19 @@ impl File {
     }
 
     /// The file as lines, after those that the options skip.
-    pub fn lines(&self, options: &ReadOptions) -> Result<Text> {
-        let mut wanted = 4096;
+    pub fn lines(&self, source: &Source) -> Result<Text> {
+        let (options, mut wanted) = (&source.options, 4096);
         let (head, start) = loop {
             let head = self.input.head(wanted)?;
             let start: usize = head.split_inclusive(|&byte| byte == b'\n').take(options.skip).map(<[u8]>::len).sum();
             if start < head.len() || head.len() < wanted {
                 break (head, start as u64);
             }
-            wanted *= 4;
+            if wanted >= source.longest_head() {
+                let message = format!("the skipped lines take over {}; use a larger budget", ByteSize(wanted as u64));
+                return Err(Error::data(message).at(self.input.name(), 1));
+            }
+            wanted *= 2;
         };
         let uses_crlf = memchr::memchr(b'\n', &head).is_some_and(|end| head[..end].ends_with(b"\r"));
         let line_end: &[u8] = if uses_crlf { b"\r\n" } else { b"\n" };
@@ -171,8 +175,13 @@ impl Source {
         input.spooled(|text| disk.spool(|buffer| text.read(buffer).map_err(|error| input.error(error)))).map(Arc::new)
     }
 
+    /// The most that is held of a file's start, to find its first record.
+    pub(super) fn longest_head(&self) -> usize {
+        self.ctx.layout().budget as usize / 64
+    }
+
     fn line_texts(&self) -> Result<Vec<Arc<Text>>> {
-        self.files.iter().map(|file| file.lines(&self.options).map(Arc::new)).collect()
+        self.files.iter().map(|file| file.lines(self).map(Arc::new)).collect()
     }
 
     /// The lines, without their `\n`. They may hold any bytes.

@@ -16,7 +16,7 @@ use crate::Position;
 
 pub(super) fn open(source: &Source, files: &[&File]) -> Result<Opened> {
     let text = |file: &&File| {
-        let lines = file.lines(&source.options)?;
+        let lines = file.lines(source)?;
         let input = if lines.input.size().is_some() { lines.input } else { source.spool(&lines.input)? };
         Ok(Arc::new(Text { input, ..lines }))
     };

@@ -7,6 +7,7 @@ mod json;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod pieces;
+mod places;
 mod stream;
 mod table;
 

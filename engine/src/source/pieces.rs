@@ -1,8 +1,6 @@
 //! Cuts text into pieces of whole records, exactly.
 //!
-//! Piece `i` of a file holds the records that start in its `i`th stretch of [`PIECE`] bytes. Whether a newline ends a
-//! record depends on all the quotes before it, so each task hands the [`Place`] at the end of its stretch to the next.
-//! A task that comes too early works it out itself, and so none waits.
+//! Piece `i` of a file holds the records that start in its `i`th stretch of [`PIECE`] bytes.
 
 use std::io::{BufRead, BufReader, Read};
 use std::sync::Arc;
@@ -10,9 +8,9 @@ use std::sync::Arc;
 use brimful_formats::{Framing, Input, Place};
 use brimful_memory::{ByteSize, Error, Event, Result, Sizing};
 use brimful_storage::RunWriter;
-use parking_lot::Mutex;
 
 use super::PIECE;
+use super::places::Places;
 use super::stream::{Cutter, Piece, Stream, buffer, buffer_len};
 use crate::Context;
 use crate::exec::{Segment, Split, Task};
@@ -33,8 +31,8 @@ pub(super) struct Text {
 
 /// One job's way through a [`Text`].
 pub(super) enum Pieces {
-    /// With its length, and the place at the start of each stretch so far.
-    File(Arc<Text>, u64, Mutex<Vec<Place>>),
+    /// With its length.
+    File(Arc<Text>, u64, Places),
     Stream(Arc<Text>, Box<Stream>),
 }
 
@@ -45,14 +43,7 @@ fn count_lines(bytes: &[u8], framing: &Framing) -> u64 {
 impl Pieces {
     pub fn new(text: &Arc<Text>, ctx: &Context) -> Result<Self> {
         if let Some(len) = text.input.seekable_len() {
-            // A cluster's tasks start far into a file, so their planner scans it for them.
-            let places = match ctx.role() {
-                Some(_) if text.framing.quotes && len > PIECE as u64 => {
-                    ctx.settled(text.input.name(), || text.all_places(len))?
-                }
-                _ => vec![Place::START],
-            };
-            return Ok(Self::File(text.clone(), len, Mutex::new(places)));
+            return Ok(Self::File(text.clone(), len, Places::new(ctx, text, len)?));
         }
         let (source, limit) = (text.clone(), ctx.sizing().largest_record);
         let stream = Stream::new(text.input.size().is_some(), move || Ok(Box::new(TextCutter::open(&source, limit)?)));
@@ -119,7 +110,7 @@ impl Text {
     fn read_stretch(
         &self,
         task: &Task<'_>,
-        (len, places): (u64, &Mutex<Vec<Place>>),
+        (len, places): (u64, &Places),
         index: u32,
         parse: impl FnOnce(&[u8], u64, bool) -> Result<()>,
     ) -> Result<()> {
@@ -130,14 +121,9 @@ impl Text {
         let mut page = buffer(task, 0)?;
         self.input.read_at(&mut page[..filled], offset(index))?;
 
-        let first_place = self.place_at(task, places, index, &mut page[PIECE + OVERHANG..])?;
+        let first_place = places.find(task, self, index, &mut page[PIECE + OVERHANG..])?;
         let mut place = self.framing.advance(first_place, &page[..stretch]);
-        {
-            let mut places = places.lock();
-            if places.len() == index + 1 {
-                places.push(place);
-            }
-        }
+        places.note(index + 1, place);
         let Some(first) = self.framing.next_start(first_place, &page[..stretch]).ok().filter(|&first| first < stretch)
         else {
             return Ok(());
@@ -175,44 +161,6 @@ impl Text {
             end += self.line_end.len();
         }
         parse(&page[first..end], offset(index) + first as u64, false)
-    }
-
-    /// The place at the start of a stretch. Those before it that no task has finished are scanned through `spare`.
-    fn place_at(&self, task: &Task<'_>, places: &Mutex<Vec<Place>>, index: usize, spare: &mut [u8]) -> Result<Place> {
-        if !self.framing.quotes && index > 0 {
-            self.input.read_at(&mut spare[..1], self.start + (index * PIECE) as u64 - 1)?;
-            return Ok(Framing { comment: None, ..self.framing }.advance(Place::START, &spare[..1]));
-        }
-        const STEP: usize = PIECE / 4;
-        loop {
-            let (known, mut place) = {
-                let places = places.lock();
-                (places.len() - 1, places[index.min(places.len() - 1)])
-            };
-            if known >= index {
-                return Ok(place);
-            }
-            task.memory.check_cancelled()?;
-            for offset in
-                (known * PIECE..(known + 1) * PIECE).step_by(STEP).take_while(|_| places.lock().len() == known + 1)
-            {
-                self.input.read_at(&mut spare[..STEP], self.start + offset as u64)?;
-                place = self.framing.advance(place, &spare[..STEP]);
-            }
-            let mut places = places.lock();
-            if places.len() == known + 1 {
-                places.push(place);
-            }
-        }
-    }
-
-    fn all_places(&self, len: u64) -> Result<Vec<Place>> {
-        let (mut places, mut stretch) = (vec![Place::START], vec![0; PIECE]);
-        for offset in (self.start..len.saturating_sub(PIECE as u64)).step_by(PIECE) {
-            self.input.read_at(&mut stretch, offset)?;
-            places.push(self.framing.advance(places[places.len() - 1], &stretch));
-        }
-        Ok(places)
     }
 
     /// Lines are counted only for a message.

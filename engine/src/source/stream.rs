@@ -9,7 +9,7 @@ use brimful_storage::{Run, RunReader, RunWriter};
 use parking_lot::Mutex;
 
 use super::PIECE;
-use crate::exec::Task;
+use crate::exec::{Task, longest_bundle};
 
 /// Cuts a stream into pieces of whole records. It holds the stream's lock, so it must not ask for memory.
 pub(super) trait Cutter: Send {
@@ -81,8 +81,8 @@ impl Stream {
     }
 
     fn take(&self, task: &Task<'_>, index: u32) -> Result<Option<(Arc<Run>, Piece)>> {
-        /// Pieces further back than this are nobody's: they were cached, or their job has stopped.
-        const MOST_PARKED: u32 = 1024;
+        // Pieces further back than this are nobody's: they were cached, or their job has stopped.
+        let most_parked = 1024.max(2 * task.memory.sizing().slots as u32 * longest_bundle(index));
         let state = &mut *self.state.lock();
         if let Some(parked) = state.parked.remove(&index) {
             return Ok(Some(parked));
@@ -111,7 +111,7 @@ impl Stream {
             if piece.len > 0 && number == index {
                 return Ok(Some((run, piece)));
             }
-            if piece.len > 0 && (!self.can_reopen || index - number < MOST_PARKED) {
+            if piece.len > 0 && (!self.can_reopen || index - number < most_parked) {
                 state.parked.insert(number, (run, piece));
             }
         }

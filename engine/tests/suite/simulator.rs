@@ -1,12 +1,14 @@
 //! Random pipelines under random settings and faults. `BRIMFUL_SEEDS=5..6` runs one again, and `0..20000` runs many.
 
 use std::fs::File;
-use std::io::{self, IoSlice};
-use std::sync::Arc;
+use std::io::{self, IoSlice, Write};
+use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use brimful::memory::{Device, Holdings, PageKind, Policy, SystemDevice};
-use brimful::{Builder, Canceller, Context, ErrorKind, Result};
+use brimful::{Builder, Canceller, Context, ErrorKind, PairRdd, Result};
 use fastrand::Rng;
 
 use crate::model::{Hook, Pair, Pipeline};
@@ -19,7 +21,10 @@ enum Fault {
     DiskFills,
     ShortWrites,
     ReadFails,
+    /// Once, as a block is read.
     BitFlips,
+    /// For good, as a block is written.
+    BitRots,
     Panic,
     Cancel,
 }
@@ -54,6 +59,12 @@ impl Device for Saboteur {
             return Err(io::ErrorKind::Interrupted.into());
         }
         match parts.iter().find(|part| !part.is_empty()) {
+            Some(first) if self.strikes(Fault::BitRots) => {
+                let mut bytes = Vec::from_iter(parts.iter().flat_map(|part| part.iter().copied()));
+                let reach = if self.step.is_multiple_of(4) { first.len() } else { bytes.len() };
+                bytes[scatter(self.step + 1) as usize % reach] ^= 1 << (self.step % 8);
+                SystemDevice.write(file, &[IoSlice::new(&bytes)], offset)
+            }
             Some(first) if self.fault == Fault::ShortWrites => {
                 SystemDevice.write(file, &[IoSlice::new(&first[..1 + first.len() * 9 / 10])], offset)
             }
@@ -75,6 +86,13 @@ fn seeds(usual: std::ops::Range<u64>, test: impl Fn(u64) + Sync) {
     let named =
         named.as_ref().and_then(|range| range.split_once("..")).map(|(a, b)| a.parse().unwrap()..b.parse().unwrap());
     for seed in named.unwrap_or(usual) {
+        let (_running, watched) = mpsc::channel::<()>();
+        std::thread::spawn(move || {
+            if watched.recv_timeout(Duration::from_secs(120)) == Err(mpsc::RecvTimeoutError::Timeout) {
+                _ = writeln!(io::stderr(), "it hangs; run it again with BRIMFUL_SEEDS={seed}..{}", seed + 1);
+                std::process::abort();
+            }
+        });
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| test(seed)));
         assert!(outcome.is_ok(), "run it again with BRIMFUL_SEEDS={seed}..{}", seed + 1);
     }
@@ -86,12 +104,25 @@ fn settings(random: &mut Rng, budget: &str) -> Builder {
     Context::builder().memory(budget).slots(random.usize(1..6)).page_kind(kind).policy(policy).result_limit(u64::MAX)
 }
 
-/// Forces spills and evictions: at each poll the host claims all memory, nearly all, or none.
+/// Forces spills and evictions: at each poll the host claims all memory, nearly all, or none. Stages poll as they
+/// start, and the hook between any two records.
 fn squeeze(ctx: &Context, seed: u64) {
     let (polls, pool) = (AtomicU64::new(seed), ctx.layout().execution_limit());
     ctx.register_unmanaged("host", move || {
         Some([u64::MAX, u64::MAX, pool - (3 << 20), 0][scatter(polls.fetch_add(1, Relaxed)) as usize % 4])
     });
+}
+
+/// Saves to where nothing can be taken back.
+fn through_a_pipe(rdd: &PairRdd<u64, String>) -> Result<Vec<Pair>> {
+    let (reader, writer) = io::pipe().unwrap();
+    let text = std::thread::spawn(|| io::read_to_string(reader).unwrap());
+    let saved =
+        rdd.map(|key, value| format!("{key} {value}")).save_as_text_file(format!("/dev/fd/{}", writer.as_raw_fd()));
+    drop(writer);
+    let text = text.join().unwrap();
+    let pairs = text.lines().filter_map(|line| line.split_once(' '));
+    saved.map(|()| pairs.map(|(key, value)| (key.parse().unwrap(), value.into())).collect())
 }
 
 /// Runs the pipeline of `seed`, checks the outcome, and returns whether the fault struck.
@@ -109,20 +140,28 @@ fn simulate(seed: u64, fault: Fault, step: u64) -> bool {
     let ctx = builder.build().unwrap();
     squeeze(&ctx, seed);
     let (striker, stopper) = (saboteur.clone(), canceller.clone());
+    let (host, records, period) = (ctx.clone(), AtomicU64::new(1), random.u64(20..2000));
     let hook: Hook = Arc::new(move || {
+        if records.fetch_add(1, Relaxed).is_multiple_of(period) && fault == Fault::None {
+            host.poll_unmanaged().unwrap();
+        }
         striker.strikes(Fault::Panic).then(|| std::panic::resume_unwind(Box::new("planted")));
         striker.strikes(Fault::Cancel).then(|| stopper.cancel());
     });
     let pipeline = Pipeline::random(&ctx, &mut random, 900_000, &hook);
 
-    let (rdd, streams) = (pipeline.rdd.cancelled_by(&canceller), random.u32(..3) == 0);
-    let outcome: Result<Vec<Pair>> = if streams { rdd.iter().and_then(Iterator::collect) } else { rdd.collect() };
+    let rdd = pipeline.rdd.cancelled_by(&canceller);
+    let outcome: Result<Vec<Pair>> = match random.u32(..4) {
+        0 => rdd.iter().and_then(Iterator::collect),
+        1 => through_a_pipe(&rdd),
+        _ => rdd.collect(),
+    };
     match outcome.as_ref().map_err(brimful::Error::kind) {
         Ok(result) => assert!(pipeline.agrees(result.clone()), "a wrong answer under {fault:?}\n{}", rdd.stages()),
         Err(kind) => {
             let is_expected = match (kind, fault) {
                 (ErrorKind::Spill { .. }, Fault::WriteFails | Fault::DiskFills | Fault::ReadFails) => true,
-                (ErrorKind::Damaged { .. }, Fault::BitFlips) => streams || !pipeline.is_repeatable,
+                (ErrorKind::Damaged { .. }, Fault::BitFlips | Fault::BitRots) => !pipeline.is_repeatable,
                 (ErrorKind::Panic(message), Fault::Panic) => message == "planted",
                 (ErrorKind::Cancelled, Fault::Cancel) => true,
                 _ => false,
@@ -145,17 +184,17 @@ fn simulate(seed: u64, fault: Fault, step: u64) -> bool {
     struck
 }
 
-const DISK_FAULTS: [Fault; 5] =
-    [Fault::WriteFails, Fault::DiskFills, Fault::ShortWrites, Fault::ReadFails, Fault::BitFlips];
+const DISK_FAULTS: [Fault; 6] =
+    [Fault::WriteFails, Fault::DiskFills, Fault::ShortWrites, Fault::ReadFails, Fault::BitFlips, Fault::BitRots];
 
 #[test]
 fn every_run_ends_in_the_right_answer_or_the_planted_error() {
     seeds(0..400, |seed| {
         let mut random = Rng::with_seed(!seed);
-        match random.usize(..9) {
-            disk @ ..5 => simulate(seed, DISK_FAULTS[disk], random.u64(..60) >> random.u32(..4)),
+        match random.usize(..10) {
+            disk @ ..6 => simulate(seed, DISK_FAULTS[disk], random.u64(..60) >> random.u32(..4)),
             other => {
-                simulate(seed, [Fault::Panic, Fault::Cancel, Fault::None, Fault::None][other - 5], random.u64(..3000))
+                simulate(seed, [Fault::Panic, Fault::Cancel, Fault::None, Fault::None][other - 6], random.u64(..3000))
             }
         };
     });
@@ -163,7 +202,7 @@ fn every_run_ends_in_the_right_answer_or_the_planted_error() {
 
 #[test]
 fn a_fault_at_each_step_of_one_job() {
-    for fault in [Fault::WriteFails, Fault::BitFlips] {
+    for fault in DISK_FAULTS {
         let seed = (0..).find(|&seed| simulate(seed, fault, 15) && !simulate(seed, fault, 80)).unwrap();
         assert!((0..).take_while(|&step| simulate(seed, fault, step)).count() > 5);
     }

@@ -51,8 +51,8 @@ impl PageStore for Pages {
 }
 
 /// Turns rendered rows into a Parquet file.
-pub struct ParquetWriter {
-    writer: ArrowWriter<Output>,
+pub struct ParquetWriter<'a> {
+    writer: ArrowWriter<&'a mut Output>,
     decoder: Decoder,
     /// The bytes of rows in the decoder, and how many make a batch.
     undecoded: usize,
@@ -73,7 +73,7 @@ fn failure(path: &std::path::Path, error: ParquetError) -> Error {
     }
 }
 
-impl ParquetWriter {
+impl<'a> ParquetWriter<'a> {
     fn allowance(layout: &Layout) -> usize {
         (layout.execution_limit() as usize / 6).min(128 << 20)
     }
@@ -84,7 +84,7 @@ impl ParquetWriter {
     }
 
     /// Starts a file.
-    pub fn new(output: Output, schema: &ParquetSchema, shelf: Arc<dyn Shelf>, layout: &Layout) -> Result<Self> {
+    pub fn new(output: &'a mut Output, schema: &ParquetSchema, shelf: Arc<dyn Shelf>, layout: &Layout) -> Result<Self> {
         let (allowance, fields) = (Self::allowance(layout), schema.plain.flattened_fields().len().max(1));
         let page = (allowance / 8 / fields).clamp(2 << 10, 1 << 20);
         // A dictionary and a Snappy encoder each keep a table for every column, which a wide file has no room for.
@@ -143,9 +143,9 @@ impl ParquetWriter {
         Ok(())
     }
 
-    /// Writes the footer, and returns the output.
-    pub fn finish(mut self) -> Result<Output> {
+    /// Writes the footer.
+    pub fn finish(mut self) -> Result<()> {
         self.encode()?;
-        self.writer.into_inner().map_err(|error| failure(&self.path, error))
+        self.writer.into_inner().map(drop).map_err(|error| failure(&self.path, error))
     }
 }

@@ -6,8 +6,8 @@ use crate::{each_seed, read};
 /// Three columns. Quoted cells hold anything, and the others may hold quotes after their first character.
 fn generate(random: &mut Rng) -> Vec<u8> {
     let mut text = String::from("a,b,c\n");
-    let (longest, line_end) = (random.usize(1..90), random.choice(["\n", "\r\n"]).unwrap());
-    let quotes_in = random.u32(1..20);
+    let (longest, line_end) = (1 + (random.usize(..90) >> random.u32(..5)), random.choice(["\n", "\r\n"]).unwrap());
+    let quotes_in = 1 + (random.u32(..20) >> random.u32(..6));
     for cell in 0..3 * random.usize(..12) {
         let quoted = random.u32(..quotes_in) == 0;
         let parts: &[&str] =
