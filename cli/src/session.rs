@@ -118,7 +118,7 @@ impl<'a> Session<'a> {
         let conventions = Conventions::new(&self.args.input, table.style(), &table.first_rows(&[])?);
         let (style, sample) = (WriteOptions { decimal: conventions.usual_mark(), ..table.style() }, table.clone());
         let (columns, first_rows) = (table.columns().clone(), move |needed: &[usize]| sample.first_rows(needed));
-        Ok(Sheet::new(columns, first_rows, (conventions, style), move |needed| table.only(needed.iter().copied()).rows))
+        Ok(Sheet::new(columns, first_rows, conventions, style, move |needed| table.only(needed.iter().copied()).rows))
     }
 
     /// How to write, given how the input is written.

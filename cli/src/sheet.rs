@@ -60,7 +60,8 @@ impl Sheet {
     pub fn new(
         columns: Columns,
         first_rows: impl Fn(&[usize]) -> Result<Vec<RowBuf>> + 'static,
-        (conventions, style): (Arc<Conventions>, WriteOptions),
+        conventions: Arc<Conventions>,
+        style: WriteOptions,
         rows: impl Fn(&[usize]) -> Rdd<Row> + 'static,
     ) -> Self {
         Self {
@@ -76,13 +77,13 @@ impl Sheet {
 
     /// A table that a command has made from this one. Each column has the cells of one of these, or is computed.
     pub fn derived(self, Table { columns, rows }: Table, sources: Vec<Option<usize>>) -> Self {
-        let looks = (self.conventions.clone(), self.style);
+        let (conventions, style) = (self.conventions.clone(), self.style);
         let first_rows = move |needed: &[usize]| {
             self.first_rows(&Vec::from_iter(
                 sources.iter().enumerate().map(|(i, it)| it.filter(|_| needed.contains(&i))),
             ))
         };
-        Self::new(columns, first_rows, looks, move |_| rows.clone())
+        Self::new(columns, first_rows, conventions, style, move |_| rows.clone())
     }
 
     /// Keeps only the rows that pass `--where`.

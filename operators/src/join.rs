@@ -21,7 +21,8 @@ pub struct JoinRule {
 pub fn merge_join(
     rule: JoinRule,
     range: &KeyRange,
-    (mut probe, mut build): (Merge, Merge),
+    mut probe: Merge,
+    mut build: Merge,
     mut held: Spool,
     mut emit: impl FnMut(&[u8], Option<&[u8]>, Option<&[u8]>) -> Result<()>,
 ) -> Result<()> {

@@ -157,7 +157,7 @@ impl Shuffle {
 
     /// Takes all runs, for reading.
     pub fn finish(&self) -> Runs {
-        Runs { runs: std::mem::take(&mut self.runs.lock()), number: 0 }
+        Runs { runs: std::mem::take(&mut self.runs.lock()) }
     }
 }
 
@@ -165,20 +165,9 @@ impl Shuffle {
 #[derive(Default)]
 pub struct Runs {
     pub(crate) runs: Vec<SortedRun>,
-    number: usize,
 }
 
 impl Runs {
-    /// The same runs, under a number of the caller's choice.
-    pub fn numbered(self, number: usize) -> Self {
-        Self { number, ..self }
-    }
-
-    /// That number.
-    pub fn number(&self) -> usize {
-        self.number
-    }
-
     /// The number of runs.
     pub fn count(&self) -> usize {
         self.runs.len()

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
-use brimful_memory::{Evict, Page, PagePool, Reclaim, Result};
+use brimful_memory::{ErrorKind, Evict, Page, PagePool, Reclaim, Result};
 use bytes::Bytes;
 use parking_lot::Mutex;
 
@@ -31,6 +31,23 @@ struct State {
     /// Set while the page pool lists this run.
     ticket: Option<u64>,
     residence: Residence,
+    /// The position of each [`Lease`].
+    leases: Vec<u64>,
+}
+
+/// Keeps a block's bytes on disk as they are, whatever is released or dropped meanwhile.
+pub(crate) struct Lease {
+    run: Arc<Run>,
+    position: u64,
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let leases = &mut self.run.state.lock().leases;
+        if let Some(found) = leases.iter().position(|&position| position == self.position) {
+            leases.swap_remove(found);
+        }
+    }
 }
 
 /// How readily a run's blocks go to disk.
@@ -128,13 +145,14 @@ impl Run {
     pub fn release_before(&self, position: u64) {
         let mut state = self.state.lock();
         while state.resident.pop_front_if(|block| block.position < position).is_some() {}
-        state.on_disk.release_before(&self.disk, position);
+        let unleased = state.leases.iter().copied().fold(position, u64::min);
+        state.on_disk.release_before(&self.disk, unleased);
         self.update_listing(&mut state);
     }
 
     /// The payload of the block at `position`, and the position of the next.
-    pub(crate) fn block_at(&self, position: u64, reserved: bool) -> Result<Option<(Bytes, u64)>> {
-        let state = self.state.lock();
+    pub(crate) fn block_at(self: &Arc<Self>, position: u64, reserved: bool) -> Result<Option<(Bytes, u64)>> {
+        let mut state = self.state.lock();
         if position >= state.len {
             return Ok(None);
         }
@@ -146,14 +164,16 @@ impl Run {
             };
             return Ok(Some((payload, position + *len as u64)));
         }
-        let (file, offset, available) = state.on_disk.locate(position).expect("a block is read before it is released");
+        let released = || ErrorKind::Misuse("a block was read after it was released".into());
+        let (file, offset, available) = state.on_disk.locate(position).ok_or_else(released)?;
         let largest = state.largest_block;
+        state.leases.push(position);
         drop(state);
+        let lease = Arc::new(Lease { run: self.clone(), position });
 
         let damaged = || self.disk.damaged();
         let read = |len: usize| {
-            let granted = reserved.then_some(len);
-            window::read(&self.disk, &file, offset, len.min(available as usize), granted)
+            window::read(&self.disk, &file, offset, len.min(available as usize), reserved.then_some(len), &lease)
         };
         // Nearly every block fills one page, so one read gets its header and its payload.
         let mut bytes = read(largest.min(self.disk.manager().sizing().page))?;

@@ -2,12 +2,14 @@
 #![allow(unsafe_code)]
 
 use std::io;
+use std::sync::Arc;
 
 use brimful_memory::{Charge, Result};
 use bytes::Bytes;
 use memmap2::{Mmap, MmapOptions};
 
 use crate::disk::{Disk, SpillFile};
+use crate::run::Lease;
 
 /// Below this, setting up and tearing down a mapping costs more than copying.
 const WORTH_MAPPING: usize = 512 << 10;
@@ -16,6 +18,7 @@ const WORTH_MAPPING: usize = 512 << 10;
 struct Window {
     map: Mmap,
     _charge: Charge,
+    _lease: Arc<Lease>,
 }
 
 impl AsRef<[u8]> for Window {
@@ -25,7 +28,14 @@ impl AsRef<[u8]> for Window {
 }
 
 /// Reads `len` bytes under a grant of `granted`, or into the heap if the reader has no grant.
-pub(crate) fn read(disk: &Disk, file: &SpillFile, offset: u64, len: usize, granted: Option<usize>) -> Result<Bytes> {
+pub(crate) fn read(
+    disk: &Disk,
+    file: &SpillFile,
+    offset: u64,
+    len: usize,
+    granted: Option<usize>,
+    lease: &Arc<Lease>,
+) -> Result<Bytes> {
     let failed = |error: io::Error| disk.error(error);
     let (pages, layout) = (disk.manager().pages(), disk.manager().layout());
     match granted {
@@ -37,10 +47,10 @@ pub(crate) fn read(disk: &Disk, file: &SpillFile, offset: u64, len: usize, grant
         Some(_) if len >= WORTH_MAPPING => {
             let charge = pages.charge(len)?;
             // SAFETY: the file has no name, so only this process can reach it. It never shrinks, and this range is
-            // written once, before any read, and punched only after its last reader.
+            // written once, before any read, and the lease keeps it from being punched.
             let map =
                 unsafe { MmapOptions::new().offset(offset).len(len).populate().map(&file.file) }.map_err(failed)?;
-            Ok(Bytes::from_owner(Window { map, _charge: charge }))
+            Ok(Bytes::from_owner(Window { map, _charge: charge, _lease: lease.clone() }))
         }
         Some(granted) => {
             let mut page = pages.allocate(layout.page_kind, granted)?;

@@ -61,7 +61,7 @@ fn a_run_goes_to_disk_only_when_memory_is_full_and_reads_back_the_same() {
 }
 
 #[test]
-fn a_large_block_is_mapped_and_charged() {
+fn a_large_block_is_mapped_and_charged_and_outlives_its_run() {
     let disk = disk();
     let mut writer = RunWriter::new(&disk);
     writer.append(3 * MIB).unwrap().copy_from_slice(&content(3 * MIB));
@@ -69,6 +69,11 @@ fn a_large_block_is_mapped_and_charged() {
     run.move_to_disk().unwrap();
     let block = RunReader::new(run.clone()).next_block().unwrap().unwrap();
     assert!(block == content(3 * MIB) && disk.manager().pages().in_use() >= 3 * MIB);
+    run.release_before(u64::MAX);
+    drop(run);
+    assert!(block == content(3 * MIB), "a block changed under its reader");
+    drop(block);
+    assert_empty(&disk);
 }
 
 #[test]

@@ -60,7 +60,7 @@ pub fn join(session: &Session<'_>, args: &Join) -> Result<()> {
     let (left, maker, sampler) = (&plan.sheets[0], plan.clone(), plan.clone());
     let first_rows = move |needed: &[usize]| sampler.first_rows(needed);
     let joined =
-        Sheet::new(columns, first_rows, (left.conventions.clone(), left.style), move |needed| maker.rows(needed));
+        Sheet::new(columns, first_rows, left.conventions.clone(), left.style, move |needed| maker.rows(needed));
     session.save(joined.filtered(&session.args.input.tests)?.select(&session.args.output.select)?, left.style)?;
 
     let [went_in, matched, unmatched] = plan.counts.each_ref().map(|count| count.load(Relaxed));

@@ -42,7 +42,7 @@ pub fn word_count(session: &Session<'_>, args: &WordCount) -> Result<()> {
     let style = Format::Csv.into();
     let conventions = Conventions::new(&session.args.input, style, &[]);
     let sheet =
-        Sheet::new(columns.into_iter().collect(), |_| Ok(Vec::new()), (conventions, style), move |_| rows.clone());
+        Sheet::new(columns.into_iter().collect(), |_| Ok(Vec::new()), conventions, style, move |_| rows.clone());
     let Table { columns, rows } = sheet.filtered(tests)?.select(&session.args.output.select)?;
     let rows =
         args.top.filter(|_| !tests.is_empty()).map_or_else(|| rows.clone(), |top| rows.least_with(top, |_, _| Ok(())));

@@ -35,8 +35,12 @@ fn write_table(desk: &Desk, format: &str, times: u64) -> u64 {
 /// The commands on `file`, each with the number of rows that it must give.
 fn jobs(file: &str, rows: u64) -> Vec<(String, u64)> {
     let calls = match file.contains("txt") {
-        true => vec![("word-count _", 1), ("group-by _ --by line", 1), ("join _ _ --on line --how semi", 2)],
-        false => vec![("group-by _ --by id --agg count,max:text", 1), ("join _ ids.csv --on id --how full", 2)],
+        true => vec![
+            ("word-count _", 1),
+            ("group-by _ --format lines --by line", 1),
+            ("join _ _ --format lines --on line --how semi", 2),
+        ],
+        false => vec![("group-by _ --by id --agg count,last:text", 1), ("join _ ids.csv --on id --how full", 2)],
     };
     let calls = calls.into_iter().chain([("sort _", 2), ("distinct _", 1)]);
     calls.map(|(call, halves)| (call.replace('_', file), halves * rows / 2)).collect()

@@ -173,6 +173,13 @@ impl<T: ?Sized + 'static> Rdd<T> {
     }
 
     /// Each record under a key that is a part of it.
+    ///
+    /// ```
+    /// # let ctx = brimful::Context::builder().memory("32m").build()?;
+    /// let by_year = ctx.parallelize(["2024-05", "2024-06"]).key_by_ref(|month| &month[..4]);
+    /// assert_eq!(by_year.count_by_key().collect()?, [("2024".to_owned(), 2)]);
+    /// # Ok::<(), brimful::Error>(())
+    /// ```
     pub fn key_by_ref<K: ?Sized + 'static>(&self, key: impl Fn(&T) -> &K + Shared) -> PairRdd<K, T> {
         PairRdd(self.0.narrow("key_by", move |record, (), sink| sink(key(record), record)))
     }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use brimful_memory::{Error, ErrorKind, Result};
-use brimful_operators::{Cut, Runs, Shuffle, stable_hash};
+use brimful_operators::{Cut, Shuffle, stable_hash};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -20,7 +20,7 @@ use serde::de::DeserializeOwned;
 use super::blocks;
 use super::channel::{Channel, Message, Order, Plan, PlannedStage, Routing};
 use crate::builder::MOST_PARTITIONS;
-use crate::exec::{Job, Shape, Split, Step};
+use crate::exec::{Exchange, Job, Shape, Side, Split, Step};
 use crate::{Builder, Context, host};
 
 pub(crate) struct Role {
@@ -106,27 +106,26 @@ impl Role {
         Ok((stages.len() - 1, own.map(|order| share(shape, order.task, order.tasks))))
     }
 
-    /// Stands in for a shuffle. `write` runs its stage on some partitions, and `finish` makes a shuffle readable.
+    /// Stands in for a shuffle. `write` runs its stage on some partitions.
     pub fn exchange(
         &self,
-        job: &Job,
-        (sink, shape): (&str, &Shape),
+        exchange: Exchange<'_>,
+        shape: &Shape,
         write: impl FnOnce(Vec<Range<u32>>) -> Result<Arc<Shuffle>>,
-        finish: impl Fn(&Shuffle) -> Result<Runs>,
-    ) -> Result<Runs> {
-        let (number, share) = self.meet(sink, shape)?;
+    ) -> Result<Side> {
+        let (stage, share) = self.meet(exchange.name, shape)?;
         if let Some((share, order)) = share.zip(self.order.as_ref()) {
-            blocks::export(job, &self.channel, &finish(&*write(share)?)?, order.tasks)?;
+            blocks::export(exchange.job, &self.channel, &exchange.shorten(&*write(share)?)?, order.tasks)?;
             self.state.lock().is_done = true;
             return Err(ErrorKind::Cancelled.into());
         }
-        let imported = self.state.lock().imported.remove(&number);
-        Ok(imported.map_or_else(|| Ok(Runs::default()), |shuffle| finish(&shuffle))?.numbered(number))
+        let imported = self.state.lock().imported.remove(&stage);
+        Ok(Side { runs: imported.map(|shuffle| exchange.shorten(&shuffle)).transpose()?.unwrap_or_default(), stage })
     }
 
-    /// Notes how a shuffle may be cut.
-    pub fn route(&self, runs: &Runs, cut: Cut) {
-        self.state.lock().plan.stages[runs.number()].routing =
+    /// Notes how the shuffle of a stage may be cut.
+    pub fn route(&self, stage: usize, cut: Cut) {
+        self.state.lock().plan.stages[stage].routing =
             if cut == Cut::Anywhere { Routing::Range } else { Routing::Hash };
     }
 

@@ -144,7 +144,8 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Dataset<K, V> {
     /// Runs a job that saves. `write` is given the output, the feed, and the partitions to write if those are not all.
     pub fn run_save(
         &self,
-        (path, extension): (&Path, &str),
+        path: &Path,
+        extension: &str,
         write: impl Fn(&Job, &mut Output, Feed<K, V>, Option<Vec<Range<u32>>>) -> Result<()>,
     ) -> Result<()> {
         let Some(role) = self.ctx.role() else {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use brimful_memory::Result;
 use brimful_operators::{Aggregate, Cut, GroupKey, HashAggregate, merge_states};
 
-use crate::exec::{Dataset, Reads, Sink, StepKind};
+use crate::exec::{Dataset, Exchange, Reads, Shuffled, Sink, StepKind};
 
 type Finish<A, K, W> = fn(&A, &K, &[u8], Sink<'_, K, W>) -> Result<()>;
 
@@ -22,12 +22,12 @@ impl<K: GroupKey + ?Sized, V: ?Sized + 'static> Dataset<K, V> {
         self.derive(name, StepKind::Shuffle, move |parent, job, reads| {
             let (feed, aggregate) = (parent.prepare(job, Reads::Once)?, aggregate.clone());
             let memory = HashAggregate::<V, A>::minimum(job.ctx.sizing());
-            let runs = job.exchange((name, &feed.shape, memory), (None, 1), &|task, shuffle| {
+            let runs = Exchange::new(job, name).run(&feed.shape, memory, &|task, shuffle| {
                 let table = HashAggregate::new(&task.memory, shuffle, &aggregate)?;
                 task.each_part(|part| task.drain(&feed, part, |key, value| table.borrow_mut().insert(key, value)))?;
                 table.borrow_mut().finish()
             })?;
-            Ok(job.partition([runs], Cut::Buckets).feed(name, (reads, 0), move |task, [runs], range, sink| {
+            Ok(Shuffled::new(&job.ctx, [runs], Cut::Buckets).feed(name, reads, 0, move |task, [runs], range, sink| {
                 merge_states(&task.memory, &*aggregate, runs.open(&task.memory, range)?, |key, state| {
                     finish(&aggregate, K::from_key(key)?.borrow(), state, sink)
                 })

@@ -9,7 +9,7 @@ use brimful_memory::{Error, Result};
 use brimful_operators::{Cut, GroupKey, GroupedKey, Key, Record, Runs, Spool};
 
 use crate::SortKey;
-use crate::exec::{Dataset, Feed, Frames, Job, Reads, StepKind, Task};
+use crate::exec::{Dataset, Exchange, Feed, Frames, Reads, Shuffled, Side, StepKind, Task};
 
 /// The values of one key, in their order. They need not fit in memory, and can be read any number of times.
 ///
@@ -70,14 +70,14 @@ impl<V: Record + ?Sized> Values<V> {
     }
 }
 
-/// Shuffles by hash, as one of `sides`. Within a key, values sort by what `order` makes and then by position.
+/// Shuffles by hash. Within a key, values sort by what `order` makes and then by position.
 pub(super) fn shuffle_groups<K: GroupKey + ?Sized, V: Record + ?Sized>(
-    job: &Job,
+    exchange: Exchange<'_>,
     feed: Feed<K, V>,
-    (name, sides, keep_values): (&str, usize, bool),
+    keep_values: bool,
     order: impl Fn(&V, &mut SortKey<'_>) -> Result<()> + Sync,
-) -> Result<Runs> {
-    job.sort(name, feed, (None, sides), |key, value, frames| {
+) -> Result<Side> {
+    exchange.sort(feed, |key, value, frames| {
         let Frames { key: grouped, scratch: [a, b, _], position, sorter } = frames;
         GroupedKey::start(grouped, key.key_bytes(a));
         order(value, &mut SortKey(grouped))?;
@@ -93,9 +93,9 @@ impl<K: GroupKey + ?Sized, V: Record + ?Sized> Dataset<K, V> {
     ) -> Dataset<K, Values<V>> {
         let (name, order) = ("group_by_key", Arc::new(order));
         self.derive(name, StepKind::Shuffle, move |parent, job, reads| {
-            let runs = shuffle_groups(job, parent.prepare(job, Reads::Once)?, (name, 1, true), &*order)?;
+            let runs = shuffle_groups(Exchange::new(job, name), parent.prepare(job, Reads::Once)?, true, &*order)?;
             let memory = Spool::memory(job.ctx.sizing(), &runs);
-            Ok(job.partition([runs], Cut::Buckets).feed(name, (reads, memory), |task, [runs], range, sink| {
+            Ok(Shuffled::new(&job.ctx, [runs], Cut::Buckets).feed(name, reads, memory, |task, [runs], range, sink| {
                 let (mut merge, mut values) = (runs.open(&task.memory, range)?, Values::new(task, runs)?);
                 let mut group = Vec::new();
                 while let Some((key, _)) = merge.current() {
@@ -112,25 +112,32 @@ impl<K: GroupKey + ?Sized, V: Record + ?Sized> Dataset<K, V> {
     pub fn cogroup<W: Record + ?Sized>(&self, other: &Dataset<K, W>) -> Dataset<K, (Values<V>, Values<W>)> {
         let (name, left, right) = ("cogroup", self.clone(), other.clone());
         Dataset::new(&self.ctx, name, StepKind::Shuffle, &[&self.step, &other.step], move |job, reads| {
+            let exchange = Exchange { sides: 2, ..Exchange::new(job, name) };
             let sides = [
-                shuffle_groups(job, left.prepare(job, Reads::Once)?, (name, 2, true), |_, _| Ok(()))?,
-                shuffle_groups(job, right.prepare(job, Reads::Once)?, (name, 2, true), |_, _| Ok(()))?,
+                shuffle_groups(exchange, left.prepare(job, Reads::Once)?, true, |_, _| Ok(()))?,
+                shuffle_groups(exchange, right.prepare(job, Reads::Once)?, true, |_, _| Ok(()))?,
             ];
             let memory = sides.iter().map(|runs| Spool::memory(job.ctx.sizing(), runs)).sum();
-            Ok(job.partition(sides, Cut::Buckets).feed(name, (reads, memory), |task, [left, right], range, sink| {
-                let mut values = (Values::new(task, left)?, Values::new(task, right)?);
-                let mut merges = [left.open(&task.memory, range)?, right.open(&task.memory, range)?];
-                let mut group = Vec::new();
-                while let Some((key, _)) = merges.iter().filter_map(|merge| merge.current()).min_by_key(|(key, _)| *key)
-                {
-                    GroupedKey::of(key).group.clone_into(&mut group);
-                    values.0.spool.fill(&mut merges[0], &group)?;
-                    values.1.spool.fill(&mut merges[1], &group)?;
-                    let passed = sink(K::from_key(GroupedKey::of(&group).key)?.borrow(), &values);
-                    values.0.check().and(values.1.check()).and(passed)?;
-                }
-                Ok(())
-            }))
+            Ok(Shuffled::new(&job.ctx, sides, Cut::Buckets).feed(
+                name,
+                reads,
+                memory,
+                |task, [left, right], range, sink| {
+                    let mut values = (Values::new(task, left)?, Values::new(task, right)?);
+                    let mut merges = [left.open(&task.memory, range)?, right.open(&task.memory, range)?];
+                    let mut group = Vec::new();
+                    while let Some((key, _)) =
+                        merges.iter().filter_map(|merge| merge.current()).min_by_key(|(key, _)| *key)
+                    {
+                        GroupedKey::of(key).group.clone_into(&mut group);
+                        values.0.spool.fill(&mut merges[0], &group)?;
+                        values.1.spool.fill(&mut merges[1], &group)?;
+                        let passed = sink(K::from_key(GroupedKey::of(&group).key)?.borrow(), &values);
+                        values.0.check().and(values.1.check()).and(passed)?;
+                    }
+                    Ok(())
+                },
+            ))
         })
     }
 }

@@ -7,7 +7,7 @@ use brimful_memory::{Decision, Event, Result};
 use brimful_operators::{Cut, GroupKey, JoinRule, Lookup, Record, Runs, Spool, merge_join};
 
 use super::group::shuffle_groups;
-use crate::exec::{Dataset, Feed, Job, Reads, Shape, Sink, StepKind};
+use crate::exec::{Dataset, Exchange, Feed, Job, Reads, Shape, Shuffled, Side, Sink, StepKind};
 
 /// Which rows a join gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,8 +105,8 @@ fn shuffle_side<K: GroupKey + ?Sized, V: Record + ?Sized>(
     job: &Job,
     feed: Feed<K, V>,
     keep_values: bool,
-) -> Result<Runs> {
-    shuffle_groups(job, feed, ("join", 2, keep_values), |_, _| Ok(()))
+) -> Result<Side> {
+    shuffle_groups(Exchange { sides: 2, ..Exchange::new(job, "join") }, feed, keep_values, |_, _| Ok(()))
 }
 
 /// Whether a task can hold `side` besides the `tables` that its pipeline holds already.
@@ -118,7 +118,7 @@ fn is_small(job: &Job, side: &Runs, tables: usize) -> bool {
 fn broadcast<K: GroupKey + ?Sized, V: ?Sized + 'static, K2: ?Sized, V2: ?Sized, J>(
     job: &Job,
     probing: Feed<K, V>,
-    held: Runs,
+    held: Side,
     rule: JoinRule,
     joiner: impl Fn() -> J + Send + Sync + 'static,
 ) -> Feed<K2, V2>
@@ -144,7 +144,7 @@ fn partitioned<K, V, W, K2: ?Sized, V2: ?Sized, J: Joiner<K, V, W, K2, V2>>(
     job: &Job,
     reads: Reads,
     kind: JoinKind,
-    [left, right]: [Runs; 2],
+    [left, right]: [Side; 2],
     joiner: impl Fn() -> J + Send + Sync + 'static,
 ) -> Feed<K2, V2>
 where
@@ -157,14 +157,20 @@ where
     let rule = kind.rule(holds_left).expect("only a filter cannot hold its left side");
     let sides = if holds_left { [right, left] } else { [left, right] };
     let memory = Spool::memory(job.ctx.sizing(), &sides[1]);
-    job.partition(sides, Cut::HotGroups).feed("join", (reads, memory), move |task, [probing, held], range, sink| {
-        let merges = (probing.open(&task.memory, range)?, held.open(&task.memory, &range.of_whole_groups())?);
-        let mut joiner = joiner();
-        merge_join(rule, range, merges, Spool::new(&task.memory, task.disk(), held)?, |key, probing, held| {
-            let (left, right) = if holds_left { (held, probing) } else { (probing, held) };
-            let (left, right) = (decode::<V>(left)?, decode::<W>(right.filter(|_| !kind.is_filter()))?);
-            let (left, right) = (left.as_ref().map(Borrow::borrow), right.as_ref().map(Borrow::borrow));
-            joiner(K::from_key(key)?.borrow(), left, right, sink)
-        })
-    })
+    Shuffled::new(&job.ctx, sides, Cut::HotGroups).feed(
+        "join",
+        reads,
+        memory,
+        move |task, [probing, held], range, sink| {
+            let (probe, build) =
+                (probing.open(&task.memory, range)?, held.open(&task.memory, &range.of_whole_groups())?);
+            let mut joiner = joiner();
+            merge_join(rule, range, probe, build, Spool::new(&task.memory, task.disk(), held)?, |key, probing, held| {
+                let (left, right) = if holds_left { (held, probing) } else { (probing, held) };
+                let (left, right) = (decode::<V>(left)?, decode::<W>(right.filter(|_| !kind.is_filter()))?);
+                let (left, right) = (left.as_ref().map(Borrow::borrow), right.as_ref().map(Borrow::borrow));
+                joiner(K::from_key(key)?.borrow(), left, right, sink)
+            })
+        },
+    )
 }

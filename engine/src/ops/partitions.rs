@@ -1,6 +1,7 @@
 //! Steps that change which partition a record is in, and keep the order of the records.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use brimful_memory::Result;
 use brimful_operators::{Cut, Key, KeyRange, Record};
@@ -9,7 +10,7 @@ use parking_lot::Mutex;
 use super::packing::{pack, unpack};
 use crate::Context;
 use crate::builder::check_partitions;
-use crate::exec::{Dataset, Feed, Job, Part, Position, Reads, Segment, Shape, Shuffled, Split, StepKind};
+use crate::exec::{Dataset, Exchange, Feed, Job, Part, Position, Reads, Segment, Shape, Shuffled, Split, StepKind};
 
 pub(crate) fn union<K: ?Sized + 'static, V: ?Sized + 'static>(ctx: &Context, all: Vec<Dataset<K, V>>) -> Dataset<K, V> {
     let steps: Vec<_> = all.iter().map(|dataset| dataset.step.clone()).collect();
@@ -67,10 +68,11 @@ fn coalesce<K: ?Sized + 'static, V: ?Sized + 'static>(feed: Feed<K, V>, total: u
 fn repartition<K: Record + ?Sized, V: Record + ?Sized>(
     job: &Job,
     feed: Feed<K, V>,
-    (reads, count): (Reads, u32),
+    reads: Reads,
+    count: u32,
 ) -> Result<Feed<K, V>> {
     let feed = feed.bundled();
-    let sizes = std::sync::Arc::new(Mutex::new(BTreeMap::new()));
+    let sizes = Arc::new(Mutex::new(BTreeMap::new()));
     let measured = sizes.clone();
     let counted = Feed::new(feed.shape.then(0), move |task, part, sink| {
         let mut size = 0u64;
@@ -81,7 +83,7 @@ fn repartition<K: Record + ?Sized, V: Record + ?Sized>(
         measured.lock().insert(part, size);
         Ok(found)
     });
-    let runs = job.sort("repartition", counted, (None, 1), |key, value, frames| {
+    let runs = Exchange::new(job, "repartition").sort(counted, |key, value, frames| {
         frames.sorter.insert(frames.position.key_bytes(frames.key), pack(key, value, frames.scratch)?)
     })?;
     let mut firsts =
@@ -96,7 +98,7 @@ fn repartition<K: Record + ?Sized, V: Record + ?Sized>(
     bounds.resize(count as usize - 1, Vec::new());
     let shuffled =
         Shuffled { sides: [runs], ranges: KeyRange::between(bounds), cut: Cut::Anywhere, split: Split::Chosen };
-    Ok(shuffled.feed("repartition", (reads, 0), |task, [runs], range, sink| {
+    Ok(shuffled.feed("repartition", reads, 0, |task, [runs], range, sink| {
         runs.open(&task.memory, range)?.try_for_each(|_, value| unpack(value, sink))
     }))
 }
@@ -106,7 +108,7 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Dataset<K, V> {
         self.derive("repartition", StepKind::Shuffle, move |parent, job, reads| {
             job.ctx.check_local("repartition")?;
             let count = check_partitions(count)?;
-            repartition(job, parent.prepare(job, Reads::Once)?, (reads, count))
+            repartition(job, parent.prepare(job, Reads::Once)?, reads, count)
         })
     }
 
@@ -117,7 +119,7 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Dataset<K, V> {
             let (count, feed) = (check_partitions(count)?, parent.prepare(job, reads)?);
             match feed.shape.partitions() {
                 Some(total) => Ok(coalesce(feed, total, count)),
-                None => repartition(job, feed, (reads, count)),
+                None => repartition(job, feed, reads, count),
             }
         })
     }

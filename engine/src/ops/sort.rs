@@ -4,10 +4,10 @@ use std::borrow::Borrow;
 use std::sync::Arc;
 
 use brimful_memory::Result;
-use brimful_operators::{Cut, GroupKey, Key, KeyRange, Record, Runs};
+use brimful_operators::{Cut, GroupKey, Key, KeyRange, Record};
 
 use super::packing::{pack, unpack};
-use crate::exec::{Dataset, Feed, Job, Reads, Shuffled, Sink, Split, StepKind};
+use crate::exec::{Dataset, Exchange, Feed, Reads, Shuffled, Side, Sink, Split, StepKind};
 
 /// A sort key that is made part by part. The parts may borrow from the record.
 pub struct SortKey<'a>(pub(crate) &'a mut Vec<u8>);
@@ -28,18 +28,18 @@ impl SortKey<'_> {
 
 /// The feed of sorted `runs`, or of their first `limit` frames as one partition.
 fn read_sorted<K: ?Sized, V: ?Sized>(
-    job: &Job,
-    (name, reads, limit): (&str, Reads, Option<u64>),
-    runs: Runs,
+    Exchange { job, name, limit, .. }: Exchange<'_>,
+    runs: Side,
+    reads: Reads,
     read: impl Fn(&[u8], &[u8], Sink<'_, K, V>) -> Result<()> + Send + Sync + 'static,
 ) -> Feed<K, V> {
     let shuffled = match limit {
         Some(_) => {
             Shuffled { sides: [runs], ranges: KeyRange::between([]), cut: Cut::Anywhere, split: Split::Measured }
         }
-        None => job.partition([runs], Cut::Anywhere),
+        None => Shuffled::new(&job.ctx, [runs], Cut::Anywhere),
     };
-    shuffled.feed(name, (reads, 0), move |task, [runs], range, sink| {
+    shuffled.feed(name, reads, 0, move |task, [runs], range, sink| {
         let mut merge = runs.open(&task.memory, range)?;
         for _ in 0..limit.unwrap_or(u64::MAX) {
             let Some((key, value)) = merge.current() else { break };
@@ -60,7 +60,8 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Dataset<K, V> {
     ) -> Self {
         let order = Arc::new(order);
         self.derive(name, StepKind::Shuffle, move |parent, job, reads| {
-            let runs = job.sort(name, parent.prepare(job, Reads::Once)?, (limit, 1), |key, value, frames| {
+            let exchange = Exchange { limit, ..Exchange::new(job, name) };
+            let runs = exchange.sort(parent.prepare(job, Reads::Once)?, |key, value, frames| {
                 frames.key.clear();
                 order(key, value, &mut SortKey(frames.key))?;
                 frames.position.write_key(frames.key, true);
@@ -69,7 +70,7 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Dataset<K, V> {
                 }
                 frames.sorter.insert(frames.key, pack(key, value, frames.scratch)?)
             })?;
-            Ok(read_sorted(job, (name, reads, limit), runs, |_, value, sink| unpack(value, sink)))
+            Ok(read_sorted(exchange, runs, reads, |_, value, sink| unpack(value, sink)))
         })
     }
 }
@@ -78,10 +79,11 @@ impl<T: GroupKey + ?Sized> Dataset<T, ()> {
     /// Sorts records that are their own keys, so nothing else is stored.
     pub fn sort_keys(&self, limit: Option<u64>) -> Self {
         self.derive("sort", StepKind::Shuffle, move |parent, job, reads| {
-            let runs = job.sort("sort", parent.prepare(job, Reads::Once)?, (limit, 1), |record, (), frames| {
+            let exchange = Exchange { limit, ..Exchange::new(job, "sort") };
+            let runs = exchange.sort(parent.prepare(job, Reads::Once)?, |record, (), frames| {
                 frames.sorter.insert(record.key_bytes(frames.key), &[])
             })?;
-            Ok(read_sorted(job, ("sort", reads, limit), runs, |key, _, sink| sink(T::from_key(key)?.borrow(), &())))
+            Ok(read_sorted(exchange, runs, reads, |key, _, sink| sink(T::from_key(key)?.borrow(), &())))
         })
     }
 }

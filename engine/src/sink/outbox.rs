@@ -64,7 +64,8 @@ impl<'a> Outbox<'a> {
 
     /// Runs `stage`. Each partition has a `renderer` to append its records, up to `most` of them.
     pub fn run<K: ?Sized, V: ?Sized, R: FnMut(&K, &V, &mut Vec<u8>) -> Result<()>>(
-        (stage, feed): (&Stage, &Feed<K, V>),
+        stage: &Stage,
+        feed: &Feed<K, V>,
         destination: &'a mut dyn Destination,
         most: u64,
         renderer: impl Fn() -> R + Sync,
@@ -79,7 +80,7 @@ impl<'a> Outbox<'a> {
             let mut buffer = Vec::new();
             task.each_part(|part| {
                 let tray = Tray { outbox: &outbox, task, waiting: None };
-                let found = tray.fill((feed, part, most), renderer(), &mut buffer);
+                let found = tray.fill(feed, part, most, renderer(), &mut buffer);
                 buffer.shrink_to(2 * sizing.page);
                 found
             })?;
@@ -91,7 +92,9 @@ impl<'a> Outbox<'a> {
 impl Tray<'_, '_> {
     fn fill<K: ?Sized, V: ?Sized>(
         mut self,
-        (feed, part, mut left): (&Feed<K, V>, Part, u64),
+        feed: &Feed<K, V>,
+        part: Part,
+        mut left: u64,
         mut render: impl FnMut(&K, &V, &mut Vec<u8>) -> Result<()>,
         buffer: &mut Vec<u8>,
     ) -> Result<bool> {
@@ -99,9 +102,12 @@ impl Tray<'_, '_> {
         let found = task.drain(feed, part, |key, value| {
             let before = buffer.len();
             render(key, value, buffer)?;
-            if buffer.len() > capacity {
-                self.send(&buffer[..before])?;
-                buffer.drain(..before);
+            // A long record leaves at once, so that the buffer never holds two.
+            for len in [before, buffer.len() - before] {
+                if buffer.len() > capacity {
+                    self.send(&buffer[..len])?;
+                    buffer.drain(..len);
+                }
             }
             left -= 1;
             if left == 0 { Err(ErrorKind::Cancelled.into()) } else { Ok(()) }

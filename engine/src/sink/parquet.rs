@@ -83,13 +83,13 @@ pub(super) fn save(table: &Table, path: &Path) -> Result<()> {
         survey = rows.aggregate(survey, Survey::with, Survey::merge)?;
     }
     let schema = ParquetSchema::new(&table.columns, &survey);
-    rows.0.run_save((path, "parquet"), |job, output, feed, share| {
+    rows.0.run_save(path, "parquet", |job, output, feed, share| {
         let ctx = &job.ctx;
         let heap = ParquetWriter::memory(&schema, ctx.layout()) + output.memory();
         let pages = Arc::new(Pages { disk: ctx.0.disk.clone(), state: Mutex::default() });
         let mut file = File { writer: ParquetWriter::new(output, &schema, pages.clone(), ctx.layout())?, pages };
         let stage = Outbox::stage(job, "save", &feed.shape).with_heap(heap).only(share);
-        Outbox::run((&stage, &feed), &mut file, u64::MAX, || |row: &_, (): &(), out: &mut _| schema.render(row, out))?;
+        Outbox::run(&stage, &feed, &mut file, u64::MAX, || |row: &_, (): &(), out: &mut _| schema.render(row, out))?;
 
         let task =
             TaskMemory::admit(&ctx.0.manager, (heap + Outbox::memory(ctx.sizing())) as u64, job.cancel.flag.clone())?;

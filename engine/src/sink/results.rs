@@ -73,12 +73,13 @@ impl Destination for RunWriter {
 
 /// Runs a stage into one run of frames, with up to `most` from each partition. `weigh` is told each frame's size.
 fn gather<K: Record + ?Sized, V: Record + ?Sized>(
-    source: (&Stage, &Feed<K, V>),
+    stage: &Stage,
+    feed: &Feed<K, V>,
     most: u64,
     weigh: impl Fn(usize) -> Result<()> + Sync,
 ) -> Result<Arc<Run>> {
-    let mut writer = RunWriter::short_lived(&source.0.ctx().0.disk);
-    Outbox::run(source, &mut writer, most, || {
+    let mut writer = RunWriter::short_lived(&stage.ctx().0.disk);
+    Outbox::run(stage, feed, &mut writer, most, || {
         let (mut a, mut b, weigh) = (Vec::new(), Vec::new(), &weigh);
         move |key: &K, value: &V, out: &mut Vec<u8>| {
             let (key, value) = (key.encode(&mut a)?, value.encode(&mut b)?);
@@ -119,7 +120,7 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Batches<K, V> {
                 return ledger.check_caught_up().map(|()| None);
             }
             self.stage.allow(self.partitions);
-            let run = gather((&self.stage, &self.feed), most, |_| Ok(()))?;
+            let run = gather(&self.stage, &self.feed, most, |_| Ok(()))?;
             if run.end() < WORTHWHILE_RUN || self.partitions < self.stage.lead() {
                 self.partitions = (2 * self.partitions).min(1024);
             }
@@ -158,7 +159,7 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Dataset<K, V> {
             let feed = self.prepare(job, Reads::Once)?;
             let stage = Outbox::stage(job, "collect", &feed.shape);
             let (count, size) = (AtomicU64::new(0), AtomicU64::new(0));
-            let run = gather((&stage, &feed), u64::MAX, |encoded| {
+            let run = gather(&stage, &feed, u64::MAX, |encoded| {
                 let own = size_of::<T>() + if needs_drop::<T>() { (encoded + 24).next_multiple_of(16) } else { 0 };
                 count.fetch_add(1, Relaxed);
                 if size.fetch_add(own as u64, Relaxed) + own as u64 > shared.result_limit {

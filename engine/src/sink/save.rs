@@ -44,7 +44,7 @@ impl Table {
         let writer = RowWriter::new(&self.columns, options);
         self.rows
             .0
-            .save((path.as_ref(), options.format.extension()), &writer.header()?, |row, (), out| writer.write(row, out))
+            .save(path.as_ref(), options.format.extension(), &writer.header()?, |row, (), out| writer.write(row, out))
     }
 }
 
@@ -65,14 +65,15 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Dataset<K, V> {
     /// Writes `header` to a path, or to parts with an extension, and then what `render` appends for each record.
     pub fn save(
         &self,
-        target: (&Path, &str),
+        path: &Path,
+        extension: &str,
         header: &[u8],
         render: impl Fn(&K, &V, &mut Vec<u8>) -> Result<()> + Sync,
     ) -> Result<()> {
-        self.run_save(target, |job, output, feed, share| {
+        self.run_save(path, extension, |job, output, feed, share| {
             let stage = Outbox::stage(job, "save", &feed.shape).with_heap(output.memory()).only(share);
             let mut file = TextFile { output, header };
-            Outbox::run((&stage, &feed), &mut file, u64::MAX, || &render)?;
+            Outbox::run(&stage, &feed, &mut file, u64::MAX, || &render)?;
             file.output.put(file.header)
         })
     }

@@ -24,7 +24,9 @@ impl Context {
     /// A dataset whose record number `i` is what `lend` makes of `i`.
     fn indexed<T: 'static>(
         &self,
-        (name, len, partitions): (&'static str, u64, usize),
+        name: &'static str,
+        len: u64,
+        partitions: usize,
         lend: impl Fn(u64, Sink<'_, T, ()>) -> Result<()> + Send + Sync + 'static,
     ) -> Rdd<T> {
         let (lend, bytes) = (Arc::new(lend), len.saturating_mul(size_of::<T>() as u64));
@@ -57,7 +59,7 @@ impl Context {
         partitions: usize,
     ) -> Rdd<T> {
         let items = Vec::from_iter(items);
-        self.indexed(("parallelize", items.len() as u64, partitions), move |i, sink| sink(&items[i as usize], &()))
+        self.indexed("parallelize", items.len() as u64, partitions, move |i, sink| sink(&items[i as usize], &()))
     }
 
     /// The numbers of a range.
@@ -67,7 +69,7 @@ impl Context {
 
     /// The same, in this many partitions.
     pub fn range_in(&self, range: Range<u64>, partitions: usize) -> Rdd<u64> {
-        self.indexed(("range", range.end.saturating_sub(range.start), partitions), move |i, sink| {
+        self.indexed("range", range.end.saturating_sub(range.start), partitions, move |i, sink| {
             sink(&(range.start + i), &())
         })
     }

@@ -90,7 +90,7 @@ pub(super) fn open(source: &Source, files: &[&File]) -> Result<Opened> {
         let (files, needed, origin) = (files.clone(), Arc::<[bool]>::from(needed), origin.clone());
         Rdd(Dataset::new(&ctx, format!("parquet({origin})"), StepKind::Source(size), &[], move |job, _| {
             let (files, needed, arrangements) = (files.clone(), needed.clone(), arrangements.clone());
-            let shape = measure(&files, &origin, (&arrangements, &needed), job.ctx.sizing())?;
+            let shape = measure(&files, &origin, &arrangements, &needed, job.ctx.sizing())?;
             Ok(Feed::new(shape, move |task, part, sink| {
                 let (file, arrangement) = (files.get(part.segment as usize)?, &arrangements[part.segment as usize]);
                 let (mut builder, mut rows) = (RowBuilder::default(), 0);
@@ -113,7 +113,8 @@ pub(super) fn open(source: &Source, files: &[&File]) -> Result<Opened> {
 fn measure(
     files: &Files,
     origin: &str,
-    (arrangements, needed): (&[Arrangement], &[bool]),
+    arrangements: &[Arrangement],
+    needed: &[bool],
     sizing: &Sizing,
 ) -> Result<Shape> {
     let (mut segments, mut memory) = (Vec::new(), 0);

@@ -93,7 +93,7 @@ impl Pieces {
             }
             Self::File(_, len, places) => {
                 let _memory = task.memory.set_aside("input", buffer_len(task.memory.sizing()))?;
-                text.read_stretch(task, (*len, places), index, |bytes, offset, is_cut_short| {
+                text.read_stretch(task, *len, places, index, |bytes, offset, is_cut_short| {
                     parse(bytes, is_cut_short).map_err(|failure| match failure.0.blames_record() {
                         true => locate(failure, text.lines_before(offset)),
                         false => failure.0,
@@ -110,7 +110,8 @@ impl Text {
     fn read_stretch(
         &self,
         task: &Task<'_>,
-        (len, places): (u64, &Places),
+        len: u64,
+        places: &Places,
         index: u32,
         parse: impl FnOnce(&[u8], u64, bool) -> Result<()>,
     ) -> Result<()> {
