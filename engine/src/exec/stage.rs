@@ -39,7 +39,7 @@ pub(crate) struct Stage {
     horizon: AtomicU64,
     running: AtomicUsize,
     /// The most telling error so far, with its rank; the lowest wins.
-    failure: Mutex<Option<((bool, u64), Error)>>,
+    failure: Mutex<Option<((u8, u64), Error)>>,
     wake: (Sender<()>, Receiver<()>),
 }
 
@@ -256,7 +256,12 @@ impl Stage {
         if !matches!(error.kind(), ErrorKind::Input { .. } | ErrorKind::Cancelled) {
             self.cancel.stop();
         }
-        let rank = (matches!(error.kind(), ErrorKind::Cancelled), partition);
+        // One task's failure cancels the others, and may use up a piece of a stream that they wanted too.
+        let rank = match error.kind() {
+            ErrorKind::Cancelled => (2, partition),
+            ErrorKind::Misuse(_) => (1, partition),
+            _ => (0, partition),
+        };
         let mut failure = self.failure.lock();
         if failure.as_ref().is_none_or(|(earlier, _)| rank < *earlier) {
             *failure = Some((rank, error));
