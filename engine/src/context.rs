@@ -136,13 +136,6 @@ impl Context {
         self.0.unmanaged.poll(&self.0.manager, host::code_beyond(self.layout().reserved))
     }
 
-    /// The heap to set aside for a record of `len` bytes on its way down a pipeline: up to `copies` of it, as far as
-    /// the budget can spare beside `other` bytes.
-    pub(crate) fn room_for_copies(&self, len: usize, copies: usize, other: usize) -> usize {
-        let limit = self.layout().execution_limit() as usize;
-        (copies * len).min(limit * 9 / 20).min((limit * 7 / 8).saturating_sub(other)).max(3 * len / 2)
-    }
-
     /// A step's number is greater than its parents'.
     pub(crate) fn next_step(&self) -> u64 {
         self.0.next_step.fetch_add(1, Relaxed)

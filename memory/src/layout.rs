@@ -143,6 +143,13 @@ impl Layout {
         }
     }
 
+    /// The heap to set aside for a record of `len` bytes on its way down a pipeline: up to `copies` of it, as far as
+    /// the budget can spare beside `other` bytes.
+    pub fn room_for_copies(&self, len: usize, copies: usize, other: usize) -> usize {
+        let limit = self.execution_limit() as usize;
+        (copies * len).min(limit * 9 / 20).min((limit * 7 / 8).saturating_sub(other)).max(3 * len / 2)
+    }
+
     /// The error for something indivisible that needs `needed` bytes where this layout gives it `available`.
     pub fn too_small(&self, what: impl Into<String>, needed: u64, available: u64) -> Error {
         let factor = (needed as f64 / available.max(1) as f64).max(1.5);

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::raw::{HUGE_PAGE, RawMemory, os_page};
+use crate::raw::{HUGE_PAGE, RawMemory, os_page, return_large_blocks};
 use crate::{ErrorKind, PageKind, Result};
 
 /// Holds pages that no grant covers, and can move them to disk.
@@ -54,6 +54,7 @@ impl State {
 
 impl PagePool {
     pub(crate) fn new(limit: u64, page: usize) -> Self {
+        return_large_blocks();
         let limit = usize::try_from(limit).unwrap_or(usize::MAX);
         Self(Arc::new(Pool { limit, page, state: Mutex::default(), freed: Condvar::new() }))
     }

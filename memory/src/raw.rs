@@ -113,6 +113,16 @@ impl Drop for RawMemory {
     }
 }
 
+/// Makes large heap blocks leave RSS when they are freed. Left alone, glibc raises its threshold for mapping them, and
+/// then keeps them resident in every thread's arena.
+pub(crate) fn return_large_blocks() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it sets a number that glibc itself changes while other threads allocate.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
+    }
+}
+
 /// Asks the processor to start loading what is at `address` into its cache. Any address is harmless.
 #[inline(always)]
 pub fn prefetch<T>(address: *const T) {

@@ -24,6 +24,8 @@ struct Task {
     admitted: u64,
     /// The part of the first grant that is no consumer's minimum.
     spare: Cell<u64>,
+    /// The part of the first grant that is for the copies of large records.
+    copies: Cell<usize>,
     accounts: RefCell<BTreeMap<u64, Account>>,
     /// For each user of the oversize allowance, the charge for the largest copy that it has made.
     oversize: RefCell<BTreeMap<&'static str, (usize, Vec<Charge>)>>,
@@ -59,8 +61,16 @@ impl TaskMemory {
     }
 
     fn start(manager: &Arc<MemoryManager>, who: Requester, admitted: u64) -> Self {
-        let (accounts, oversize) = Default::default();
-        Self(Rc::new(Task { manager: manager.clone(), who, admitted, spare: Cell::new(admitted), accounts, oversize }))
+        let (copies, accounts, oversize) = Default::default();
+        Self(Rc::new(Task {
+            manager: manager.clone(),
+            who,
+            admitted,
+            spare: Cell::new(admitted),
+            copies,
+            accounts,
+            oversize,
+        }))
     }
 
     /// The task's name in events.
@@ -140,6 +150,21 @@ impl TaskMemory {
         let charged: usize = charges.iter().map(Charge::bytes).sum();
         charges.push(self.0.manager.pages().charge(heap.saturating_sub(charged).min(more))?);
         Ok(())
+    }
+
+    /// Sets aside heap for the copies of large records, where their size is known ahead.
+    pub fn set_aside_copies(&self, bytes: usize) -> Result<(Charge, Reservation)> {
+        self.0.copies.set(bytes);
+        self.set_aside_heap("copies of large records", bytes)
+    }
+
+    /// Makes room for the copies that a pipeline makes of a record of `len` bytes, beyond what is set aside for that.
+    /// Sources and sinks both call it, since a closure between them may make a record large.
+    pub fn allow_copies(&self, len: usize) -> Result<()> {
+        let (admitted, copies) = (self.0.admitted as usize, self.0.copies.get());
+        // It may be in three pages besides: where it comes from, in the cache, and where it goes.
+        let room = self.0.manager.layout().room_for_copies(len, 8, 3 * len + admitted - copies);
+        self.allow_oversize("copies", 0, room.saturating_sub(copies))
     }
 
     /// Hands the oversize allowance back, if this task has it.

@@ -68,7 +68,7 @@ pub fn merge_states<V: ?Sized>(
         while let Some((_, other)) = states.current().filter(|(next, _)| short::equal(next, &key)) {
             covered = covered.max(other.len());
             if state.len() > covered {
-                task.allow_oversize("aggregate state", 0, 3 * (state.len() + other.len()).next_multiple_of(1 << 18))?;
+                task.allow_oversize("aggregate state", 0, 3 * (state.len() - covered).next_multiple_of(1 << 18))?;
             }
             let kept = aggregate.merge(&mut state, other, &mut tail)?;
             state.truncate(kept);

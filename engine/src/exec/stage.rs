@@ -32,6 +32,8 @@ pub(crate) struct Stage {
     memory: usize,
     /// The part of that for records on the heap, and for the stack.
     in_flight: usize,
+    /// The part of the first grant for the copies of a large record.
+    copies: usize,
     most_tasks: usize,
     depth: usize,
     claims: Mutex<Claims>,
@@ -80,7 +82,7 @@ impl Stage {
         });
         let usual = 4 * ctx.sizing().ordinary_record + shape.depth * STACK_PER_STEP / 2;
         let least = shape.memory + shape.tables + memory + usual;
-        let copies = ctx.room_for_copies(shape.largest_record, 3, least);
+        let copies = ctx.layout().room_for_copies(shape.largest_record, 3, least);
         let segments = shape.segments.iter().map(|segment| 0..segment.parts.unwrap_or(u32::MAX)).collect();
         let claims = Claims { segments, next: Part::default(), count: 0, limit: u64::MAX };
         Self {
@@ -88,7 +90,8 @@ impl Stage {
             cancel: job.cancel.clone(),
             id,
             memory: least + copies,
-            in_flight: usual + copies,
+            in_flight: usual,
+            copies,
             most_tasks: usize::MAX,
             depth: shape.depth,
             claims: Mutex::new(claims),
@@ -122,10 +125,6 @@ impl Stage {
 
     pub fn id(&self) -> u64 {
         self.id
-    }
-
-    pub fn first_grant(&self) -> usize {
-        self.memory
     }
 
     pub fn ctx(&self) -> &Context {
@@ -237,6 +236,7 @@ impl Stage {
             self.cancel.flag.check()?;
             let memory = TaskMemory::admit(&self.ctx.0.manager, self.memory as u64, self.cancel.flag.clone())?;
             let _in_flight = memory.set_aside_heap("records in flight", self.in_flight)?;
+            let _copies = memory.set_aside_copies(self.copies)?;
             let task = Task::start(self, slot, memory);
             let stack = (4 << 20) + 2 * self.depth * STACK_PER_STEP;
             stacker::maybe_grow(stack, stack, || work(&task)).inspect_err(|_| partition = task.partition())

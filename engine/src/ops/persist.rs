@@ -121,6 +121,7 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Blocks<K, V> {
                     (frame::len(key.len(), value.len()), key.len() + value.len() > sizing.ordinary_record);
                 if is_large {
                     task.memory.allow_oversize("cache", RunWriter::memory(sizing.page, len), 0)?;
+                    task.memory.allow_copies(len)?;
                 }
                 unroll.append(len)?.into_iter().for_each(|room| frame::write(room, key, value));
                 if is_large {

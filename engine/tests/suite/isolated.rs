@@ -179,3 +179,19 @@ fn one_hot_key_is_joined_either_way_round() {
         assert_eq!(counts.map(Result::unwrap), [3 * rows; 4]);
     });
 }
+
+#[test]
+fn records_of_a_sixteenth_of_the_budget_pass_every_operator() {
+    within(&[32, 64], |ctx| {
+        let len = ctx.layout().budget as usize / 16 - 64;
+        let long = ctx.range_in(0..24, 6).map(move |&n| (n % 2, "x".repeat(if n % 4 < 2 { len } else { 9 }))).pairs();
+        let kept = long.cache();
+        let counts = [
+            long.reduce_by_key(Ord::max).count(),
+            long.group_by_key().map_values(|values| values.iter().count()).count(),
+            long.join(&ctx.range(0..2).key_by(|&n| n)).count(),
+            kept.union(&kept.sort_by_key()).iter().map(|records| records.filter(Result::is_ok).count() as u64),
+        ];
+        assert_eq!(counts.map(Result::unwrap), [2, 2, 24, 48]);
+    });
+}
