@@ -82,7 +82,8 @@ impl Stage {
         });
         let usual = 4 * ctx.sizing().ordinary_record + shape.depth * STACK_PER_STEP / 2;
         let least = shape.memory + shape.tables + memory + usual;
-        let copies = ctx.layout().room_for_copies(shape.largest_record, 3, least);
+        // The sink will ask for a page to put it in.
+        let copies = ctx.layout().room_for_copies(shape.largest_record, 3, least + shape.largest_record);
         let segments = shape.segments.iter().map(|segment| 0..segment.parts.unwrap_or(u32::MAX)).collect();
         let claims = Claims { segments, next: Part::default(), count: 0, limit: u64::MAX };
         Self {
