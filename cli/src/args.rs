@@ -41,6 +41,9 @@ pub enum Command {
     /// Join two tables
     #[command(after_help = "Example:\n  brimful join flights.csv airports.csv --on dest=faa --how left")]
     Join(Join),
+    /// Copy a table's rows in their order: to another format, or with --where and --select
+    #[command(after_help = "Example:\n  brimful convert events.parquet --where 'qty > 1' -o events.csv")]
+    Convert(Convert),
     /// Show how a budget, or Spark's settings, divide memory
     #[command(after_help = "Example:\n  brimful plan --conf spark.executor.memory=4g --conf spark.executor.cores=4")]
     Plan(Plan),
@@ -70,7 +73,7 @@ pub struct WordCount {
 pub struct GroupBy {
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
-    /// The key columns; `:num` or `:nocase` after one loosens what is equal
+    /// The key columns; `:num`, `:nocase`, `:dmy` or `:mdy` after one loosens what is equal
     #[arg(long, value_name = "COLS")]
     pub by: Vec<String>,
     /// count, or NAME:COL with count, sum, mean, min, max, first, last, stddev, count-distinct, median, p1 to p99
@@ -113,7 +116,7 @@ pub struct Sort {
 pub struct Distinct {
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
-    /// The key columns; `:num` or `:nocase` after one loosens what is equal [default: all]
+    /// The key columns; `:num`, `:nocase`, `:dmy` or `:mdy` after one loosens what is equal [default: all]
     #[arg(long, value_name = "COLS")]
     pub by: Vec<String>,
     /// Add how often each occurs
@@ -130,12 +133,20 @@ pub struct Distinct {
 pub struct Join {
     pub left: PathBuf,
     pub right: PathBuf,
-    /// The key columns, as COL or LEFT=RIGHT; `:num` or `:nocase` after one loosens what is equal
+    /// The key columns, as COL or LEFT=RIGHT; `:num`, `:nocase`, `:dmy` or `:mdy` after one loosens what is equal
     #[arg(long, value_name = "COL[=COL],...", required = true)]
     pub on: Vec<String>,
     /// Which rows to give
     #[arg(long, value_enum, default_value = "inner", ignore_case = true)]
     pub how: How,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Args)]
+pub struct Convert {
+    #[arg(value_name = "FILE")]
+    pub files: Vec<PathBuf>,
     #[command(flatten)]
     pub common: Common,
 }
@@ -213,7 +224,7 @@ pub struct Input {
     /// Keep the rows for which 'COL OP VALUE' holds, with = != < <= > or >=; repeat it for "and"
     #[arg(long = "where", value_name = "TEST")]
     pub tests: Vec<String>,
-    /// What separates cells: a character, `tab` or `whitespace` [default: found in the file]
+    /// What separates cells: a character, `tab`, or `whitespace`, which knows no quotes [default: found in the file]
     #[arg(short, long, value_name = "C")]
     pub delimiter: Option<Delimiter>,
     /// Whether quotes enclose cells [default: yes, and for tabs as the first rows show]
@@ -240,7 +251,7 @@ pub struct Input {
     /// The decimal mark, . or , [default: as each column's first rows show]
     #[arg(long, value_name = "C", value_parser = decimal_mark)]
     pub decimal: Option<u8>,
-    /// The text encoding, such as windows-1252 [default: UTF-8, or by the byte order mark]
+    /// The text encoding, such as windows-1252; for a join also LEFT,RIGHT [default: UTF-8, or by the byte order mark]
     #[arg(long, value_name = "NAME")]
     pub encoding: Option<String>,
 }

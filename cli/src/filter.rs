@@ -27,27 +27,44 @@ pub struct Test {
     value: Literal,
 }
 
-impl Test {
-    /// A column's name may hold an operator too, so each is tried until what is before it names a column.
-    pub fn parse(test: &str, sheet: &Sheet) -> Result<Self> {
-        let mut failure = None;
-        for (at, _) in test.char_indices() {
-            let Some(&(operator, accepted)) = OPERATORS.iter().find(|(it, _)| test[at..].starts_with(it)) else {
-                continue;
-            };
-            match sheet.field(test[..at].trim()) {
-                Ok(field) => {
-                    let is_ordering = accepted.contains(&Less) != accepted.contains(&Greater);
-                    return Ok(Self {
-                        value: field.literal(test[at + operator.len()..].trim(), is_ordering)?,
-                        field,
-                        accepted,
-                    });
-                }
-                Err(error) => _ = failure.get_or_insert(error),
-            }
+/// A column's name may hold an operator too, so each is tried until what is before it names a column.
+fn split<'a>(test: &'a str, sheet: &Sheet) -> Result<(Field, &'static [Ordering], &'a str)> {
+    let mut failure = None;
+    for (at, _) in test.char_indices() {
+        let Some(&(operator, accepted)) = OPERATORS.iter().find(|(it, _)| test[at..].starts_with(it)) else { continue };
+        match sheet.field(test[..at].trim()) {
+            Ok(field) => return Ok((field, accepted, test[at + operator.len()..].trim())),
+            Err(error) => _ = failure.get_or_insert(error),
         }
-        Err(failure.unwrap_or_else(|| Error::setting(format!("{test:?} is not 'COL OP VALUE', as 'price >= 10' is"))))
+    }
+    Err(failure.unwrap_or_else(|| Error::setting(format!("{test:?} is not 'COL OP VALUE', as 'price >= 10' is"))))
+}
+
+/// Refuses what would pass for text, but is likelier to be a second test or another column.
+fn check_is_value(value: &str, field: &Field, sheet: &Sheet) -> Result<()> {
+    let is_cell = sheet.first_rows(&[Some(field.index)])?.iter().any(|row| row.cell(0).text == value.as_bytes());
+    let is_quoted = ['"', '\''].into_iter().any(|quote| matches!(Vec::from_iter(value.split(quote))[..], ["", _, ""]));
+    if is_cell || is_quoted {
+        return Ok(());
+    }
+    let lower = value.to_ascii_lowercase();
+    let mut tails = [" and ", " or ", "&&", "||"].iter().flat_map(|word| lower.match_indices(word));
+    let mistake = if tails.any(|(at, word)| split(&value[at + word.len()..], sheet).is_ok()) {
+        "--where takes one test; repeat it for \"and\""
+    } else if value.starts_with(char::is_alphabetic) && sheet.columns.iter().any(|column| column.name == value) {
+        "--where compares with a value, and not with another column"
+    } else {
+        return Ok(());
+    };
+    Err(Error::setting(format!("{mistake}; if {value:?} is meant as text, put it in quotes")))
+}
+
+impl Test {
+    pub fn parse(test: &str, sheet: &Sheet) -> Result<Self> {
+        let (field, accepted, value) = split(test, sheet)?;
+        check_is_value(value, &field, sheet)?;
+        let is_ordering = accepted.contains(&Less) != accepted.contains(&Greater);
+        Ok(Self { value: field.literal(value, is_ordering)?, field, accepted })
     }
 
     pub fn column(&self) -> usize {

@@ -38,6 +38,7 @@ fn run(command: Command) -> Result<()> {
         Command::Sort(args) => Session::run(&args.common, |session| commands::sort(session, &args)),
         Command::Distinct(args) => Session::run(&args.common, |session| commands::distinct(session, &args)),
         Command::Join(args) => Session::run(&args.common, |session| commands::join(session, &args)),
+        Command::Convert(args) => Session::run(&args.common, |session| commands::convert(session, &args)),
         Command::Plan(args) => print(plan::plan(&args)?.as_bytes()),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -83,6 +83,11 @@ impl<'a> Session<'a> {
 
     /// Finds the files. With no format of their own, they are a table if the call `names_columns`, and else lines.
     pub fn open(&self, files: &[PathBuf], names_columns: bool) -> Result<Source> {
+        self.open_in(self.args.input.encoding.as_deref(), files, names_columns)
+    }
+
+    /// The same with another encoding than the call's.
+    pub fn open_in(&self, encoding: Option<&str>, files: &[PathBuf], names_columns: bool) -> Result<Source> {
         let input = &self.args.input;
         let options = ReadOptions {
             format: input.format,
@@ -94,7 +99,7 @@ impl<'a> Session<'a> {
             ragged: input.ragged,
             keep_empty_rows: input.keep_empty_rows,
             nulls: input.null.clone(),
-            encoding: input.encoding.clone(),
+            encoding: encoding.map(Into::into),
         };
         let source = if files.is_empty() { self.ctx.open("-", &options)? } else { self.ctx.open(files, &options)? };
         let is_table =

@@ -169,6 +169,9 @@ pub fn check_utf8<'a>(bytes: &'a [u8], at: &mut usize) -> Result<&'a str> {
     simdutf8::compat::from_utf8(bytes).map_err(|error| {
         *at = error.valid_up_to();
         let byte = bytes[*at];
-        Error::data(format!("byte 0x{byte:02X} is not UTF-8; name the file's encoding, as in --encoding windows-1252"))
+        Error::data(format!(
+            "byte 0x{byte:02X} is not UTF-8; name the file's encoding, as in --encoding windows-1252, or for one side \
+            of a join --encoding utf-8,windows-1252"
+        ))
     })
 }

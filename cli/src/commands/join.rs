@@ -42,8 +42,10 @@ pub fn join(session: &Session<'_>, args: &Join) -> Result<()> {
     if args.left == *"-" && args.right == *"-" {
         return Err(Error::setting("only one side of a join can be standard input"));
     }
-    let sheet = |path| session.sheet(&session.open(std::slice::from_ref(path), true)?);
-    let sheets = [sheet(&args.left)?, sheet(&args.right)?];
+    let encodings = session.args.input.encoding.as_deref().map(|both| both.split_once(',').unwrap_or((both, both)));
+    let (left_encoding, right_encoding) = encodings.unzip();
+    let sheet = |path, encoding| session.sheet(&session.open_in(encoding, std::slice::from_ref(path), true)?);
+    let sheets = [sheet(&args.left, left_encoding)?, sheet(&args.right, right_encoding)?];
     let (left_keys, right_keys) = parse_list(&args.on, |spec| key_pair(spec, &sheets))?.into_iter().unzip();
     let kind = match args.how {
         How::Inner => JoinKind::Inner,
@@ -68,7 +70,7 @@ pub fn join(session: &Session<'_>, args: &Join) -> Result<()> {
     // A member of a cluster has seen only a part of the rows.
     if none_matched && !brimful::cluster::is_member() {
         let (left, right) = (plan.example_key(0)?, plan.example_key(1)?);
-        let remedy = "if such keys should match, add :num or :nocase to the column";
+        let remedy = "if such keys should match, add :num, :nocase, :dmy or :mdy to the column";
         session.note(format!("no rows matched: the left has {left} and the right has {right}; {remedy}"));
     }
     Ok(())
@@ -83,7 +85,9 @@ fn key_pair(spec: &str, [left, right]: &[Sheet; 2]) -> Result<(Field, Field)> {
         pair.iter().any(|key| key.modifiers.as_number) || !as_text && pair.iter().any(|key| key.has_typed_numbers);
     let (any_case, is_text) =
         (pair.iter().any(|key| key.modifiers.any_case), pair.iter().all(|key| key.column.is_text));
+    let dates = pair.iter().find_map(|key| key.modifiers.dates);
     for key in &mut pair {
+        key.modifiers.dates = key.modifiers.dates.or(dates);
         (key.modifiers.as_number, key.modifiers.as_text, key.modifiers.any_case) = (as_number, as_text, any_case);
         key.column.is_text = is_text;
         if as_number {

@@ -1,11 +1,13 @@
-//! The five commands that read data, each a short pipeline.
+//! The commands that read data, each a short pipeline.
 
+mod convert;
 mod distinct;
 mod group_by;
 mod join;
 mod sort;
 mod word_count;
 
+pub use convert::convert;
 pub use distinct::distinct;
 pub use group_by::group_by;
 pub use join::join;

@@ -8,7 +8,7 @@ use brimful::{Compact, Error, Key, Result};
 use bstr::ByteSlice;
 
 use super::date::{Date, DateOrder, Dates};
-use super::notation::Notation;
+use super::notation::{Notation, reads_two_ways};
 use super::{Conventions, Digits};
 
 /// What may follow a column's name.
@@ -20,7 +20,7 @@ pub struct Modifiers {
     pub any_case: bool,
     /// Whether equal values that are spelt differently, as `7` and `007`, order by their spelling.
     pub by_spelling: bool,
-    dates: Option<DateOrder>,
+    pub dates: Option<DateOrder>,
 }
 
 impl Modifiers {
@@ -220,7 +220,7 @@ impl Field {
 
     /// Whether equal keys are equal text, so that a key can be shown as it is.
     pub fn is_exact(&self) -> bool {
-        self.column.is_text && !self.modifiers.as_number && !self.modifiers.any_case
+        self.column.is_text && !self.modifiers.as_number && !self.modifiers.any_case && self.modifiers.dates.is_none()
     }
 
     /// Appends bytes that are the same for cells that are equal, after their length unless they are the `last`. Returns
@@ -236,13 +236,19 @@ impl Field {
             return Ok(cell.is_some());
         }
         let start = out.len();
-        let by_value =
-            cell.filter(|cell| self.modifiers.as_number || cell.kind == Kind::Number && !self.modifiers.as_text);
-        match (by_value.map(|cell| self.digits(cell)).transpose()?.flatten(), row.cell(self.index).kind) {
-            (Some(number), _) => (0u8, number).write_key(out, true),
-            (None, Kind::Null | Kind::Absent) => out.push(2),
-            (None, _) if self.modifiers.any_case => (1u8, text.to_lowercase()).write_key(out, true),
-            (None, _) => (1u8, text).write_key(out, true),
+        let value = match cell {
+            Some(cell) if self.modifiers.dates.is_some() => Some(self.order_of(cell)?),
+            Some(cell) if self.modifiers.as_number || cell.kind == Kind::Number && !self.modifiers.as_text => {
+                self.digits(cell)?.map(Order::Number)
+            }
+            _ => None,
+        };
+        match (value, row.cell(self.index).kind) {
+            (Some(Order::Number(number)), _) => (0u8, number).write_key(out, true),
+            (Some(Order::Date(instant)), _) => (0u8, instant).write_key(out, true),
+            (_, Kind::Null | Kind::Absent) => out.push(2),
+            _ if self.modifiers.any_case => (1u8, text.to_lowercase()).write_key(out, true),
+            _ => (1u8, text).write_key(out, true),
         }
         if !last {
             let end = out.len();
@@ -270,6 +276,10 @@ impl Field {
             Digits::parse(bytes, b'.').filter(|it| !it.is_grouped).or_else(|| Digits::parse(bytes, self.notation.mark));
         if let Some(number) = number.filter(|_| quoted.is_none() && !self.modifiers.as_text) {
             self.check_numbers()?;
+            if self.notation.mark == b',' && text.contains('.') && reads_two_ways(bytes) {
+                let [whole, decimal] = ["", ","].map(|mark| text.replace('.', mark));
+                return Err(Error::setting(format!("{text:?} reads two ways here; write {whole} or {decimal}")));
+            }
             number.write_key(&mut key, false);
             return Ok(Literal::Value(key));
         }

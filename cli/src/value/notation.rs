@@ -31,7 +31,7 @@ struct Evidence {
     others: usize,
 }
 
-fn reads_two_ways(text: &[u8]) -> bool {
+pub fn reads_two_ways(text: &[u8]) -> bool {
     matches!(b".,".map(|mark| Digits::parse(text, mark)), [Some(a), Some(b)] if a.is_grouped != b.is_grouped)
 }
 

@@ -42,7 +42,7 @@ fn jobs(file: &str, rows: u64) -> Vec<(String, u64)> {
         ],
         false => vec![("group-by _ --by id --agg count,last:text", 1), ("join _ ids.csv --on id --how full", 2)],
     };
-    let calls = calls.into_iter().chain([("sort _", 2), ("distinct _", 1)]);
+    let calls = calls.into_iter().chain([("sort _", 2), ("distinct _", 1), ("convert _", 2)]);
     calls.map(|(call, halves)| (call.replace('_', file), halves * rows / 2)).collect()
 }
 

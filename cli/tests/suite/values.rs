@@ -113,3 +113,32 @@ fn dates_are_never_silently_ordered_as_text() {
     column(',', &["31.12.2024"]).fails("sort t.csv --by v:mdy", 1, &["line 2", "no date"]);
     assert_eq!(order(&column(',', &["2024/10/1", "2024/9/30"]), "v"), "2 1");
 }
+
+#[test]
+fn dates_are_equal_however_they_are_spelt() {
+    let desk = column(',', &["01/12/2024", "Feb 25 2024", "1/12/24"]);
+    desk.write("other.csv", "day;iso\n12.01.2024;2024-02-25\n");
+    assert_eq!(desk.job("group-by t.csv --by v:mdy"), "v,count 01/12/2024,2 Feb 25 2024,1");
+    assert_eq!(desk.job("join t.csv other.csv --on v:mdy=day:dmy --select n"), "n 1 3");
+    assert_eq!(desk.job("join t.csv other.csv --on v:mdy=iso --select n"), "n 2");
+}
+
+#[test]
+fn a_test_that_would_be_misread_is_refused() {
+    let desk = column(';', &["1,5", "2.000,5", "salt and n=1"]);
+    desk.fails("convert t.csv --where 'n > 1 AND v < 3'", 2, &["one test"]);
+    desk.fails(r#"convert t.csv --where "v = 'a' or v = 'b'""#, 2, &["one test"]);
+    desk.fails("convert t.csv --where 'n != v'", 2, &["another column"]);
+    desk.fails("convert t.csv --where 'v > 1.000'", 2, &["1000 or 1,000"]);
+    for (test, rows) in [("v = salt and n=1", "n 3"), ("v = 'n'", "n"), ("v > 1.25", "n 1 2")] {
+        assert_eq!(desk.job(&format!("convert t.csv --where \"{test}\" --select n")), rows);
+    }
+}
+
+#[test]
+fn each_side_of_a_join_may_have_its_encoding() {
+    let desk = column(',', &["caf\u{E9}"]);
+    desk.write("old.csv", b"v,price\ncaf\xE9,3\n");
+    desk.fails("join t.csv old.csv --on v", 1, &["old.csv", "utf-8,windows-1252"]);
+    assert_eq!(desk.job("join t.csv old.csv --on v --encoding utf-8,windows-1252"), "n,v,price 1,caf\u{E9},3");
+}
