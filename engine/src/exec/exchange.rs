@@ -89,7 +89,9 @@ impl<'a> Exchange<'a> {
     /// Merges runs until they are few enough.
     pub fn shorten(self, shuffle: &Shuffle) -> Result<Runs> {
         let sizing = self.job.ctx.sizing();
-        let memory = sizing.admission_limit as usize / sizing.slots * 5 / 8;
+        // A pass over the runs costs more than it gains to have more readers than cores.
+        let readers = sizing.slots.min(self.job.ctx.0.slots.cores());
+        let memory = sizing.admission_limit as usize / readers * 5 / 8;
         loop {
             let groups = shuffle.take_merges(memory / self.sides);
             let Some(most) = groups.iter().map(|group| group.merge_memory(sizing)).max() else { break };
