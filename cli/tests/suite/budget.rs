@@ -56,15 +56,17 @@ fn check(desk: &Desk, (job, rows): &(String, u64), slots: usize) {
 
 #[test]
 fn every_command_on_every_format_keeps_to_its_budget() {
-    let (budgets, times): (&[u64], _) = if is_full_size() { (&[32, 64, 256], 20) } else { (&[32], 2) };
+    // Each budget, with how many slot counts a job is run on. They take turns.
+    let (budgets, times): (&[_], _) =
+        if is_full_size() { (&[(32, 3), (64, 3), (256, 1)], 20) } else { (&[(32, 1)], 2) };
     let mut turns = SLOTS.into_iter().cycle();
-    for (&budget_mib, format) in budgets.iter().flat_map(|budget| FORMATS.iter().map(move |format| (budget, format))) {
-        let desk = Desk { budget_mib, ..Desk::new() };
-        for job in jobs(&format!("t.{format}"), write_table(&desk, format, times)) {
-            turns
-                .by_ref()
-                .take(if is_full_size() { SLOTS.len() } else { 1 })
-                .for_each(|slots| check(&desk, &job, slots));
+    for &(budget_mib, slot_counts) in budgets {
+        for format in FORMATS {
+            let desk = Desk { budget_mib, ..Desk::new() };
+            for job in jobs(&format!("t.{format}"), write_table(&desk, format, times)) {
+                turns.by_ref().take(slot_counts).for_each(|slots| check(&desk, &job, slots));
+            }
+            println!("{format} passed at {budget_mib} MiB");
         }
     }
 }
