@@ -56,11 +56,11 @@ fn check(desk: &Desk, (job, rows): &(String, u64), slots: usize) {
 
 #[test]
 fn every_command_on_every_format_keeps_to_its_budget() {
-    // Each budget, with how many slot counts a job is run on. They take turns.
-    let (budgets, times): (&[_], _) =
-        if is_full_size() { (&[(32, 3), (64, 3), (256, 1)], 20) } else { (&[(32, 1)], 2) };
+    // In the quick form a job runs on one slot count, and they take turns.
+    let (budgets, slot_counts, times): (&[_], _, _) =
+        if is_full_size() { (&[32, 64, 256], 3, 20) } else { (&[32], 1, 2) };
     let mut turns = SLOTS.into_iter().cycle();
-    for &(budget_mib, slot_counts) in budgets {
+    for &budget_mib in budgets {
         for format in FORMATS {
             let desk = Desk { budget_mib, ..Desk::new() };
             for job in jobs(&format!("t.{format}"), write_table(&desk, format, times)) {
