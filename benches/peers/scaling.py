@@ -1,8 +1,8 @@
 """Races brimful against itself: by budget, by input size, by slots, by the input's shape, and against its library.
 
 Run it from the project's root, after `cargo build --release --bins --example word_count`. The runs that are compared
-take turns, and each figure is the least of its runs, since noise only adds time. Each turn is two runs in a row, because
-a virtual machine gives memory that lies idle back to its host, and the next run that touches it pays for that.
+take turns, and each figure is the least of its runs, since noise only adds time. Each turn is two runs in a row,
+because a virtual machine gives memory that lies idle back to its host, and the next run that touches it pays for that.
 """
 
 import argparse
