@@ -210,7 +210,7 @@ impl MemoryManager {
     pub(crate) fn acquire(&self, who: &Requester, kind: PageKind, bytes: u64) -> Result<u64> {
         let (granted, held) = self.wait_for(who, |state, stuck| {
             let pools = &mut state.pools[self.layout.pool_index(kind)];
-            match pools.acquire_execution(who.task, bytes, !stuck) {
+            match pools.acquire_execution(who.task, bytes, who.admitted, !stuck) {
                 Answer::Granted(granted) => Some((granted, pools.held(who.task))),
                 Answer::Wait => None,
             }

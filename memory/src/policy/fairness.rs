@@ -19,14 +19,22 @@ impl<B> Pools<B> {
         self.tasks.len()
     }
 
-    pub fn acquire_execution(&mut self, task: TaskId, bytes: u64, may_wait: bool) -> Answer {
+    /// What is free and is not the host's. Spark counts unmanaged memory only in each task's cap, so a newcomer can
+    /// fill that memory while another task is still above its new cap.
+    fn free_beside_unmanaged(&self) -> u64 {
+        self.execution_free().min(self.execution_reach().saturating_sub(self.unmanaged + self.execution_used))
+    }
+
+    /// A task that was not `admitted` is treated exactly as Spark treats it.
+    pub fn acquire_execution(&mut self, task: TaskId, bytes: u64, admitted: bool, may_wait: bool) -> Answer {
         let held = *self.tasks.entry(task).or_default();
         self.grow_execution(bytes, self.regions.storage);
         let tasks = self.tasks.len() as u64;
         let cap = self.execution_reach().saturating_sub(self.unmanaged + self.demanded) / tasks;
         // Spark's floor can exceed its cap once there is unmanaged memory, and the task then waits for ever.
         let floor = (self.execution_size() / (2 * tasks)).min(cap);
-        let grant = bytes.min(cap.saturating_sub(held)).min(self.execution_free());
+        let free = if admitted { self.free_beside_unmanaged() } else { self.execution_free() };
+        let grant = bytes.min(cap.saturating_sub(held)).min(free);
         if may_wait && grant < bytes && held + grant < floor {
             return Answer::Wait;
         }
@@ -35,10 +43,10 @@ impl<B> Pools<B> {
     }
 
     /// Grants all of `bytes` or nothing, whatever the task's share. As a `last_resort` it evicts inside the storage
-    /// region too, because a job must finish and a cached block can be made again.
+    /// region too and takes no notice of unmanaged memory, because a job must finish.
     pub fn demand_execution(&mut self, task: TaskId, bytes: u64, last_resort: bool) -> bool {
         self.grow_execution(bytes, if last_resort { 0 } else { self.regions.storage });
-        let fits = bytes <= self.execution_free();
+        let fits = bytes <= if last_resort { self.execution_free() } else { self.free_beside_unmanaged() };
         if fits {
             self.charge(task, bytes);
         }
