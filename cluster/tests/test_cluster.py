@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import time
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from standalone import LAUNCHER, Standalone, descendants, status
@@ -54,8 +55,11 @@ class ClusterTest(unittest.TestCase):
         arguments = shlex.split(line) + (["--memory", "32m", "--output"] if binary == BRIMFUL else [])
         subprocess.run([binary, *arguments, "local"], cwd=self.folder, check=True)
         driver = self.submit(binary, [*arguments, "result"])
-        meanwhile(driver)
-        self.finish(driver)
+        # Children live for moments, so they are watched from the start.
+        with ThreadPoolExecutor() as pool:
+            watched = pool.submit(self.finish, driver)
+            meanwhile(driver)
+            watched.result()
         success, *parts = sorted((self.folder / "result").iterdir())
         self.assertEqual((success.name, len(parts), list(self.folder.glob(".result*"))), ("_SUCCESS", 4, []))
         lines = [line for i, part in enumerate(parts) for line in part.read_text().splitlines()[header and i > 0 :]]
