@@ -6,7 +6,7 @@ use brimful::table::Row;
 use brimful::{Error, Result};
 
 use crate::sheet::Sheet;
-use crate::value::{Field, Literal};
+use crate::value::{Field, Literal, unquote};
 
 /// Longer operators come before those that they start with.
 const OPERATORS: [(&str, &[Ordering]); 8] = [
@@ -42,11 +42,6 @@ fn split<'a>(test: &'a str, sheet: &Sheet) -> Result<(Field, &'static [Ordering]
 
 /// Refuses what would pass for text, but is likelier to be a second test or another column.
 fn check_is_value(value: &str, field: &Field, sheet: &Sheet) -> Result<()> {
-    let is_cell = sheet.first_rows(&[Some(field.index)])?.iter().any(|row| row.cell(0).text == value.as_bytes());
-    let is_quoted = ['"', '\''].into_iter().any(|quote| matches!(Vec::from_iter(value.split(quote))[..], ["", _, ""]));
-    if is_cell || is_quoted {
-        return Ok(());
-    }
     let lower = value.to_ascii_lowercase();
     let mut tails = [" and ", " or ", "&&", "||"].iter().flat_map(|word| lower.match_indices(word));
     let mistake = if tails.any(|(at, word)| split(&value[at + word.len()..], sheet).is_ok()) {
@@ -56,6 +51,10 @@ fn check_is_value(value: &str, field: &Field, sheet: &Sheet) -> Result<()> {
     } else {
         return Ok(());
     };
+    let is_one_text = unquote(value).is_some_and(|inner| !inner.contains(&value[..1]));
+    if is_one_text || sheet.first_rows(&[Some(field.index)])?.iter().any(|row| row.cell(0).text == value.as_bytes()) {
+        return Ok(());
+    }
     Err(Error::setting(format!("{mistake}; if {value:?} is meant as text, put it in quotes")))
 }
 

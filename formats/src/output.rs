@@ -28,6 +28,7 @@ pub struct Output {
     path: PathBuf,
     encoder: Encoder<File>,
     draft: Draft,
+    is_blank: bool,
 }
 
 enum Draft {
@@ -90,7 +91,8 @@ impl Output {
         let name = if path == "-" { Path::new("standard output") } else { path };
         let failed = |error| Error::io("write", name, error);
         let (file, draft) = open(path).map_err(failed)?;
-        Ok(Self { path: name.into(), encoder: Encoder::new(Compression::of_path(path), file).map_err(failed)?, draft })
+        let encoder = Encoder::new(Compression::of_path(path), file).map_err(failed)?;
+        Ok(Self { path: name.into(), encoder, draft, is_blank: true })
     }
 
     /// The memory that its compression takes.
@@ -102,6 +104,7 @@ impl Output {
     pub fn restart(&mut self) -> Result<()> {
         match &mut self.draft {
             Draft::Direct(ledger) => ledger.restart(),
+            _ if self.is_blank => {}
             _ => *self = Self::create(&self.path)?,
         }
         Ok(())
@@ -140,6 +143,7 @@ impl Output {
 
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.is_blank = false;
         let unsent = match &mut self.draft {
             Draft::Direct(ledger) => ledger.unsent(bytes).map_err(io::Error::other)?,
             _ => bytes,

@@ -158,9 +158,10 @@ impl TaskMemory {
         self.set_aside_heap("copies of large records", bytes)
     }
 
-    /// Makes room for the copies that a pipeline makes of a record of `len` bytes, beyond what is set aside for that.
-    /// Sources and sinks both call it, since a closure between them may make a record large.
-    pub fn allow_copies(&self, len: usize) -> Result<()> {
+    /// Makes room for a large record of `len` bytes: the `pages` that `user` puts it in, and the copies that a pipeline
+    /// makes of it. Sources and sinks both call it, since a closure between them may make a record large.
+    pub fn allow_record(&self, user: &'static str, pages: usize, len: usize) -> Result<()> {
+        self.allow_oversize(user, pages, 0)?;
         let (admitted, copies) = (self.0.admitted as usize, self.0.copies.get());
         // It may be in three pages besides: where it comes from, in the cache, and where it goes.
         let room = self.0.manager.layout().room_for_copies(len, 8, 3 * len + admitted - copies);
@@ -303,7 +304,12 @@ impl Reservation {
 
     /// Gives everything back, and reports it as a spill.
     pub fn spilled(&mut self) {
-        let (consumer, bytes) = self.account(|account| (account.name, account.used));
+        self.spilled_except(0);
+    }
+
+    /// The same, but for `kept` bytes that its owner will use again.
+    pub fn spilled_except(&mut self, kept: u64) {
+        let (consumer, bytes) = self.account(|account| (account.name, account.used.saturating_sub(kept)));
         self.shrink(bytes);
         self.task.0.manager.events().emit(Event::Spilled { task: self.task.id(), consumer, bytes });
     }

@@ -244,17 +244,17 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
         if let Some(index) = &self.index {
             let crowded = !index.slots()[index.home(bucket)..][..LONGEST_PROBE].contains(&ShufflePointer::NULL);
             if index.is_loaded(6) && refused {
-                self.spill()?;
+                self.spill_keeping(true)?;
             } else if index.is_loaded(6) || crowded || self.pages.is_full() {
                 self.flush()?;
             }
         }
-        // An empty aggregate is within its minimum, so it is never refused.
+        // An aggregate with no index is within its minimum, so it is never refused.
         loop {
             let index = if self.index.is_some() { 0 } else { HashIndex::memory(HashIndex::FEWEST_BITS) };
             let page = if self.pages.has_room(len) { 0 } else { PagePool::rounded(len).max(self.sizing.page) };
             if !self.memory.try_grow((index + page) as u64)? {
-                self.spill()?;
+                self.spill_keeping(self.index.as_ref().is_some_and(|index| index.is_loaded(2)))?;
                 continue;
             }
             if index > 0 {
@@ -287,13 +287,25 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
 
     fn flush(&mut self) -> Result<()> {
         self.write_run()?;
+        self.index = None;
         self.memory.shrink(u64::MAX);
         Ok(())
     }
 
+    /// An index that was well filled will be again, and keeping it saves growing another.
+    fn spill_keeping(&mut self, index: bool) -> Result<()> {
+        self.write_run()?;
+        self.index.take_if(|_| !index);
+        self.index.iter_mut().for_each(HashIndex::clear);
+        self.memory.spilled_except(self.index.as_ref().map_or(0, |index| HashIndex::memory(index.bits()) as u64));
+        Ok(())
+    }
+
+    /// It leaves the index out of order.
     fn write_run(&mut self) -> Result<()> {
         self.index_is_final = false;
-        let (Some(mut index), pages) = (self.index.take(), std::mem::take(&mut self.pages)) else { return Ok(()) };
+        let pages = std::mem::take(&mut self.pages);
+        let Some(mut index) = self.index.take().filter(|index| index.entries > 0) else { return Ok(()) };
         let (bits, pointers) = (index.bits(), index.sorted());
         let read = |pointer: &ShufflePointer| frame::read(pages.get(pointer.address()));
         let held = self.memory.bytes() - HashIndex::memory(bits) as u64;
@@ -312,14 +324,14 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
                 writer.push(bucket_bytes(bucket), key, state)?;
             }
             Ok(())
-        })
+        })?;
+        self.index = Some(index);
+        Ok(())
     }
 }
 
 impl<V: ?Sized + 'static, A: Aggregate<V>> Spill for HashAggregate<V, A> {
     fn spill(&mut self) -> Result<()> {
-        self.write_run()?;
-        self.memory.spilled();
-        Ok(())
+        self.spill_keeping(false)
     }
 }

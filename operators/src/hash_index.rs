@@ -33,8 +33,13 @@ impl HashIndex {
     pub fn new(task: &TaskMemory, bits: u32) -> Result<Self> {
         let mut index =
             Self { page: task.page(Self::memory(bits))?, bits, homes: (1 << bits) - LONGEST_PROBE as u64, entries: 0 };
-        index.slots_mut().fill(ShufflePointer::NULL);
+        index.clear();
         Ok(index)
+    }
+
+    pub fn clear(&mut self) {
+        self.slots_mut().fill(ShufflePointer::NULL);
+        self.entries = 0;
     }
 
     pub fn bits(&self) -> u32 {
@@ -86,7 +91,7 @@ impl HashIndex {
         self.entries = smaller.entries;
     }
 
-    /// Orders the pointers by bucket. The index is of no use after that.
+    /// Orders the pointers by bucket. The index is of no use until it is cleared.
     pub fn sorted(&mut self) -> &mut [ShufflePointer] {
         let slots = self.slots_mut();
         let mut len = 0;

@@ -69,8 +69,7 @@ impl Shuffle {
         if len as u64 > largest {
             return Err(layout.too_small("a record, with its key,", len as u64, largest));
         }
-        memory.task().allow_oversize("shuffle", RunWriter::memory(self.sizing().page, len), 0)?;
-        memory.task().allow_copies(len)?;
+        memory.task().allow_record("shuffle", RunWriter::memory(self.sizing().page, len), len)?;
         self.write(|writer| writer.push(head, key, value))?;
         self.tidy(memory)
     }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use brimful_memory::{Address, PagePool, PageTable, Reservation, Result, Sizing, Spill, TaskMemory, prefetch};
+use brimful_memory::{Address, Page, PagePool, PageTable, Reservation, Result, Sizing, Spill, TaskMemory, prefetch};
 
 use crate::Shuffle;
 use crate::fetch::fetch_ahead;
@@ -17,8 +17,10 @@ pub struct Sorter {
     sizing: Sizing,
     pages: PageTable,
     records: usize,
-    /// How many records `memory` has room for an [`Entry`] for. Entries exist only during a sort.
+    /// How many records `memory` has room for an [`Entry`] for.
     reserved_entries: usize,
+    /// The entries of the last sort, if the next is likely to need as many.
+    array: Option<Page>,
     /// Under a limit, the keys from this one on are known to be past it.
     cutoff: Option<Vec<u8>>,
     /// The memory given up in spills so far.
@@ -47,6 +49,7 @@ impl Sorter {
             pages: PageTable::default(),
             records: 0,
             reserved_entries: 0,
+            array: None,
             cutoff: None,
             spilled: 0,
             memory,
@@ -87,12 +90,13 @@ impl Sorter {
             self.flush()?;
         }
         while !self.grow(len)? {
-            self.spill()?;
+            // A new array would take the place of idle pages, which must then be mapped and zeroed again.
+            self.spill_keeping(2 * self.records > self.reserved_entries)?;
         }
         self.shuffle.tidy(&mut self.memory)
     }
 
-    /// An empty sorter is within its minimum, so it is never refused.
+    /// An empty sorter with no array is within its minimum, so it is never refused.
     fn grow(&mut self, len: usize) -> Result<bool> {
         let page = if self.pages.has_room(len) { 0 } else { PagePool::rounded(len).max(self.sizing.page) };
         let entries = if self.records < self.reserved_entries { 0 } else { self.sizing.page };
@@ -118,21 +122,35 @@ impl Sorter {
         // A run is a copy. Made in slices, it takes the place of the pages as they are freed, and not of the disk or
         // of memory that has yet to be touched.
         self.write_runs(if self.spilled == 0 && self.memory.bytes() > LARGE { 8 } else { 1 })?;
+        (self.array, self.reserved_entries) = (None, 0);
         self.memory.shrink(u64::MAX);
+        Ok(())
+    }
+
+    fn spill_keeping(&mut self, array: bool) -> Result<()> {
+        self.spilled += self.memory.bytes();
+        self.write_runs(1)?;
+        self.array.take_if(|_| !array);
+        let kept = self.array.as_deref().map_or(0, <[u8]>::len);
+        self.reserved_entries = kept / size_of::<Entry>();
+        self.memory.spilled_except(kept as u64);
         Ok(())
     }
 
     fn write_runs(&mut self, slices: usize) -> Result<()> {
         let records = std::mem::take(&mut self.records);
-        self.reserved_entries = 0;
         let mut pages = std::mem::take(&mut self.pages).into_pages();
         if records == 0 {
             return Ok(());
         }
-        let (slice, mut array) = (pages.len().div_ceil(slices), self.memory.task().page(records * size_of::<Entry>())?);
+        let len = std::mem::take(&mut self.reserved_entries) * size_of::<Entry>();
+        let array = self.array.take().filter(|array| array.len() >= len);
+        let (slice, mut array) =
+            (pages.len().div_ceil(slices), array.map_or_else(|| self.memory.task().page(len), Ok)?);
         while pages.len() > 0 {
             self.write_run(&pages.by_ref().take(slice).collect(), bytemuck::cast_slice_mut(&mut array))?;
         }
+        self.array = Some(array);
         Ok(())
     }
 
@@ -167,9 +185,6 @@ impl Sorter {
 
 impl Spill for Sorter {
     fn spill(&mut self) -> Result<()> {
-        self.spilled += self.memory.bytes();
-        self.write_runs(1)?;
-        self.memory.spilled();
-        Ok(())
+        self.spill_keeping(false)
     }
 }

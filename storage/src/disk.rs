@@ -10,6 +10,8 @@ use std::sync::{Arc, Weak};
 use brimful_memory::{ByteSize, Error, ErrorKind, Event, MemoryManager, Result};
 use parking_lot::Mutex;
 
+use crate::sweeper::Sweeper;
+
 /// File systems lock a file for each write, so writers are spread over this many.
 const LANES: usize = 4;
 /// Offsets are never reused, so a lane moves on to a new file long before any file system's limit.
@@ -43,6 +45,7 @@ pub struct Disk {
     limit: Option<u64>,
     used: AtomicU64,
     lanes: [Mutex<Weak<SpillFile>>; LANES],
+    pub(crate) sweeper: Sweeper,
 }
 
 impl Disk {
@@ -53,8 +56,8 @@ impl Disk {
 
     /// The same, through `device`.
     pub fn on(device: Arc<dyn Device>, manager: &Arc<MemoryManager>, folder: PathBuf, limit: Option<u64>) -> Arc<Self> {
-        let (used, lanes) = Default::default();
-        Arc::new(Self { manager: manager.clone(), device, folder, limit, used, lanes })
+        let (used, lanes, sweeper) = Default::default();
+        Arc::new(Self { manager: manager.clone(), device, folder, limit, used, lanes, sweeper })
     }
 
     /// The manager whose pages this disk relieves.
@@ -88,15 +91,15 @@ impl Disk {
         if let Some(file) = lane.upgrade().filter(|file| file.end.load(Relaxed) < FILE_SPAN) {
             return Ok(file);
         }
-        let file = Arc::new(self.new_file()?);
+        let file = Arc::new(SpillFile { file: self.new_file()?.into(), end: AtomicU64::new(0) });
         *lane = Arc::downgrade(&file);
         Ok(file)
     }
 
-    fn new_file(&self) -> Result<SpillFile> {
+    fn new_file(&self) -> Result<File> {
         let file = tempfile::tempfile_in(&self.folder).map_err(|error| self.error(error))?;
         file.set_permissions(Permissions::from_mode(0o600)).map_err(|error| self.error(error))?;
-        Ok(SpillFile { file, end: AtomicU64::new(0) })
+        Ok(file)
     }
 
     /// Writes what `read` gives to a file of its own, and returns that with its length. It must fit in what is left
@@ -112,10 +115,12 @@ impl Disk {
         };
         let copied = copy();
         self.forget(len);
-        copied.map(|()| (spool.file, len))
+        copied.map(|()| (spool, len))
     }
 
-    pub(crate) fn write(&self, file: &SpillFile, offset: u64, parts: [&[u8]; 2]) -> Result<()> {
+    pub(crate) fn write(&self, file: &File, offset: u64, parts: [&[u8]; 2]) -> Result<()> {
+        // Space that no longer counts is given back before more is taken.
+        self.sweeper.catch_up();
         let bytes = (parts[0].len() + parts[1].len()) as u64;
         let used = self.used.fetch_add(bytes, Relaxed) + bytes;
         let written = match self.limit {
@@ -123,7 +128,7 @@ impl Disk {
                 io::ErrorKind::QuotaExceeded,
                 format!("the limit of {} is reached", ByteSize(limit)),
             )),
-            _ => file.write_all_at(&*self.device, parts, offset),
+            _ => self.write_all(file, parts, offset),
         };
         written.map_err(|error| {
             self.forget(bytes);
@@ -133,27 +138,10 @@ impl Disk {
         Ok(())
     }
 
-    pub(crate) fn forget(&self, bytes: u64) {
-        self.used.fetch_sub(bytes, Relaxed);
-    }
-}
-
-/// A sparse file that runs take ranges of.
-pub(crate) struct SpillFile {
-    pub file: File,
-    end: AtomicU64,
-}
-
-impl SpillFile {
-    /// Sets aside an aligned range of at least `len` bytes, and returns where it starts.
-    pub fn allocate(&self, len: u64) -> u64 {
-        self.end.fetch_add(len.next_multiple_of(ALIGNMENT), Relaxed)
-    }
-
-    fn write_all_at(&self, device: &dyn Device, parts: [&[u8]; 2], mut offset: u64) -> io::Result<()> {
+    fn write_all(&self, file: &File, parts: [&[u8]; 2], mut offset: u64) -> io::Result<()> {
         let mut parts = &mut parts.map(IoSlice::new)[..];
         while !parts.is_empty() {
-            let written = match device.write(&self.file, parts, offset) {
+            let written = match self.device.write(file, parts, offset) {
                 Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 written => written?,
@@ -164,13 +152,20 @@ impl SpillFile {
         Ok(())
     }
 
-    /// Gives the disk space of a range back. Where there are no holes, it comes back when the file is closed.
-    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
-    pub fn punch(&self, start: u64, end: u64) {
-        #[cfg(target_os = "linux")]
-        if start < end {
-            use rustix::fs::{FallocateFlags, fallocate};
-            _ = fallocate(&self.file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, start, end - start);
-        }
+    pub(crate) fn forget(&self, bytes: u64) {
+        self.used.fetch_sub(bytes, Relaxed);
+    }
+}
+
+/// A sparse file that runs take ranges of.
+pub(crate) struct SpillFile {
+    pub file: Arc<File>,
+    end: AtomicU64,
+}
+
+impl SpillFile {
+    /// Sets aside an aligned range of at least `len` bytes, and returns where it starts.
+    pub fn allocate(&self, len: u64) -> u64 {
+        self.end.fetch_add(len.next_multiple_of(ALIGNMENT), Relaxed)
     }
 }

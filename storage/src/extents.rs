@@ -39,7 +39,7 @@ impl Extents {
                 self.0.push_back_mut(Extent { file, offset, start, end: start, limit: start + len, live: start })
             }
         };
-        disk.write(&extent.file, extent.in_file(position), block)?;
+        disk.write(&extent.file.file, extent.in_file(position), block)?;
         extent.end = end;
         Ok(())
     }
@@ -58,8 +58,8 @@ impl Extents {
             let from = extent.in_file(extent.live) / ALIGNMENT * ALIGNMENT;
             let to = (extent.in_file(end) + if whole { ALIGNMENT - 1 } else { 0 }) / ALIGNMENT * ALIGNMENT;
             // Closing a file frees it faster than punching does.
-            if !whole || Arc::strong_count(&extent.file) > 1 {
-                extent.file.punch(from, to);
+            if from < to && (!whole || Arc::strong_count(&extent.file) > 1) {
+                disk.sweeper.free(&extent.file.file, from..to);
             }
             disk.forget(end - extent.live);
             extent.live = end;

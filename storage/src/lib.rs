@@ -24,6 +24,7 @@ mod disk;
 mod extents;
 mod reader;
 mod run;
+mod sweeper;
 mod window;
 mod writer;
 

@@ -49,7 +49,7 @@ pub(crate) fn read(
             // SAFETY: the file has no name, so only this process can reach it. It never shrinks, and this range is
             // written once, before any read, and the lease keeps it from being punched.
             let map =
-                unsafe { MmapOptions::new().offset(offset).len(len).populate().map(&file.file) }.map_err(failed)?;
+                unsafe { MmapOptions::new().offset(offset).len(len).populate().map(&*file.file) }.map_err(failed)?;
             Ok(Bytes::from_owner(Window { map, _charge: charge, _lease: lease.clone() }))
         }
         Some(granted) => {

@@ -261,7 +261,7 @@ impl Field {
 
     /// Reads the value of a `--where`. In quotes, it is text.
     pub fn literal(&self, text: &str, is_ordering: bool) -> Result<Literal> {
-        let quoted = ['"', '\''].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote));
+        let quoted = unquote(text);
         let bytes = quoted.unwrap_or(text).as_bytes();
         let mut key = Vec::new();
         if let Some(order) = self.modifiers.dates.or(self.found_dates.filter(|_| is_ordering)) {
@@ -318,4 +318,9 @@ pub fn equality_key<'a>(fields: &[Field], row: &'a Row, scratch: &'a mut Vec<u8>
         is_whole &= field.write_equality(row, scratch, i + 1 == fields.len())?;
     }
     Ok((scratch, is_whole))
+}
+
+/// What is between the quotes that start and end `text`, if there are such.
+pub fn unquote(text: &str) -> Option<&str> {
+    ['"', '\''].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote))
 }

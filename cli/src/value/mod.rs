@@ -8,7 +8,7 @@ mod notation;
 
 pub use digits::Digits;
 pub use exact::{Exact, write_double, write_small};
-pub use field::{Field, Literal, Modifiers, Order, equality_key};
+pub use field::{Field, Literal, Modifiers, Order, equality_key, unquote};
 pub use notation::Conventions;
 
 #[cfg(test)]

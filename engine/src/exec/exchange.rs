@@ -90,7 +90,7 @@ impl<'a> Exchange<'a> {
     pub fn shorten(self, shuffle: &Shuffle) -> Result<Runs> {
         let sizing = self.job.ctx.sizing();
         // A pass over the runs costs more than it gains to have more readers than cores.
-        let readers = sizing.slots.min(self.job.ctx.0.slots.cores());
+        let readers = self.job.ctx.0.slots.cores();
         let memory = sizing.admission_limit as usize / readers * 5 / 8;
         loop {
             let groups = shuffle.take_merges(memory / self.sides);

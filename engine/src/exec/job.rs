@@ -45,7 +45,8 @@ impl Stopper {
     }
 }
 
-/// Cancels jobs from any thread. A job that is cancelled fails with [`Cancelled`](crate::ErrorKind::Cancelled), and frees all it held.
+/// Cancels jobs from any thread. A job that is cancelled fails with [`Cancelled`](crate::ErrorKind::Cancelled),
+/// and frees all it held.
 ///
 /// ```
 /// # let ctx = brimful::Context::builder().memory("32m").build()?;
@@ -150,11 +151,9 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Dataset<K, V> {
     ) -> Result<()> {
         let Some(role) = self.ctx.role() else {
             // The output is opened first, so that a path that cannot be written costs no work.
-            let (mut output, mut is_used) = (Output::create(path)?, false);
+            let mut output = Output::create(path)?;
             self.run(|job| {
-                if std::mem::replace(&mut is_used, true) {
-                    output.restart()?;
-                }
+                output.restart()?;
                 write(job, &mut output, self.prepare(job, Reads::Once)?, None)
             })?;
             return output.finish();

@@ -87,9 +87,9 @@ impl Slots {
         (self.count / self.stages.load(Relaxed).max(1)).max(1)
     }
 
-    /// The cores that the process may use.
+    /// How many slots can run at the same moment. Looking up the cores reads several files, so one slot does without.
     pub fn cores(&self) -> usize {
-        *self.cores.get_or_init(crate::host::default_slots)
+        *self.cores.get_or_init(|| if self.count > 1 { self.count.min(crate::host::default_slots()) } else { 1 })
     }
 
     /// Whether a task waits for a slot.

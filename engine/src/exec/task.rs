@@ -109,8 +109,7 @@ impl<'a> Task<'a> {
 
     /// Makes room for a buffer of `len` bytes that holds records which are not ordinary, and for their copies.
     pub fn allow_large(&self, user: &'static str, len: usize) -> Result<()> {
-        self.memory.allow_oversize(user, PagePool::rounded(len), 0)?;
-        self.memory.allow_copies(len)
+        self.memory.allow_record(user, PagePool::rounded(len), len)
     }
 }
 

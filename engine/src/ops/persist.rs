@@ -120,8 +120,7 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Blocks<K, V> {
                 let (len, is_large) =
                     (frame::len(key.len(), value.len()), key.len() + value.len() > sizing.ordinary_record);
                 if is_large {
-                    task.memory.allow_oversize("cache", RunWriter::memory(sizing.page, len), 0)?;
-                    task.memory.allow_copies(len)?;
+                    task.memory.allow_record("cache", RunWriter::memory(sizing.page, len), len)?;
                 }
                 unroll.append(len)?.into_iter().for_each(|room| frame::write(room, key, value));
                 if is_large {

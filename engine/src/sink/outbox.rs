@@ -129,8 +129,7 @@ impl Tray<'_, '_> {
         }
         let is_large = chunk.len() > memory.sizing().ordinary_record;
         if is_large {
-            memory.allow_oversize("output", RunWriter::memory(memory.sizing().page, chunk.len()), 0)?;
-            memory.allow_copies(chunk.len())?;
+            memory.allow_record("output", RunWriter::memory(memory.sizing().page, chunk.len()), chunk.len())?;
         }
         if self.outbox.queue.lock().next != self.task.partition() {
             let waiting = self.waiting.get_or_insert_with(|| RunWriter::short_lived(self.task.disk()));

@@ -124,7 +124,9 @@ impl Text {
 
         let first_place = places.find(task, self, index, &mut page[PIECE + OVERHANG..])?;
         let mut place = self.framing.advance(first_place, &page[..stretch]);
-        places.note(index + 1, place);
+        if self.framing.quotes {
+            places.note(index + 1, place);
+        }
         let Some(first) = self.framing.next_start(first_place, &page[..stretch]).ok().filter(|&first| first < stretch)
         else {
             return Ok(());
