@@ -6,7 +6,8 @@ use crate::fetch::{LOOK_AHEAD, fetch_group};
 use crate::hash_index::HashIndex;
 use crate::short;
 
-const MOST_RECORDS: usize = 1024;
+/// A batch of short keys stays in the processor's first cache.
+const MOST_RECORDS: usize = 512;
 const MOST_BYTES: usize = 24 << 10;
 
 #[derive(Default)]

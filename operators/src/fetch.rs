@@ -7,7 +7,7 @@ pub(crate) const LOOK_AHEAD: usize = 16;
 /// How many records are fetched together. A lone prefetch holds up the loop until its address is translated, and of a
 /// long burst many are dropped.
 pub(crate) const GROUP: usize = 8;
-const CACHE_LINE: usize = 64;
+pub(crate) const CACHE_LINE: usize = 64;
 
 /// Starts loading about `len` bytes for each of the first [`GROUP`] `items`, from where `locate` says.
 #[inline(always)]

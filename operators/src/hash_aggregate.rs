@@ -108,6 +108,12 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
         {
             return Ok(());
         }
+        // The budget has no room for a needless copy of a large key.
+        if key.len() > self.sizing.ordinary_record {
+            let mut state = Vec::new();
+            self.aggregate.start(value, &mut state)?;
+            return self.shuffle.write_oversized(&mut self.memory, bucket_bytes(bucket), key, &state);
+        }
         self.batch.push(bucket, key, |state| self.aggregate.start(value, state))?;
         if self.batch.is_full() { self.drain() } else { Ok(()) }
     }

@@ -2,11 +2,12 @@
 
 use std::hint::select_unpredictable;
 
-use brimful_memory::{Reservation, Result, TaskMemory};
+use brimful_memory::{Reservation, Result, TaskMemory, prefetch};
 use brimful_storage::RunReader;
 use bytes::Bytes;
 
 use crate::KeyRange;
+use crate::fetch::CACHE_LINE;
 use crate::frame::Bounds;
 use crate::short;
 use crate::sorted_run::SortedRun;
@@ -26,6 +27,10 @@ impl Cursor {
         self.start += self.bounds.end;
         if self.start == self.block.len() {
             return self.next_block(task);
+        }
+        // The processor follows only a few streams by itself, and each run is one.
+        for ahead in [4, 5] {
+            prefetch(self.block.as_ptr().wrapping_add(self.start + ahead * CACHE_LINE));
         }
         self.bounds = Bounds::of(&self.block[self.start..]);
         Ok(())
