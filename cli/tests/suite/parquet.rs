@@ -122,3 +122,13 @@ fn a_damaged_file_or_a_page_too_large_is_a_clear_error() {
     desk.ok("seq 1000 | job sort -o t.parquet && head -c 900 t.parquet > cut.parquet");
     desk.fails("sort cut.parquet", 1, &["cut.parquet", "cut short"]);
 }
+
+#[test]
+fn parquet_is_never_read_as_text() {
+    let desk = Desk::with("t.csv", "text\na b a\n");
+    desk.ok("job convert t.csv -o t.parquet");
+    for job in ["word-count t.parquet", "word-count < t.parquet", "sort t.parquet --format lines"] {
+        desk.fails(job, 1, &["is Parquet", "convert"]);
+    }
+    assert_eq!(desk.job("convert t.parquet --to lines | job word-count"), "word,count a,2 b,1");
+}

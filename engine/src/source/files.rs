@@ -122,13 +122,21 @@ impl File {
     /// The format that the options, the extension or Parquet's first bytes give.
     pub fn format(&self, options: &ReadOptions) -> Result<Option<Format>> {
         match options.format.or_else(|| Format::of_path(self.input.path())) {
-            None if self.input.head(5)?.starts_with(b"PAR1\x15") => Ok(Some(Format::Parquet)),
+            None if self.starts_as_parquet()? => Ok(Some(Format::Parquet)),
             format => Ok(format),
         }
     }
 
+    fn starts_as_parquet(&self) -> Result<bool> {
+        Ok(self.input.head(5)?.starts_with(b"PAR1\x15"))
+    }
+
     /// The file as lines, after those that the options skip.
     pub fn lines(&self, source: &Source) -> Result<Text> {
+        if self.starts_as_parquet()? {
+            let advice = "read it as a table, or convert it to lines first";
+            return Err(Error::data(format!("{} is Parquet, and not text; {advice}", self.input.name())));
+        }
         let (options, mut wanted) = (&source.options, 4096);
         let (head, start) = loop {
             let head = self.input.head(wanted)?;
