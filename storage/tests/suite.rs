@@ -1,9 +1,9 @@
 //! Runs, spill files and the cache.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, IoSlice, Read};
 use std::os::unix::fs::{FileExt, PermissionsExt};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use brimful_memory::{ErrorKind, Events, Layout, MemoryManager, Regions, Usage};
 use brimful_storage::StorageLevel::{MemoryAndDisk, MemoryOnly};
@@ -74,6 +74,36 @@ fn a_large_block_is_mapped_and_charged_and_outlives_its_run() {
     assert!(block == content(3 * MIB), "a block changed under its reader");
     drop(block);
     assert_empty(&disk);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn released_blocks_give_their_space_back_and_the_rest_stay_whole() {
+    struct Shares(Arc<OnceLock<File>>);
+    impl Device for Shares {
+        fn write(&self, file: &File, parts: &[IoSlice<'_>], offset: u64) -> io::Result<usize> {
+            self.0.get_or_init(|| file.try_clone().unwrap());
+            SystemDevice.write(file, parts, offset)
+        }
+    }
+    let file = Arc::new(OnceLock::new());
+    let disk = disk_on(Shares(file.clone()), None);
+    let written = |len| {
+        let mut writer = RunWriter::new(&disk);
+        writer.write(&content(len)).unwrap();
+        writer.finish().inspect(|run| run.move_to_disk().unwrap()).unwrap()
+    };
+    let (neighbour, run) = (written(100), written(30 * MIB));
+    let (mut reader, mut seen) = (RunReader::new(run.clone()), Vec::new());
+    while let Some(block) = reader.next_block().unwrap() {
+        seen.extend_from_slice(&block);
+        run.release_before(reader.position());
+    }
+    // A write first punches the holes that the sweeper has not come to.
+    written(100);
+    assert!(seen == content(30 * MIB) && read(&mut RunReader::new(neighbour)).unwrap() == content(100));
+    let blocks = std::os::unix::fs::MetadataExt::blocks(&file.get().unwrap().metadata().unwrap());
+    assert!(512 * blocks < MIB as u64, "{blocks} blocks are left");
 }
 
 #[test]

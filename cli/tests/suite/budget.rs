@@ -1,5 +1,7 @@
 //! Every command on every format, with input that is far larger than the budget.
 
+use std::io::{BufRead, BufReader};
+
 use crate::{Desk, is_full_size, scatter};
 
 const FORMATS: &[&str] = &[
@@ -12,46 +14,72 @@ const FORMATS: &[&str] = &[
 ];
 const SLOTS: [usize; 3] = [1, 2, 64];
 
-/// Writes `times` the budget to `t.FORMAT` and returns the number of rows. Each is there twice, far apart.
+/// The number of some lines and the sum of their checksums, which are the same in any order.
+type Digest = (u64, u64);
+
+fn digest(lines: impl Iterator<Item = impl AsRef<[u8]>>) -> Digest {
+    lines.fold((0, 0), |(count, sum), line| (count + 1, sum + u64::from(crc32fast::hash(line.as_ref()))))
+}
+
+/// The first `count` ids with their texts, which have a thousand bytes on average.
+fn rows(count: u64) -> impl Iterator<Item = (u64, String)> + Clone {
+    (0..count).map(scatter).map(|id| (id, format!("{id:x}x{}", "x".repeat((id % 2000) as usize))))
+}
+
+fn line(format: &str, (id, text): &(u64, String)) -> String {
+    match format {
+        "txt" => format!("{id}-{text}"),
+        "tsv" => format!("{id}\t{text}"),
+        "jsonl" => format!(r#"{{"id":"{id}","text":"{text}"}}"#),
+        _ => format!("{id},{text}"),
+    }
+}
+
+fn header(format: &str) -> &str {
+    match format {
+        "txt" | "jsonl" => "",
+        "tsv" => "id\ttext\n",
+        _ => "id,text\n",
+    }
+}
+
+/// Writes `times` the budget to `t.FORMAT` and returns the number of ids. Each row is there twice, far apart.
 fn write_table(desk: &Desk, format: &str, times: u64) -> u64 {
-    const WIDTH: u64 = 1000;
-    let rows = (times * (desk.budget_mib << 20)).div_ceil(WIDTH).next_multiple_of(2);
-    let (header, before, between, after) = match format {
-        "txt" => ("", "", "-", ""),
-        "tsv" => ("id\ttext\n", "", "\t", ""),
-        "jsonl" => ("", r#"{"id":""#, r#"","text":""#, r#""}"#),
-        _ => ("id,text\n", "", ",", ""),
-    };
-    let ids = |count| (0..count).map(|n| scatter(n % (rows / 2)));
-    let line = |id: u64| format!("{before}{id}{between}{id:x}{}{after}", "x".repeat((id % (2 * WIDTH)) as usize));
-    desk.write_lines("ids.csv", "id\n", ids(rows / 2).map(|id| id.to_string()));
-    desk.write_lines(&format!("t.{format}"), header, ids(rows).map(line));
+    let ids = (times * (desk.budget_mib << 20)).div_ceil(2000);
+    desk.write_lines("ids.csv", "id\n", (0..ids).map(|n| scatter(n).to_string()));
+    desk.write_lines(&format!("t.{format}"), header(format), rows(ids).chain(rows(ids)).map(|row| line(format, &row)));
     if format == "parquet" {
         desk.ok("job sort t.parquet --format csv --by text:text -o t.parquet");
     }
-    rows
+    ids
 }
 
-/// The commands on `file`, each with the number of rows that it must give.
-fn jobs(file: &str, rows: u64) -> Vec<(String, u64)> {
-    let calls = match file.contains("txt") {
-        true => vec![
-            ("word-count _", 1),
-            ("group-by _ --format lines --by line", 1),
-            ("join _ _ --format lines --on line --how semi", 2),
-        ],
-        false => vec![("group-by _ --by id --agg count,last:text", 1), ("join _ ids.csv --on id --how full", 2)],
-    };
-    let calls = calls.into_iter().chain([("sort _", 2), ("distinct _", 1), ("convert _", 2)]);
-    calls.map(|(call, halves)| (call.replace('_', file), halves * rows / 2)).collect()
+/// The commands on `file`, each with what it must give as lines.
+fn jobs(file: &str, ids: u64) -> Vec<(String, Digest)> {
+    let format = file.split('.').nth(1).unwrap();
+    let once = digest(rows(ids).map(|row| line(if format == "txt" { "txt" } else { "tsv" }, &row)));
+    let twice = (2 * once.0, 2 * once.1);
+    let counted = |text: &str, count| Vec::from_iter(text.split_whitespace().map(|word| format!("{word}\t{count}")));
+    let words = digest(rows(ids).flat_map(|row| counted(&line(format, &row), 2)).chain(counted(header(format), 1)));
+    let mut calls = vec![("sort _", twice), ("distinct _", once), ("convert _", twice)];
+    calls.extend((format != "parquet").then_some(("word-count _", words)));
+    calls.extend(match format {
+        "txt" => {
+            [("group-by _ --format lines --by line", words), ("join _ _ --format lines --on line --how semi", twice)]
+        }
+        _ => {
+            let groups = digest(rows(ids).map(|(id, text)| format!("{id}\t2\t{text}")));
+            [("group-by _ --by id --agg count,last:text", groups), ("join _ ids.csv --on id --how full", twice)]
+        }
+    });
+    calls.into_iter().map(|(call, expected)| (call.replace('_', file), expected)).collect()
 }
 
-fn check(desk: &Desk, (job, rows): &(String, u64), slots: usize) {
-    let count = match job.contains("parquet") {
-        true => "-o out.parquet && job group-by out.parquet --to lines",
-        false => "--to lines | wc -l",
-    };
-    assert_eq!(desk.job(&format!("{job} --slots {slots} {count}")), rows.to_string(), "{job} on {slots} slots");
+fn check(desk: &Desk, (job, expected): &(String, Digest), slots: usize) {
+    let through = if job.contains("parquet") { "-o out.parquet && job convert out.parquet" } else { "" };
+    let script = format!("job {job} --slots {slots} {through} --to lines");
+    let (found, outcome) = desk.watch(&script, |out| digest(BufReader::new(out).split(b'\n').map(Result::unwrap)));
+    assert_eq!((outcome.status, found), (0, *expected), "{script}: {}", outcome.err);
 }
 
 #[test]
@@ -74,10 +102,10 @@ fn every_command_on_every_format_keeps_to_its_budget() {
 #[test]
 fn compressed_input_keeps_to_the_budget() {
     let desk = Desk { budget_mib: 32, ..Desk::new() };
-    let rows = write_table(&desk, "csv", if is_full_size() { 20 } else { 1 });
+    let ids = write_table(&desk, "csv", if is_full_size() { 20 } else { 1 });
     for file in ["t.csv.gz", "t.csv.zst"] {
         desk.ok(&format!("job sort t.csv --by text -o {file}"));
-        jobs(file, rows).iter().zip(SLOTS.into_iter().cycle()).for_each(|(job, slots)| check(&desk, job, slots));
+        jobs(file, ids).iter().zip(SLOTS.into_iter().cycle()).for_each(|(job, slots)| check(&desk, job, slots));
     }
 }
 
@@ -86,7 +114,7 @@ fn compressed_input_keeps_to_the_budget() {
 fn text_and_csv_keep_to_the_least_budget() {
     let desk = Desk { budget_mib: if cfg!(debug_assertions) { 22 } else { 16 }, ..Desk::new() };
     for format in ["txt", "csv"] {
-        let rows = write_table(&desk, format, if is_full_size() { 20 } else { 1 });
-        jobs(&format!("t.{format}"), rows).iter().for_each(|job| check(&desk, job, 2));
+        let ids = write_table(&desk, format, if is_full_size() { 20 } else { 1 });
+        jobs(&format!("t.{format}"), ids).iter().for_each(|job| check(&desk, job, 2));
     }
 }

@@ -13,9 +13,9 @@ mod report;
 mod values;
 
 use std::fs;
-use std::io::{BufWriter, Write};
+use std::io::{BufWriter, Read, Write};
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::{ChildStdout, Command, Stdio};
 
 const BRIMFUL: &str = env!("CARGO_BIN_EXE_brimful");
 
@@ -97,18 +97,27 @@ impl Desk {
         shell
     }
 
-    fn sh(&self, script: &str) -> Outcome {
+    /// Runs a script whose output `read` takes as it comes.
+    fn watch<T: Send>(&self, script: &str, read: impl FnOnce(ChildStdout) -> T + Send) -> (T, Outcome) {
         self.write("spill/peaks", "");
-        let output = self.shell(script).output().unwrap();
+        let mut child = self.shell(script).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let out = child.stdout.take().unwrap();
+        let (output, found) = std::thread::scope(|scope| {
+            let reader = scope.spawn(|| read(out));
+            (child.wait_with_output().unwrap(), reader.join().unwrap())
+        });
         for peak_kib in self.read("spill/peaks").lines().map(|peak| peak.parse::<u64>().unwrap()) {
             assert!(peak_kib <= self.budget_mib << 10, "{peak_kib} KiB at {} MiB: {script}", self.budget_mib);
         }
         assert_eq!(fs::read_dir(self.path("spill")).unwrap().count(), 1);
-        Outcome {
-            status: output.status.code().unwrap_or(-1),
-            out: output.stdout,
-            err: String::from_utf8_lossy(&output.stderr).into(),
-        }
+        let (status, err) = (output.status.code().unwrap_or(-1), String::from_utf8_lossy(&output.stderr).into());
+        (found, Outcome { status, out: Vec::new(), err })
+    }
+
+    fn sh(&self, script: &str) -> Outcome {
+        let mut out = Vec::new();
+        let (_, outcome) = self.watch(script, |mut pipe| pipe.read_to_end(&mut out).unwrap());
+        Outcome { out, ..outcome }
     }
 
     /// The output of a script that succeeds.
