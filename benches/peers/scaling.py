@@ -6,7 +6,6 @@ because a virtual machine gives memory that lies idle back to its host, and the 
 """
 
 import argparse
-import random
 import subprocess
 import sys
 import tempfile
@@ -69,58 +68,17 @@ def table(title: str, runs: int, variants: Callable[[str], dict[str, Command]], 
         )
 
 
-def reshape(usual: Path) -> Path:
-    """The race's lines and events, in shapes that slow other engines down."""
-    (folder := usual / "shapes").mkdir(exist_ok=True)
-    if (folder / "quoted.csv").exists():
-        return folder
-    lines, draw = (usual / "lines.txt").read_bytes().splitlines(keepends=True), random.Random(1)
-    shapes: dict[str, Iterable[bytes]] = {
-        "sorted.txt": sorted(lines),
-        "reversed.txt": sorted(lines, reverse=True),
-        "all-equal.txt": lines[:1] * len(lines),
-        "skewed.txt": (lines[int(len(lines) ** draw.random() ** 2) - 1] for _ in lines),
-        "shared-prefix.txt": (b"p" * 200 + line[-20:] for line in lines[: len(lines) // 2]),
-    }
-    for name, shaped in shapes.items():
-        (folder / name).write_bytes(b"".join(shaped))
-
-    import polars as pl
-
-    events = pl.read_csv(usual / "events.csv", infer_schema=False)
-    order, account = [pl.col("region"), -pl.col("price").cast(float)], pl.col("account")
-    for name, frame in {
-        "sorted": events.sort(order),
-        "reversed": events.sort(order).reverse(),
-        "all-equal": events.with_columns(account=account.first(), region=pl.lit("r11"), price=pl.lit("123.45")),
-        "skewed": events.with_columns(
-            pl.when(pl.int_range(pl.len()) % 10 > 0).then(it.first()).otherwise(it)
-            for it in (account, pl.col("region"))
-        ),
-        "shared-prefix": events.head(len(events) // 8).with_columns(
-            account="p" * 200 + account, region="p" * 200 + pl.col("region")
-        ),
-        "wide": events.head(len(events) // 20).with_columns(pl.col("qty").alias(f"c{i}") for i in range(400)),
-    }.items():
-        frame.write_csv(folder / f"{name}.csv")
-    events.write_csv(folder / "quoted.csv", quote_style="always")
-    return folder
-
-
 def shapes(runs: int) -> None:
     print("Time per byte over that of the race's input", flush=True)
-    folder = reshape(usual := inputs(0.5))
-    for job in ("sort-lines", "sort-csv", "group-few", "group-many"):
-        name = JOBS[job].split()[1]
-        files = {"usual": usual / name} | {path.stem: path for path in sorted(folder.glob(f"*{Path(name).suffix}"))}
-        best = compare(
-            {shape: brimful(usual, JOBS[job].replace(name, str(path))) for shape, path in files.items()}, runs
-        )
-        costs = {shape: best[shape][0] / path.stat().st_size for shape, path in files.items()}
+    if not (shaped := inputs(0.5) / "shapes").exists():
+        subprocess.run([sys.executable, HERE / "shapes.py", inputs(0.5), shaped], check=True)
+    for job, call in JOBS.items():
+        names = [word for word in call.split() if word in MAKERS]
+        folders = [inputs(0.5), *sorted(path.parent for path in shaped.glob(f"*/{names[0]}"))]
+        best = compare({folder.name: brimful(folder, call) for folder in folders}, runs)
+        usual, *costs = (best[it.name][0] / sum((it / name).stat().st_size for name in names) for it in folders)
         print(
-            f"  {job:<11}",
-            *(f"{shape} {cost / costs['usual']:.2f}x |" for shape, cost in list(costs.items())[1:]),
-            flush=True,
+            f"  {job:<11}", *(f"{it.name} {cost / usual:.2f}x |" for it, cost in zip(folders[1:], costs, strict=True))
         )
 
 
