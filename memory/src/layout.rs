@@ -1,5 +1,7 @@
 //! How a budget is divided.
 
+use std::thread::available_parallelism;
+
 use crate::{ByteSize, Error, ErrorKind, Result};
 
 const KIB: u64 = 1 << 10;
@@ -129,15 +131,20 @@ impl Layout {
         }
     }
 
-    /// The sizes that follow from this layout when up to `slots` tasks are asked for.
+    /// The sizes that follow from this layout when up to `slots` tasks are asked for on this machine.
     pub fn sizing(&self, slots: usize) -> Sizing {
         let execution = self.execution_limit();
         let slots = (slots as u64).min(execution / Sizing::WORTHWHILE_SHARE).max(1);
-        let share = execution / slots;
+        // Looking up the cores reads several files, so one slot does without.
+        let cores =
+            if slots > 1 { available_parallelism().map_or(slots, |cores| slots.min(cores.get() as u64)) } else { 1 };
+        let ordinary_record = (execution / slots / 128).next_power_of_two().clamp(128 * KIB, 8 * MIB);
         Sizing {
             slots: slots as usize,
-            page: (share / 1024).next_power_of_two().clamp(32 * KIB, MIB) as usize,
-            ordinary_record: (share / 128).next_power_of_two().clamp(128 * KIB, 8 * MIB) as usize,
+            cores: cores as usize,
+            // A merge holds a page of each run, and no more merges than cores need run at once.
+            page: (execution / cores / 1024).next_power_of_two().clamp(32 * KIB, ordinary_record.min(MIB)) as usize,
+            ordinary_record: ordinary_record as usize,
             largest_record: (execution / 8).min(1 << 30) as usize,
             admission_limit: execution * 2 / 5,
         }
@@ -163,6 +170,8 @@ impl Layout {
 pub struct Sizing {
     /// How many tasks may run at once.
     pub slots: usize,
+    /// How many of those have a core each.
+    pub cores: usize,
     /// The size of a page, and so of a block.
     pub page: usize,
     /// Every admitted task has room for records up to this size. Larger ones need the oversize allowance.

@@ -90,8 +90,7 @@ impl<'a> Exchange<'a> {
     pub fn shorten(self, shuffle: &Shuffle) -> Result<Runs> {
         let sizing = self.job.ctx.sizing();
         // A pass over the runs costs more than it gains to have more readers than cores.
-        let readers = self.job.ctx.0.slots.cores();
-        let memory = sizing.admission_limit as usize / readers * 5 / 8;
+        let memory = sizing.admission_limit as usize / sizing.cores * 5 / 8;
         loop {
             let groups = shuffle.take_merges(memory / self.sides);
             let Some(most) = groups.iter().map(|group| group.merge_memory(sizing)).max() else { break };

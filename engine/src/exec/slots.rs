@@ -3,7 +3,6 @@
 //! Tasks enter only from outside the pool and never wait inside rayon, so they run in order of arrival, and none starts
 //! on top of a blocked one.
 
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
 
@@ -15,7 +14,6 @@ pub(crate) struct Slots {
     /// `None` only during drop.
     pool: Option<ThreadPool>,
     count: usize,
-    cores: OnceLock<usize>,
     threads: Mutex<Threads>,
     /// Tasks that run, or wait for a slot.
     tasks: AtomicUsize,
@@ -36,15 +34,8 @@ impl Slots {
             Ok(())
         });
         let pool = pool.build().map_err(|error| Error::setting(format!("cannot make {count} slots: {error}")))?;
-        let (cores, tasks, stages) = Default::default();
-        Ok(Self {
-            count: pool.current_num_threads(),
-            pool: Some(pool),
-            threads: Mutex::new(threads),
-            cores,
-            tasks,
-            stages,
-        })
+        let (tasks, stages) = Default::default();
+        Ok(Self { count: pool.current_num_threads(), pool: Some(pool), threads: Mutex::new(threads), tasks, stages })
     }
 
     /// Runs a stage's `driver` on this thread, and then waits for the tasks that it spawned.
@@ -85,11 +76,6 @@ impl Slots {
     /// How many slots one stage may take, so that stages that run at once share them.
     pub fn fair_share(&self) -> usize {
         (self.count / self.stages.load(Relaxed).max(1)).max(1)
-    }
-
-    /// How many slots can run at the same moment. Looking up the cores reads several files, so one slot does without.
-    pub fn cores(&self) -> usize {
-        *self.cores.get_or_init(|| if self.count > 1 { self.count.min(crate::host::default_slots()) } else { 1 })
     }
 
     /// Whether a task waits for a slot.

@@ -114,7 +114,7 @@ impl Stage {
     /// beyond the cores run only as far as those are cheap to hold.
     pub fn in_order(mut self, partition_bytes: u64) -> Self {
         let affordable = self.ctx.layout().execution_limit() / 8 / partition_bytes.max(1);
-        self.most_tasks = self.ctx.0.slots.cores().max(affordable as usize);
+        self.most_tasks = self.ctx.sizing().cores.max(affordable as usize);
         self
     }
 
