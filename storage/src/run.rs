@@ -119,6 +119,8 @@ impl Run {
             (false, Some(ticket)) => {
                 self.pages().withdraw(ticket);
                 state.ticket = None;
+                // The empty list would be most of the heap that a run on disk takes.
+                state.resident.shrink_to_fit();
             }
             _ => {}
         }
