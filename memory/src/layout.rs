@@ -131,10 +131,20 @@ impl Layout {
         }
     }
 
+    /// How many tasks may run at once when up to `slots` are asked for.
+    ///
+    /// ```
+    /// assert_eq!(brimful_memory::Layout::from_budget(32 << 20)?.usable_slots(64), 2);
+    /// # Ok::<(), brimful_memory::Error>(())
+    /// ```
+    pub fn usable_slots(&self, slots: usize) -> usize {
+        (slots as u64).min(self.execution_limit() / Sizing::WORTHWHILE_SHARE).max(1) as usize
+    }
+
     /// The sizes that follow from this layout when up to `slots` tasks are asked for on this machine.
     pub fn sizing(&self, slots: usize) -> Sizing {
         let execution = self.execution_limit();
-        let slots = (slots as u64).min(execution / Sizing::WORTHWHILE_SHARE).max(1);
+        let slots = self.usable_slots(slots) as u64;
         // Looking up the cores reads several files, so one slot does without.
         let cores =
             if slots > 1 { available_parallelism().map_or(slots, |cores| slots.min(cores.get() as u64)) } else { 1 };

@@ -56,7 +56,7 @@ pub fn draw(layout: &Layout, slots: usize) -> String {
     start = drawing.bar(&format!("{indent}user"), start, layout.user, "what closures allocate");
     drawing.pools(indent, start, layout.pools, layout.policy);
 
-    let tasks = if is_spark { slots } else { layout.sizing(slots).slots } as u64;
+    let tasks = if is_spark { slots } else { layout.usable_slots(slots) } as u64;
     let (pools, most) = (layout.regions(layout.page_kind), layout.execution_limit());
     let pool = if layout.off_heap.unified > 0 { "off-heap " } else { "" };
     _ = writeln!(drawing.text, "\nEach task's share of {pool}execution memory, with {tasks} running:");

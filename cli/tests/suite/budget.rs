@@ -22,7 +22,7 @@ fn digest(lines: impl Iterator<Item = impl AsRef<[u8]>>) -> Digest {
 }
 
 /// The first `count` ids with their texts, which have a thousand bytes on average.
-fn rows(count: u64) -> impl Iterator<Item = (u64, String)> + Clone {
+fn rows(count: u64) -> impl Iterator<Item = (u64, String)> {
     (0..count).map(scatter).map(|id| (id, format!("{id:x}x{}", "x".repeat((id % 2000) as usize))))
 }
 

@@ -93,7 +93,7 @@ impl Recorder {
             execution_limit: layout.execution_limit(),
             reserved: layout.reserved,
             slots,
-            usable_slots: layout.sizing(slots).slots,
+            usable_slots: layout.usable_slots(slots),
             ..Metrics::default()
         };
         Self { started: Instant::now(), state: Mutex::new(State { metrics, interval: 0.004, ..State::default() }) }
