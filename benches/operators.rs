@@ -4,26 +4,26 @@ mod rig;
 
 use std::hint::black_box;
 
-use brimful_memory::{Cancel, Events, PageKind, Result, TaskMemory};
-use brimful_storage::{RunReader, RunWriter};
+use brimful_memory::{Cancel, Events, Need, PageKind, Reservation, Result};
+use brimful_storage::Spiller;
 use criterion::Throughput;
 use rig::{RECORDS, Rig};
 
 fn through_disk(rig: &Rig, bytes: &[u8]) -> Result<()> {
-    let mut writer = RunWriter::new(&rig.disk);
+    let spiller = Spiller::new(&rig.task()?, &rig.disk)?;
+    let mut writer = spiller.writer();
     writer.write(bytes)?;
     let run = writer.finish()?;
     run.move_to_disk()?;
-    let mut reader = RunReader::new(run);
+    let mut reader = spiller.reader(run, 0);
     while black_box(reader.next_block()?).is_some() {}
     Ok(())
 }
 
 fn grow_and_shrink(rig: &Rig, times: u64) -> Result<()> {
-    let mut memory = TaskMemory::admit(&rig.manager, 0, Cancel::default())?.reserve("bench", 0)?;
+    let memory = Reservation::alone(&rig.manager, Need::new("benchmark", 0), Cancel::default())?;
     for _ in 0..times {
-        memory.try_grow(1 << 20)?;
-        memory.shrink(1 << 20);
+        black_box(memory.try_grant(1 << 20)?);
     }
     Ok(())
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-use brimful_memory::{Event, Events, PageKind, Result};
+use brimful_memory::{Events, MemoryEvent, Need, PageKind, Result};
 use criterion::{BatchSize, Criterion, Throughput};
 use rig::{RECORDS, Rig};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
@@ -59,7 +59,7 @@ fn records(criterion: &mut Criterion, table: &mut String) -> Result<()> {
             let (peak, mut events) = (Arc::new(AtomicU64::new(0)), Events::default());
             let listener = peak.clone();
             events.listen(move |event| {
-                if let Event::Wanted { bytes, .. } = event {
+                if let MemoryEvent::Wanted { bytes, .. } = event {
                     listener.store(*bytes, Relaxed);
                 }
             });
@@ -74,10 +74,11 @@ fn records(criterion: &mut Criterion, table: &mut String) -> Result<()> {
 }
 
 /// Takes 64 MiB of pages and touches all of it, since the first touch is what costs.
-fn fill(rig: &Rig, kind: PageKind) -> Result<()> {
+fn fill(rig: &Rig) -> Result<()> {
     let size = rig.manager.sizing().page;
-    let mut pages =
-        (0..(64 << 20) / size).map(|_| rig.manager.pages().allocate(kind, size)).collect::<Result<Vec<_>>>()?;
+    let memory = rig.task()?.reserve(Need::new("benchmark", 0))?;
+    let mut grant = memory.try_grant(64 << 20)?.expect("it fits");
+    let mut pages = (0..(64 << 20) / size).map(|_| grant.split(size).into_page()).collect::<Result<Vec<_>>>()?;
     pages.iter_mut().flat_map(|page| page.iter_mut().step_by(4096)).for_each(|byte| *byte = 1);
     black_box(pages);
     Ok(())
@@ -91,10 +92,10 @@ fn main() -> Result<()> {
     for (name, kind) in KINDS {
         let rig = || Rig::new(256, kind, Events::default()).expect("the budget is valid");
         group.bench_function(format!("{name}, fresh"), |it| {
-            it.iter_batched_ref(rig, |rig| fill(rig, kind), BatchSize::PerIteration)
+            it.iter_batched_ref(rig, |rig| fill(rig), BatchSize::PerIteration)
         });
         let used = rig();
-        group.bench_function(format!("{name}, recycled"), |it| it.iter(|| fill(&used, kind)));
+        group.bench_function(format!("{name}, recycled"), |it| it.iter(|| fill(&used)));
     }
     print!("{table}");
     Ok(())

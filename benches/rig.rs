@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brimful_memory::{Cancel, Events, Layout, MemoryManager, PageKind, Policy, Result, TaskMemory};
+use brimful_memory::{Cancel, Events, Layout, MemoryEvent, MemoryManager, Need, PageKind, Policy, Result, TaskMemory};
 use brimful_operators::{Aggregate, HashAggregate, KeyRange, Shuffle, Sorter, merge_states};
 use brimful_storage::Disk;
 use criterion::Criterion;
@@ -44,15 +44,15 @@ pub struct Rig {
 }
 
 impl Rig {
-    pub fn new(budget_mib: u64, kind: PageKind, events: Events) -> Result<Self> {
+    pub fn new(budget_mib: u64, kind: PageKind, events: Events<MemoryEvent>) -> Result<Self> {
         let manager =
             MemoryManager::new(Layout::from_budget_with(budget_mib << 20, kind, Policy::Unified, 0.5)?, 1, events);
-        Ok(Self { disk: Disk::new(&manager, std::env::temp_dir(), None), manager })
+        Ok(Self { disk: Disk::new(&manager, std::env::temp_dir(), Default::default()), manager })
     }
 
-    fn task(&self) -> Result<TaskMemory> {
-        let least = (2 * Sorter::minimum(self.manager.sizing())).max(4 << 20);
-        TaskMemory::admit(&self.manager, least as u64, Cancel::default())
+    pub fn task(&self) -> Result<TaskMemory> {
+        let sorter: usize = Sorter::needs(self.manager.sizing()).iter().map(|need| need.bytes).sum();
+        TaskMemory::admit(&self.manager, Need::new("benchmark", (2 * sorter).max(4 << 20)), Cancel::default())
     }
 
     /// Sorts the keys, each with a value of 24 bytes, and reads them back.

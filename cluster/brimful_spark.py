@@ -7,6 +7,7 @@ The program is run once here for its plan, and then once for each task, with a p
 
 import argparse
 import json
+import math
 import os
 import re
 import shutil
@@ -21,6 +22,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 from typing import IO, Any
 
@@ -133,7 +135,9 @@ class Job:
 
     def run_task(self, stage: int, bounds: list[list[bytes]], task: int, blocks: Iterable[bytes]) -> Iterator[Any]:
         """Yields blocks or, in the last stage, the name of this attempt's file."""
-        binary, part = SparkFiles.get(self.binary), self.staging / f"attempt-{uuid.uuid4().hex}"
+        binary = SparkFiles.get(self.binary)
+        # The extension says whether to compress.
+        part = self.staging / f"attempt-{uuid.uuid4().hex}.{self.plan['extension']}"
         # Tasks past the last bound get no block, so any range will do for them.
         ranges = [
             (list(own[task - 1]) if 0 < task <= len(own) else [], list(own[task]) if task < len(own) else None)
@@ -229,24 +233,62 @@ def mebibytes(size: str) -> int:
     return int(int(number) * 1024 ** ("bkmgtp".index(unit or "m") - 2))
 
 
+def task_cpus(conf: SparkConf) -> Fraction:
+    try:
+        cpus = Fraction(conf.get("spark.task.cpus", "1"))
+    except ValueError:
+        cpus = Fraction(0)
+    if cpus <= 0:
+        raise JobError("spark.task.cpus must be a number above 0", 2)
+    return cpus
+
+
 def make_room(conf: SparkConf, budget: int) -> None:
     """Adds the budgets of an executor's concurrent tasks to its overhead."""
-    heap, factor = (
-        mebibytes(conf.get("spark.executor.memory", "1g")),
-        float(conf.get("spark.executor.memoryOverheadFactor", "0.1")),
-    )
+    heap = mebibytes(conf.get("spark.executor.memory", "1g"))
+    factor = float(conf.get("spark.executor.memoryOverheadFactor", "0.1"))
     usual = max(int(heap * factor), mebibytes(conf.get("spark.executor.minMemoryOverhead", "384")))
-    cpus = conf.get("spark.task.cpus", "1")
-    at_once = int(conf.get("spark.executor.cores", cpus)) // int(cpus)
-    overhead = mebibytes(conf.get("spark.executor.memoryOverhead", str(usual))) + at_once * -(-budget // MIB)
+    overhead = mebibytes(conf.get("spark.executor.memoryOverhead", str(usual)))
+
+    cpus = task_cpus(conf)
+    cores = int(conf.get("spark.executor.cores", str(math.ceil(cpus))))
+    overhead += cores // cpus * math.ceil(budget / MIB)
+
+    # Spark makes this a hard limit on Python's address space, which our program would inherit and could not lift.
+    # As overhead, the container has the same size.
+    if python := conf.get("spark.executor.pyspark.memory"):
+        overhead += mebibytes(python)
+        conf.set("spark.executor.pyspark.memory", "0")
     conf.set("spark.executor.memoryOverhead", f"{overhead}m")
 
 
-def check_replaceable(output: Path) -> None:
-    if output.exists() and not (output.is_dir() and ((output / "_SUCCESS").exists() or not any(output.iterdir()))):
-        raise JobError(
-            f"{output} is not the result of an earlier job, so it is not replaced; choose another --output", 2
-        )
+def manifest(folder: Path) -> Json:
+    """What `_SUCCESS` says of a result: who wrote it, and each of its other entries with its size."""
+    entries = sorted(entry for entry in folder.iterdir() if entry.name != "_SUCCESS")
+    return {"writer": "brimful", "parts": {entry.name: entry.lstat().st_size for entry in entries}}
+
+
+def is_replaceable(folder: Path) -> bool:
+    """Whether it is absent, empty, or a result of ours as we left it. Spark and Hadoop write a `_SUCCESS` too."""
+    if not folder.exists():
+        return True
+    try:
+        return not any(folder.iterdir()) or json.loads((folder / "_SUCCESS").read_bytes()) == manifest(folder)
+    except (OSError, ValueError):
+        return False
+
+
+def not_replaced(output: Path) -> JobError:
+    reason = "is not an earlier result of Brimful's, or has been changed since"
+    return JobError(f"{output} {reason}, so it is not replaced; remove it, or choose another --output", 2)
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def publish(staging: Path, attempts: list[str], extension: str, output: Path) -> None:
@@ -254,15 +296,25 @@ def publish(staging: Path, attempts: list[str], extension: str, output: Path) ->
     (result := staging / "result").mkdir()
     for number, attempt in enumerate(attempts):
         (staging / attempt).rename(result / f"part-{number:05}.{extension}")
-    (result / "_SUCCESS").touch()
-    check_replaceable(output)
-    with suppress(FileNotFoundError):
-        output.rename(staging / "older")
-    try:
+    (result / "_SUCCESS").write_text(json.dumps(manifest(result)))
+    if not output.exists():
         result.rename(output)
-    except OSError:
-        (staging / "older").rename(output)
+        return
+
+    # What is replaced may be the only copy of the input.
+    for path in (*result.iterdir(), result):
+        sync(path)
+    # It is set aside beside the staging folder, so that no failure from here on can delete it.
+    older = output.rename(staging.with_name(f"{staging.name}.older"))
+    try:
+        # Checked only now, when nothing more can be added to it by its name.
+        if not is_replaceable(older):
+            raise not_replaced(output)
+        result.rename(output)
+    except BaseException:
+        older.rename(output)
         raise
+    shutil.rmtree(older)
 
 
 def launch(binary: Path, arguments: list[str], tasks: int | None) -> None:
@@ -270,7 +322,9 @@ def launch(binary: Path, arguments: list[str], tasks: int | None) -> None:
     list(converse([str(binary), *arguments], os.getcwd(), None, [], answer))
     check(answer)
     plan = answer["planned"]
-    check_replaceable(output := Path(plan["output"]).resolve())
+    output = Path(plan["output"]).resolve()
+    if not is_replaceable(output):
+        raise not_replaced(output)
 
     SparkContext._ensure_initialized()  # Only then does a SparkConf hold spark-submit's settings.
     conf = SparkConf().setIfMissing("spark.app.name", "brimful")
@@ -288,7 +342,7 @@ def launch(binary: Path, arguments: list[str], tasks: int | None) -> None:
                 os.getcwd(),
                 plan,
                 tasks,
-                int(conf.get("spark.task.cpus", "1")),
+                math.ceil(task_cpus(conf)),
                 staging,
                 answers,
             )

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use brimful::memory::{Disk, Page, Reservation, Run, RunReader, RunWriter, Spill};
+use brimful::memory::{Page, Reservation, Run, RunWriter, Spill, Spiller};
 use brimful::{Consumer, Context, Result};
 
 const NUMBER: usize = size_of::<u64>();
@@ -16,32 +16,30 @@ struct Stack {
     pages: Vec<(Page, usize)>,
     /// The run and the position of each page that was written out.
     written: Vec<(Arc<Run>, u64)>,
-    disk: Arc<Disk>,
-    /// Declared last, so that the pages are freed before it is given back.
     memory: Reservation,
+    spiller: Spiller,
 }
 
 impl Stack {
-    /// A page in use, and two for writing or reading a run: a spill must not ask for memory.
-    const LEAST_PAGES: usize = 3;
-
     fn page_size(&self) -> usize {
         self.memory.task().sizing().page
     }
 
-    /// Reserve first, then allocate. A refusal means: spill yourself.
+    /// A refusal means: spill yourself. The first page is never refused, since it is the consumer's minimum.
     fn add_page(&mut self) -> Result<&mut (Page, usize)> {
-        let size = self.page_size();
-        while !self.memory.try_grow((size * if self.memory.bytes() == 0 { Self::LEAST_PAGES } else { 1 }) as u64)? {
-            self.spill()?;
+        loop {
+            match self.memory.try_page(self.page_size())? {
+                Some(page) => return Ok(self.pages.push_mut((page, 0))),
+                None => self.spill()?,
+            }
         }
-        Ok(self.pages.push_mut((self.memory.task().page(size)?, 0)))
     }
 }
 
 impl Spill for Stack {
     fn spill(&mut self) -> Result<()> {
-        let mut writer = RunWriter::new(&self.disk);
+        let mut writer = self.spiller.writer();
+        // A page gives its memory back as it is dropped.
         for (page, filled) in self.pages.drain(..).filter(|&(_, filled)| filled > 0) {
             self.written.push((writer.run().clone(), writer.run().end()));
             writer.append(filled)?.copy_from_slice(&page[..filled]);
@@ -67,13 +65,12 @@ impl Consumer<u64> for Stack {
     }
 
     fn pull(&mut self) -> Result<Option<u64>> {
-        if self.pages.pop_if(|(_, filled)| *filled == 0).is_some() {
-            self.memory.shrink(self.page_size() as u64);
-        }
+        self.pages.pop_if(|(_, filled)| *filled == 0);
         if self.pages.is_empty() {
             let Some((run, position)) = self.written.pop() else { return Ok(None) };
+            let mut reader = self.spiller.reader(run, position);
             let (page, filled) = self.add_page()?;
-            let block = RunReader::at(run, position).next_block()?.unwrap_or_default();
+            let block = reader.next_block()?.unwrap_or_default();
             page[..block.len()].copy_from_slice(&block);
             *filled = block.len();
         }
@@ -86,12 +83,12 @@ impl Consumer<u64> for Stack {
 
 fn main() -> Result<()> {
     let ctx = Context::builder().memory("32m").slots(1).build()?;
-    let minimum = Stack::LEAST_PAGES * ctx.sizing().page;
-    let reversed = ctx.range_in(0..5_000_000, 1).consume("stack", minimum, |memory, disk| Stack {
+    let minimum = ctx.sizing().page;
+    let reversed = ctx.range_in(0..5_000_000, 1).consume("stack", minimum, |memory, spiller| Stack {
         pages: Vec::new(),
         written: Vec::new(),
-        disk: disk.clone(),
         memory,
+        spiller,
     });
 
     // The sort is stable, so the even numbers come first, still reversed.

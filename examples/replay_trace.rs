@@ -12,8 +12,8 @@ use std::io::{self, BufRead, Write};
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
-use brimful_memory::{BlockId, BoxError, Cancel, ErrorKind, Event, Events, Layout, MemoryManager, Regions};
-use brimful_memory::{Reservation, Spill, TaskMemory};
+use brimful_memory::{BlockId, BoxError, Cancel, ErrorKind, Events, Grant, Layout, MemoryEvent, MemoryManager};
+use brimful_memory::{Need, Regions, Reservation, Spill, TaskMemory};
 use brimful_storage::{Cache, CachedRun, Disk, StorageLevel};
 
 type Log = Arc<Mutex<Vec<String>>>;
@@ -22,11 +22,13 @@ type Log = Arc<Mutex<Vec<String>>>;
 struct Consumer {
     name: String,
     reservation: Reservation,
+    held: Grant,
     spilled: Log,
 }
 
 impl Spill for Consumer {
     fn spill(&mut self) -> brimful_memory::Result<()> {
+        drop(self.held.split(usize::MAX));
         self.reservation.spilled();
         self.spilled.lock().unwrap().push(self.name.clone());
         Ok(())
@@ -61,17 +63,19 @@ impl Replay {
         events.listen(move |event| {
             let (cancel, evicted, manager) = &listener;
             match event {
-                Event::Evicted { block, .. } => {
+                MemoryEvent::Evicted { block, .. } => {
                     evicted.lock().unwrap().push(format!("d{}.{}", block.dataset, block.partition));
                 }
                 // With one thread nobody would end the wait, so it is cancelled.
-                Event::Waiting { .. } => manager.get().and_then(Weak::upgrade).iter().for_each(|m| m.cancel(cancel)),
+                MemoryEvent::Waiting { .. } => {
+                    manager.get().and_then(Weak::upgrade).iter().for_each(|m| m.cancel(cancel))
+                }
                 _ => {}
             }
         });
         let manager = MemoryManager::new(Layout { pools, ..Layout::from_budget(Layout::MIN_BUDGET)? }, 1, events);
         this_manager.get_or_init(|| Arc::downgrade(&manager));
-        let disk = Disk::new(&manager, std::env::temp_dir(), None);
+        let disk = Disk::new(&manager, std::env::temp_dir(), Default::default());
         let (tasks, caches, pins, spilled) = Default::default();
         Ok(Self { disk, cancel, tasks, caches, pins, spilled, evicted })
     }
@@ -83,8 +87,10 @@ impl Replay {
             consumers: BTreeMap::new(),
         });
         if !task.consumers.contains_key(name) {
-            let build = |reservation| Consumer { name: name.into(), reservation, spilled: self.spilled.clone() };
-            task.consumers.insert(name.into(), task.memory.reserve("consumer", 0)?.into_consumer(build));
+            let reservation = task.memory.reserve(Need::new("consumer", 0))?;
+            let held = reservation.grant(0)?;
+            let build = |reservation| Consumer { name: name.into(), reservation, held, spilled: self.spilled.clone() };
+            task.consumers.insert(name.into(), reservation.into_consumer(build));
         }
         Ok(task.consumers[name].clone())
     }
@@ -98,15 +104,15 @@ impl Replay {
     }
 
     /// A short grant means "spill yourself", after which the consumer asks for the rest.
-    fn acquire(consumer: &mut Consumer, bytes: u64) -> brimful_memory::Result<u64> {
-        let held = consumer.reservation.bytes();
-        let granted = consumer.reservation.grow_up_to(bytes)?;
-        if granted == bytes || held == 0 {
-            return Ok(granted);
+    fn acquire(consumer: &mut Consumer, bytes: usize) -> brimful_memory::Result<usize> {
+        let mut grant = consumer.reservation.grant_up_to(bytes)?;
+        if grant.bytes() < bytes && consumer.held.bytes() > 0 {
+            consumer.spill()?;
+            grant.merge(consumer.reservation.grant_up_to(bytes - grant.bytes())?);
         }
-        consumer.reservation.shrink(held);
-        consumer.spilled.lock().unwrap().push(consumer.name.clone());
-        Ok(granted + consumer.reservation.grow_up_to(bytes - granted)?)
+        let granted = grant.bytes();
+        consumer.held.merge(grant);
+        Ok(granted)
     }
 
     fn answer(&mut self, words: &[&str]) -> Result<String, BoxError> {
@@ -116,7 +122,7 @@ impl Replay {
                 Err(error) if matches!(error.kind(), ErrorKind::Cancelled) => return Ok("waits".into()),
                 granted => answer = format!("granted={}", granted?),
             },
-            ["release", name, bytes] => self.consumer(name)?.borrow_mut().reservation.shrink(bytes.parse()?),
+            ["release", name, bytes] => drop(self.consumer(name)?.borrow_mut().held.split(bytes.parse()?)),
             ["finish", task] => drop(self.tasks.remove(task)),
             ["cache", name, bytes] => {
                 let (cache, id) = self.block(name)?;

@@ -46,7 +46,7 @@ pub enum Command {
     Convert(Convert),
     /// Show how a budget, or Spark's settings, divide memory
     #[command(after_help = "Example:\n  brimful plan --conf spark.executor.memory=4g --conf spark.executor.cores=4")]
-    Plan(Plan),
+    Plan(PlanArgs),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  brimful completions bash > ~/.local/share/bash-completion/completions/brimful")]
     Completions { shell: clap_complete::Shell },
@@ -163,7 +163,7 @@ pub enum How {
 }
 
 #[derive(Args)]
-pub struct Plan {
+pub struct PlanArgs {
     #[command(flatten)]
     pub memory: Memory,
     /// Find the largest spark.executor.memory that fits in a container of this size

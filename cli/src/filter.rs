@@ -2,11 +2,10 @@
 
 use std::cmp::Ordering::{self, Equal, Greater, Less};
 
-use brimful::table::Row;
 use brimful::{Error, Result};
 
 use crate::sheet::Sheet;
-use crate::value::{Field, Literal, unquote};
+use crate::value::{Field, Test, unquote};
 
 /// Longer operators come before those that they start with.
 const OPERATORS: [(&str, &[Ordering]); 8] = [
@@ -19,13 +18,6 @@ const OPERATORS: [(&str, &[Ordering]); 8] = [
     ("<", &[Less]),
     (">", &[Greater]),
 ];
-
-#[derive(Clone)]
-pub struct Test {
-    field: Field,
-    accepted: &'static [Ordering],
-    value: Literal,
-}
 
 /// A column's name may hold an operator too, so each is tried until what is before it names a column.
 fn split<'a>(test: &'a str, sheet: &Sheet) -> Result<(Field, &'static [Ordering], &'a str)> {
@@ -65,12 +57,12 @@ impl Test {
         let is_ordering = accepted.contains(&Less) != accepted.contains(&Greater);
         Ok(Self { value: field.literal(value, is_ordering)?, field, accepted })
     }
+}
 
-    pub fn column(&self) -> usize {
-        self.field.index
-    }
-
-    pub fn passes(&self, row: &Row, scratch: &mut Vec<u8>) -> Result<bool> {
-        Ok(self.field.compare(row, &self.value, scratch)?.is_some_and(|order| self.accepted.contains(&order)))
+impl Sheet {
+    /// Keeps only the rows that pass `--where`.
+    pub fn filtered(mut self, tests: &[String]) -> Result<Self> {
+        self.tests = tests.iter().map(|test| Test::parse(test, &self)).collect::<Result<_>>()?;
+        Ok(self)
     }
 }

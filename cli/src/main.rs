@@ -3,6 +3,7 @@
 mod aggregate;
 mod args;
 mod commands;
+mod console;
 mod filter;
 mod parts;
 mod plan;
@@ -13,23 +14,16 @@ mod session;
 mod sheet;
 mod value;
 
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 
-use brimful::{Error, ErrorKind, Result};
+use brimful::cause::FileError;
+use brimful::{ErrorKind, Result};
 use clap::{CommandFactory, Parser};
 
 use crate::args::{Cli, Command};
+use crate::console::{explain, print, say};
 use crate::session::Session;
-
-/// Writes a line to standard error, which may be closed.
-fn say(message: impl std::fmt::Display) {
-    _ = writeln!(io::stderr(), "brimful: {message}");
-}
-
-fn print(text: &[u8]) -> Result<()> {
-    io::stdout().write_all(text).map_err(|error| Error::io("write", "standard output", error))
-}
 
 fn run(command: Command) -> Result<()> {
     match command {
@@ -51,12 +45,10 @@ fn run(command: Command) -> Result<()> {
 fn main() -> ExitCode {
     process::prepare();
     let Err(error) = run(Cli::parse().command) else { return ExitCode::SUCCESS };
-    match error.kind() {
-        // The reader has all that it wants.
-        ErrorKind::Io { source, .. } if source.kind() == io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,
-        kind => {
-            say(&error);
-            ExitCode::from(if matches!(kind, ErrorKind::Setting(_)) { 2 } else { 1 })
-        }
+    // The reader has all that it wants.
+    if error.cause::<FileError>().is_some_and(|error| error.source.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
     }
+    say(explain(&error));
+    ExitCode::from(if error.kind() == ErrorKind::Setting { 2 } else { 1 })
 }

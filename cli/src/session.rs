@@ -5,15 +5,17 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use brimful::cause::FileError;
 use brimful::memory::Event;
 use brimful::table::{Format, ReadOptions, Source, Table, TableSource, WriteOptions};
 use brimful::{Context, Error, Rdd, Result, cluster};
 
 use crate::args::Common;
+use crate::console::{explain_note, say};
+use crate::plan;
 use crate::progress::Progress;
 use crate::sheet::Sheet;
 use crate::value::Conventions;
-use crate::{plan, say};
 
 pub struct Session<'a> {
     pub ctx: Context,
@@ -26,12 +28,16 @@ impl<'a> Session<'a> {
     /// Runs `job`. Its figures are written even if it fails.
     pub fn run(args: &'a Common, job: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
         let mut builder = plan::builder(&args.memory, false)?;
-        builder = args.spill_dir.iter().fold(builder, |builder, folder| builder.spill_dir(folder));
-        builder = args.max_spill.into_iter().fold(builder, |builder, bytes| builder.max_spill(bytes));
+        if let Some(folder) = &args.spill_dir {
+            builder = builder.spill_dir(folder);
+        }
+        if let Some(bytes) = args.max_spill {
+            builder = builder.max_spill(bytes);
+        }
         // A join's rows come in any order, so what is broadcast may grow with the budget.
         let layout = builder.layout()?;
         let sizing = layout.sizing(builder.slot_count()?);
-        builder = builder.broadcast_limit((sizing.admission_limit / sizing.slots as u64 / 2).min(64 << 20));
+        builder = builder.broadcast_limit(sizing.affordable_broadcast() as u64);
 
         let progress = Progress::new();
         if !args.output.quiet && progress.is_visible() {
@@ -52,13 +58,10 @@ impl<'a> Session<'a> {
             let outcome = job(&session);
             progress.clear();
             if outcome.is_ok() {
-                session
-                    .tables
-                    .borrow()
-                    .iter()
-                    .flat_map(|table| table.notes())
-                    .chain(session.notes.take())
-                    .for_each(say);
+                for table in session.tables.borrow().iter() {
+                    table.notes().iter().map(explain_note).for_each(say);
+                }
+                session.notes.take().into_iter().for_each(say);
             }
             let written = session.write_figures(outcome.as_ref().err());
             outcome.and(written)
@@ -67,8 +70,10 @@ impl<'a> Session<'a> {
 
     fn write_figures(&self, failure: Option<&Error>) -> Result<()> {
         let output = &self.args.output;
-        let write =
-            |path: &PathBuf, text: String| std::fs::write(path, text).map_err(|error| Error::io("write", path, error));
+        let write = |path: &PathBuf, text: String| {
+            std::fs::write(path, text)
+                .map_err(|error| FileError { action: "write", path: path.clone(), source: error }.into())
+        };
         let report = output.report.as_ref().map_or(Ok(()), |path| write(path, self.ctx.metrics().to_html(failure)));
         if output.stats {
             _ = write!(io::stderr(), "{}", self.ctx.metrics());

@@ -6,9 +6,8 @@ use std::sync::Arc;
 use brimful::table::{Cell, Column, Columns, Row, RowBuf, RowBuilder, Table, WriteOptions, json_member};
 use brimful::{Error, Rdd, Result};
 
-use crate::filter::Test;
 use crate::projection::{Needed, Projection};
-use crate::value::{Conventions, Field, Modifiers};
+use crate::value::{Conventions, Field, Modifiers, Test};
 
 /// Makes the rows, given the columns that are needed.
 type MakeRows = dyn Fn(&[usize]) -> Rdd<Row>;
@@ -23,7 +22,7 @@ pub struct Sheet {
     pub style: WriteOptions,
     /// Members of nested JSON that have been named. They are numbered after the columns.
     members: RefCell<Vec<Member>>,
-    tests: Vec<Test>,
+    pub tests: Vec<Test>,
     rows: Box<MakeRows>,
 }
 
@@ -84,12 +83,6 @@ impl Sheet {
             ))
         };
         Self::new(columns, first_rows, conventions, style, move |_| rows.clone())
-    }
-
-    /// Keeps only the rows that pass `--where`.
-    pub fn filtered(mut self, tests: &[String]) -> Result<Self> {
-        self.tests = tests.iter().map(|test| Test::parse(test, &self)).collect::<Result<_>>()?;
-        Ok(self)
     }
 
     /// The column with this name or position, or the member of nested JSON with this path.

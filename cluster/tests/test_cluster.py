@@ -1,5 +1,6 @@
 """Each job on the cluster must give what it gives locally, with every child inside its budget."""
 
+import gzip
 import random
 import re
 import shlex
@@ -34,8 +35,9 @@ class ClusterTest(unittest.TestCase):
             "".join(f'{{"account":"u{n}","rank":{n}}}\n' for n in range(0, 300_000, 2))
         )
 
-    def submit(self, binary, arguments):
-        return self.cluster.submit(*QUICK_JVM, LAUNCHER, "--binary", binary, "--partitions", "4", "--", *arguments)
+    def submit(self, binary, arguments, settings=()):
+        options = [*QUICK_JVM, *(f"--conf={setting}" for setting in settings)]
+        return self.cluster.submit(*options, LAUNCHER, "--binary", binary, "--partitions", "4", "--", *arguments)
 
     def finish(self, driver):
         """Waits for the job, watching the peak RSS of its children from outside."""
@@ -85,13 +87,36 @@ class ClusterTest(unittest.TestCase):
 
     def test_bad_input_is_reported_once_and_replaces_nothing(self):
         (self.folder / "kept").mkdir()
-        (self.folder / "kept/_SUCCESS").write_text("older")
+        older = '{"writer": "brimful", "parts": {}}'
+        (self.folder / "kept/_SUCCESS").write_text(older)
         self.assertEqual(
             self.submit(BRIMFUL, ["group-by", "events $(x).csv", "--agg", "sum:note", "-o", "kept"]).wait(), 1
         )
         self.assertRegex(self.cluster.driver_log(), r'brimful: events \$\(x\).csv, line \d+: column "note"')
         self.assertNotRegex(self.cluster.driver_log(), r"Starting task \d+\.1")
-        self.assertEqual([path.read_text() for path in (self.folder / "kept").iterdir()], ["older"])
+        self.assertEqual([path.read_text() for path in (self.folder / "kept").iterdir()], [older])
+
+    def test_tables_of_others_and_results_that_were_added_to_are_not_replaced(self):
+        for name, success in [("sparks", ""), ("added-to", '{"writer": "brimful", "parts": {}}')]:
+            (table := self.folder / name).mkdir()
+            (table / "_SUCCESS").write_text(success)
+            (table / "part-00000.csv").write_text("precious")
+            self.assertEqual(self.submit(BRIMFUL, ["sort", "accounts.jsonl", "-o", name]).wait(), 2)
+            self.assertIn("not replaced", self.cluster.driver_log())
+            self.assertEqual((table / "part-00000.csv").read_text(), "precious")
+
+    def test_half_a_core_a_python_limit_and_a_compressed_output(self):
+        # The program fails if it finds its address space limited.
+        checked = self.folder / "checked"
+        checked.write_text(f'#!/bin/bash\n[[ $(ulimit -v) == unlimited ]] && exec {BRIMFUL} "$@"\n')
+        checked.chmod(0o755)
+        settings = ["spark.task.cpus=0.5", "spark.executor.pyspark.memory=2g"]
+        driver = self.submit(checked, ["convert", "accounts.jsonl", "-m", "32m", "-o", "packed.jsonl.gz"], settings)
+        self.assertEqual(driver.wait(), 0, self.cluster.driver_log()[-3000:])
+        self.assertIn(f"overhead was {384 + 2 * 32 + 2048}m", self.cluster.driver_log())
+        parts = sorted((self.folder / "packed.jsonl.gz").glob("part-*.jsonl.gz"))
+        unpacked = b"".join(gzip.decompress(part.read_bytes()) for part in parts)
+        self.assertTrue(unpacked == (self.folder / "accounts.jsonl").read_bytes())
 
     def test_what_cannot_run_is_refused_before_spark_starts(self):
         for arguments, words in [

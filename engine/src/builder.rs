@@ -2,15 +2,29 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
-use brimful_memory::{Error, Event, Events, Layout, PageKind, Policy, Result, SparkConf};
-use brimful_storage::Device;
+use brimful_memory::{Error, Events, Layout, MemoryManager, PageKind, Policy, Result, SparkConf, Unmanaged};
+use brimful_storage::{Device, Disk, DiskSettings};
 
-use crate::cluster::Role;
+use crate::event::Event;
+use crate::exec::{Deployment, Local, Runtime, Slots, check_partitions};
+use crate::metrics::Recorder;
 use crate::{Context, host};
 
-/// The most partitions that can be asked for.
-pub(crate) const MOST_PARTITIONS: usize = 65_536;
+const DEFAULT_BROADCAST_LIMIT: u64 = 2 << 20;
+
+impl Context {
+    /// A context with the default settings.
+    pub fn new() -> Result<Self> {
+        Self::builder().build()
+    }
+
+    /// Starts the settings for a context.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+}
 
 /// Settings for a [`Context`]. All have defaults.
 ///
@@ -28,14 +42,13 @@ pub struct Builder {
     policy: Option<Policy>,
     storage_fraction: Option<f64>,
     slots: Option<usize>,
-    pub(crate) spill_dir: Option<PathBuf>,
-    pub(crate) device: Option<Arc<dyn Device>>,
-    pub(crate) max_spill: Option<u64>,
-    pub(crate) partitions: Option<usize>,
-    pub(crate) broadcast_limit: Option<u64>,
-    pub(crate) result_limit: Option<u64>,
-    pub(crate) events: Events,
-    pub(crate) role: Option<Arc<Role>>,
+    spill_dir: Option<PathBuf>,
+    device: Option<Arc<dyn Device>>,
+    max_spill: Option<u64>,
+    partitions: Option<usize>,
+    broadcast_limit: Option<u64>,
+    result_limit: Option<u64>,
+    events: Events<Event>,
 }
 
 impl Builder {
@@ -82,7 +95,7 @@ impl Builder {
         Self { device: Some(device), ..self }
     }
 
-    /// The most bytes in spill files at any time.
+    /// The most space that spill files take at any time, copies of pipes included.
     pub fn max_spill(self, bytes: u64) -> Self {
         Self { max_spill: Some(bytes), ..self }
     }
@@ -120,9 +133,18 @@ impl Builder {
         if spark.sets_layout() {
             return Layout::from_spark(&spark);
         }
-        let budget = self.memory.as_deref().map_or_else(|| Ok(host::default_budget()), host::parse_budget)?;
-        let fraction = self.storage_fraction.map_or_else(|| spark.storage_fraction(), Ok)?;
-        let policy = self.policy.map_or_else(|| spark.policy(), Ok)?;
+        let budget = match &self.memory {
+            Some(size) => host::parse_budget(size)?,
+            None => host::default_budget(),
+        };
+        let fraction = match self.storage_fraction {
+            Some(fraction) => fraction,
+            None => spark.storage_fraction()?,
+        };
+        let policy = match self.policy {
+            Some(policy) => policy,
+            None => spark.policy()?,
+        };
         Layout::from_budget_with(budget, self.page_kind.unwrap_or(PageKind::OffHeap), policy, fraction)
     }
 
@@ -136,14 +158,34 @@ impl Builder {
 
     /// Makes the context. It takes no memory and starts no thread until a job needs them.
     pub fn build(self) -> Result<Context> {
-        self.partitions.map(check_partitions).transpose()?;
-        Context::with(self.layout()?, self.slot_count()?, self)
+        self.build_for(Arc::new(Local))
     }
-}
 
-pub(crate) fn check_partitions(count: usize) -> Result<u32> {
-    match count {
-        1..=MOST_PARTITIONS => Ok(count as u32),
-        _ => Err(Error::setting(format!("the number of partitions must be from 1 to {MOST_PARTITIONS}, not {count}"))),
+    pub(crate) fn build_for(mut self, deployment: Arc<dyn Deployment>) -> Result<Context> {
+        self.partitions.map(check_partitions).transpose()?;
+        let layout = self.layout()?;
+        let slots = self.slot_count()?.min(host::slots_in_address_space(layout.budget));
+        let recorder = Arc::new(Recorder::new(&layout, slots));
+        let listener = recorder.clone();
+        self.events.listen(move |event| listener.record(event));
+
+        let manager = MemoryManager::new(layout, slots, self.events.tributary());
+        let sizing = *manager.sizing();
+        let folder = self.spill_dir.unwrap_or_else(host::default_spill_folder);
+        let disk = DiskSettings { limit: self.max_spill, device: self.device, events: self.events.tributary() };
+        let broadcast_limit = self.broadcast_limit.unwrap_or(DEFAULT_BROADCAST_LIMIT);
+        let runtime = Runtime {
+            disk: Disk::new(&manager, folder, disk),
+            manager,
+            slots: Slots::new(sizing.slots)?,
+            events: self.events,
+            unmanaged: Unmanaged::default(),
+            partitions: self.partitions,
+            broadcast_limit: broadcast_limit.min(sizing.largest_broadcast() as u64) as usize,
+            result_limit: self.result_limit.unwrap_or(sizing.result_limit() as u64),
+            stages: AtomicU64::new(0),
+            steps: AtomicU64::new(0),
+        };
+        Ok(Context { runtime: Arc::new(runtime), deployment, recorder })
     }
 }

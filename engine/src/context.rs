@@ -1,39 +1,25 @@
 //! The owner of the budget.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use brimful_memory::{Event, Layout, MemoryManager, PageKind, Result, Sizing, Unmanaged, Usage};
-use brimful_storage::{Disk, SystemDevice};
+use brimful_memory::{Error, Layout, Result, Sizing, Usage};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use crate::cluster::Role;
-use crate::exec::Slots;
+use crate::exec::{Deployment, Local, Runtime};
 use crate::metrics::{Metrics, Recorder};
-use crate::{Builder, host};
 
 /// A memory budget, task slots and a spill folder. It is cheap to clone, and any number of threads may run jobs on it.
 ///
 /// The budget is for the whole process, so a program has one context.
 #[derive(Clone)]
-pub struct Context(pub(crate) Arc<Shared>);
-
-pub(crate) struct Shared {
-    pub manager: Arc<MemoryManager>,
-    pub disk: Arc<Disk>,
-    pub slots: Slots,
-    pub unmanaged: Unmanaged,
-    /// Set when adaptive execution is off.
-    pub partitions: Option<usize>,
-    pub broadcast_limit: usize,
-    pub result_limit: u64,
-    /// Set in a process that a cluster started.
-    pub role: Option<Arc<Role>>,
-    pub next_stage: AtomicU64,
-    next_step: AtomicU64,
-    recorder: Arc<Recorder>,
+pub struct Context {
+    pub(crate) runtime: Arc<Runtime>,
+    pub(crate) deployment: Arc<dyn Deployment>,
+    pub(crate) recorder: Arc<Recorder>,
 }
 
-/// All that a context holds. With no job running and nothing persisted or broadcast, it is the default.
+/// All that a context holds. With no job running and nothing open, persisted or broadcast, it is the default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Holdings {
     /// What is granted.
@@ -47,63 +33,24 @@ pub struct Holdings {
 }
 
 impl Context {
-    /// A context with the default settings.
-    pub fn new() -> Result<Self> {
-        Self::builder().build()
-    }
-
-    /// Starts the settings for a context.
-    pub fn builder() -> Builder {
-        Builder::default()
-    }
-
-    pub(crate) fn with(layout: Layout, slots: usize, mut settings: Builder) -> Result<Self> {
-        let recorder = Arc::new(Recorder::new(&layout, slots));
-        let listener = recorder.clone();
-        settings.events.listen(move |event| listener.record(event));
-        let manager = MemoryManager::new(layout, slots, settings.events);
-        let (layout, sizing) = (manager.layout(), manager.sizing());
-        let folder = settings.spill_dir.unwrap_or_else(host::default_spill_folder);
-        let broadcast_limit =
-            settings.broadcast_limit.unwrap_or(2 << 20).min(layout.execution_limit() / 2).min(1 << 30);
-        Ok(Self(Arc::new(Shared {
-            disk: Disk::on(
-                settings.device.unwrap_or_else(|| Arc::new(SystemDevice)),
-                &manager,
-                folder,
-                settings.max_spill,
-            ),
-            slots: Slots::new(sizing.slots)?,
-            unmanaged: Unmanaged::default(),
-            partitions: settings.partitions,
-            broadcast_limit: broadcast_limit as usize,
-            result_limit: settings.result_limit.unwrap_or(layout.budget / 4),
-            role: settings.role,
-            next_stage: AtomicU64::new(0),
-            next_step: AtomicU64::new(0),
-            recorder,
-            manager,
-        })))
-    }
-
     /// How the budget is divided.
     pub fn layout(&self) -> &Layout {
-        self.0.manager.layout()
+        self.runtime.manager.layout()
     }
 
     /// The sizes that follow from the budget and the slots.
     pub fn sizing(&self) -> &Sizing {
-        self.0.manager.sizing()
+        self.runtime.manager.sizing()
     }
 
     /// What has happened so far.
     pub fn metrics(&self) -> Metrics {
-        self.0.recorder.snapshot()
+        self.recorder.snapshot()
     }
 
     /// What is held now.
     pub fn holdings(&self) -> Holdings {
-        let Shared { manager, disk, .. } = &*self.0;
+        let Runtime { manager, disk, .. } = &*self.runtime;
         Holdings {
             granted: manager.usage(),
             pages: manager.pages().in_use(),
@@ -122,26 +69,31 @@ impl Context {
     /// # Ok::<(), brimful::Error>(())
     /// ```
     pub fn register_unmanaged(&self, name: &str, probe: impl Fn() -> Option<u64> + Send + Sync + 'static) {
-        let kind: PageKind = self.layout().page_kind;
-        self.0.unmanaged.register(name, kind, probe);
+        self.runtime.unmanaged.register(name, self.layout().page_kind, probe);
     }
 
     /// Takes back a declaration.
     pub fn unregister_unmanaged(&self, name: &str) {
-        self.0.unmanaged.unregister(name);
+        self.runtime.unmanaged.unregister(name);
     }
 
     /// Asks the probes now, gives way, and returns their total. Call it before the host allocates between jobs.
     pub fn poll_unmanaged(&self) -> Result<u64> {
-        self.0.unmanaged.poll(&self.0.manager, host::code_beyond(self.layout().reserved))
+        self.runtime.poll_unmanaged()
     }
 
-    /// A step's number is greater than its parents'.
-    pub(crate) fn next_step(&self) -> u64 {
-        self.0.next_step.fetch_add(1, Relaxed)
+    /// The same context, whose jobs run in this process alone.
+    pub(crate) fn local(&self) -> Self {
+        Self { deployment: Arc::new(Local), ..self.clone() }
     }
 
-    pub(crate) fn emit(&self, event: Event) {
-        self.0.manager.events().emit(event);
+    /// See [`Deployment::precompute`].
+    pub(crate) fn precompute<T: Serialize + DeserializeOwned>(
+        &self,
+        name: &str,
+        find: impl Fn() -> Result<T>,
+    ) -> Result<Option<T>> {
+        let found = self.deployment.precompute(name, &|| serde_json::to_value(find()?).map_err(Error::user))?;
+        found.map(serde_json::from_value).transpose().map_err(Error::user)
     }
 }

@@ -21,6 +21,9 @@ mod api;
 mod builder;
 pub mod cluster;
 mod context;
+mod dataset;
+mod error;
+mod event;
 mod exec;
 mod host;
 pub mod metrics;
@@ -28,7 +31,7 @@ mod ops;
 mod sink;
 mod source;
 
-pub use api::{Accumulator, Emitter, PairRdd, Rdd, Shared};
+pub use api::{Accumulator, Emitter, ExternalSorter, PairRdd, Rdd, Shared};
 pub use brimful_formats::{byte_words, words};
 pub use brimful_memory::{BoxError, Error, ErrorKind, Result};
 pub use brimful_operators::{Aggregate, Compact, GroupKey, Key, ReadKey, Record, key};
@@ -36,24 +39,30 @@ pub use brimful_storage::StorageLevel;
 pub use builder::Builder;
 pub use context::Context;
 pub use exec::{Canceller, Position};
-pub use ops::{Broadcast, BroadcastValue, Consumer, ExternalSorter, JoinKind, SortKey, Values};
+pub use ops::{Broadcast, BroadcastValue, Consumer, JoinKind, SortKey, Values};
 pub use sink::Iter;
 pub use source::IntoPaths;
 
-#[cfg(not(feature = "parquet"))]
-fn no_parquet() -> Error {
-    Error::setting("this build has no Parquet; turn on the `parquet` feature")
+/// The causes that [`Error::cause`] finds. Each comes from the layer that understands it.
+pub mod cause {
+    pub use brimful_formats::{FileError, FormatError, RecordError};
+    pub use brimful_memory::{Cause, MemoryError};
+    pub use brimful_operators::EncodingError;
+    pub use brimful_storage::SpillError;
+
+    pub use crate::error::JobError;
 }
 
 /// The memory model: layouts, events, and what a [`Consumer`] is made of.
 pub mod memory {
     pub use brimful_memory::{
-        BlockId, ByteSize, Decision, Event, Layout, Page, PageKind, PagePool, Policy, Regions, Reservation, Side,
-        Sizing, SparkConf, Spill, TaskId, TaskMemory, Usage, parse_size,
+        BlockId, ByteSize, Charge, Grant, Layout, Need, Page, PageKind, PagePool, Policy, Regions, Reservation, Side,
+        Sizing, SparkConf, Spill, TaskId, TaskMemory, Usage, parse_size, tune_allocator,
     };
-    pub use brimful_storage::{Device, Disk, Run, RunReader, RunWriter, SystemDevice};
+    pub use brimful_storage::{Device, Run, RunReader, RunWriter, Spiller, SystemDevice};
 
     pub use crate::context::Holdings;
+    pub use crate::event::{Decision, Event};
     pub use crate::host::{default_budget, default_slots, parse_budget};
 }
 
@@ -64,8 +73,8 @@ pub mod table {
         is_missing_word, json_member,
     };
 
-    pub use crate::sink::Table;
-    pub use crate::source::{Source, TableSource};
+    pub use crate::api::Table;
+    pub use crate::source::{Note, Source, TableSource};
 }
 
 #[cfg(doctest)]

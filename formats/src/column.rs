@@ -5,6 +5,8 @@ use std::ops::Deref;
 
 use brimful_memory::{Error, Result};
 
+use crate::FormatError;
+
 /// The most columns that a table may have.
 pub const MOST_COLUMNS: usize = 16_384;
 
@@ -17,7 +19,17 @@ pub struct Column {
     pub is_text: bool,
     /// Its type in the Parquet file that it is from.
     #[cfg(feature = "parquet")]
-    pub(crate) stored: Option<std::sync::Arc<crate::parquet::Stored>>,
+    pub(crate) stored: Option<std::sync::Arc<Stored>>,
+}
+
+/// A column's type in a file.
+#[cfg(feature = "parquet")]
+#[derive(Debug, PartialEq)]
+pub(crate) struct Stored {
+    /// As Parquet has it.
+    pub plain: arrow_schema::Field,
+    /// As the Arrow schema in the footer has it, with its time zone or its dictionary.
+    pub hinted: arrow_schema::Field,
 }
 
 impl Column {
@@ -123,7 +135,7 @@ impl Columns {
 
 /// The error for a table with more than [`MOST_COLUMNS`].
 pub fn too_many_columns() -> Error {
-    Error::data(format!("a table may have {MOST_COLUMNS} columns at most; read this one with --format lines"))
+    FormatError::TooManyColumns { most: MOST_COLUMNS }.into()
 }
 
 impl Deref for Columns {

@@ -32,6 +32,10 @@ impl Compression {
         }
     }
 
+    pub fn suffix(self) -> &'static str {
+        if self == Self::Gzip { ".gz" } else { ".zst" }
+    }
+
     /// Later zstd frames may have a window of `spare` bytes, or of the first frame's size.
     pub fn of_content(start: &[u8], spare: u64) -> Option<Self> {
         let window = match *start {

@@ -1,7 +1,9 @@
-//! Where records end. This is exact: the place in the text is carried from byte to byte, and never guessed.
+//! Where records end. This is exact: the state in the text is carried from byte to byte, and never guessed.
 
-use brimful_memory::{Error, Result};
+use brimful_memory::Result;
 use wide::u8x16;
+
+use crate::FormatError;
 
 pub(crate) const QUOTE: u8 = b'"';
 pub(crate) const BLOCK: usize = 64;
@@ -21,9 +23,9 @@ pub struct Framing {
 
 /// What the bytes so far mean for the next one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct Place(u8);
+pub struct ScanState(u8);
 
-impl Place {
+impl ScanState {
     /// The start of a record.
     pub const START: Self = Self(Self::RECORD_START | Self::QUOTE_OPENS);
     const QUOTED: u8 = 1;
@@ -61,59 +63,60 @@ impl Framing {
     pub const LINES: Self = Self { newline: b'\n', delimiter: b'\n', quotes: false, comment: None };
 
     /// The rules, one byte at a time. The rest of this file only gets the same result faster.
-    fn step(&self, place: Place, byte: u8) -> Place {
-        Place(match place.0 {
-            Place::QUOTED if byte == QUOTE => Place::QUOTE_OPENS,
-            Place::QUOTED => Place::QUOTED,
-            _ if byte == self.newline => Place::START.0,
-            Place::COMMENT => Place::COMMENT,
-            _ if place == Place::START && Some(byte) == self.comment => Place::COMMENT,
-            _ if byte == self.delimiter => Place::QUOTE_OPENS,
-            flags if byte == QUOTE && self.quotes && flags & Place::QUOTE_OPENS != 0 => Place::QUOTED,
+    fn step(&self, state: ScanState, byte: u8) -> ScanState {
+        ScanState(match state.0 {
+            ScanState::QUOTED if byte == QUOTE => ScanState::QUOTE_OPENS,
+            ScanState::QUOTED => ScanState::QUOTED,
+            _ if byte == self.newline => ScanState::START.0,
+            ScanState::COMMENT => ScanState::COMMENT,
+            _ if state == ScanState::START && Some(byte) == self.comment => ScanState::COMMENT,
+            _ if byte == self.delimiter => ScanState::QUOTE_OPENS,
+            flags if byte == QUOTE && self.quotes && flags & ScanState::QUOTE_OPENS != 0 => ScanState::QUOTED,
             _ => 0,
         })
     }
 
     #[inline(never)]
-    fn scan_bytes(&self, place: &mut Place, bytes: &[u8]) -> Marks {
+    fn scan_bytes(&self, state: &mut ScanState, bytes: &[u8]) -> Marks {
         let mut marks = Marks::default();
         for (i, &byte) in bytes.iter().enumerate() {
-            *place = self.step(*place, byte);
-            marks.newlines |= u64::from(*place == Place::START) << i;
-            marks.delimiters |= u64::from(place.0 == Place::QUOTE_OPENS && byte == self.delimiter) << i;
+            *state = self.step(*state, byte);
+            marks.newlines |= u64::from(*state == ScanState::START) << i;
+            marks.delimiters |= u64::from(state.0 == ScanState::QUOTE_OPENS && byte == self.delimiter) << i;
             marks.quotes |= u64::from(byte == QUOTE) << i;
         }
         marks
     }
 
-    /// Marks up to 64 bytes, and moves `place` past them.
+    /// Marks up to 64 bytes, and moves `state` past them.
     #[inline(always)]
-    pub(crate) fn scan(&self, place: &mut Place, bytes: &[u8]) -> Marks {
-        let Ok(block) = bytes.try_into() else { return self.scan_bytes(place, bytes) };
+    pub(crate) fn scan(&self, state: &mut ScanState, bytes: &[u8]) -> Marks {
+        let Ok(block) = bytes.try_into() else { return self.scan_bytes(state, bytes) };
         let [delimiters, newlines, quotes] =
             [positions(block, [self.delimiter]), positions(block, [self.newline]), positions(block, [QUOTE])];
-        if self.comment.is_some_and(|comment| place.0 == Place::COMMENT || positions(block, [comment]) != 0) {
-            return self.scan_bytes(place, bytes);
+        if self.comment.is_some_and(|comment| state.0 == ScanState::COMMENT || positions(block, [comment]) != 0) {
+            return self.scan_bytes(state, bytes);
         }
         let counted = if self.quotes { quotes } else { 0 };
         let separators = delimiters | newlines | counted;
-        let mut quoted = 0u64.wrapping_sub(place.is_quoted().into());
+        let mut quoted = 0u64.wrapping_sub(state.is_quoted().into());
         if counted != 0 {
             // Counting quotes is right as long as each one that it takes to open a cell stands where one can.
             quoted ^= [1, 2, 4, 8, 16, 32].iter().fold(counted, |parity, shift| parity ^ parity << shift);
-            if counted & quoted & !(separators << 1 | u64::from(place.0 & Place::QUOTE_OPENS != 0)) != 0 {
-                return self.scan_bytes(place, bytes);
+            if counted & quoted & !(separators << 1 | u64::from(state.0 & ScanState::QUOTE_OPENS != 0)) != 0 {
+                return self.scan_bytes(state, bytes);
             }
         }
         let last = |mask: u64, flag: u8| (mask >> 63) as u8 * flag;
         let (newlines, separators) = (newlines & !quoted, separators & !quoted);
-        place.0 =
-            last(quoted, Place::QUOTED) | last(separators, Place::QUOTE_OPENS) | last(newlines, Place::RECORD_START);
+        state.0 = last(quoted, ScanState::QUOTED)
+            | last(separators, ScanState::QUOTE_OPENS)
+            | last(newlines, ScanState::RECORD_START);
         Marks { delimiters: delimiters & !quoted, newlines, quotes }
     }
 
-    /// The place after `bytes`.
-    pub fn advance(&self, mut place: Place, mut bytes: &[u8]) -> Place {
+    /// The state after `bytes`.
+    pub fn advance(&self, mut state: ScanState, mut bytes: &[u8]) -> ScanState {
         while !bytes.is_empty() {
             // Where there is no quote, only the last byte matters.
             let plain = match (self.quotes, self.comment) {
@@ -122,28 +125,28 @@ impl Framing {
                 (true, None) => memchr::memchr(QUOTE, bytes).unwrap_or(bytes.len()),
             };
             if plain > 0 {
-                place = self.step(place, bytes[plain - 1]);
+                state = self.step(state, bytes[plain - 1]);
             }
             bytes = &bytes[plain..];
             while let Some(block) = bytes.split_off(..BLOCK.min(bytes.len())).filter(|block| !block.is_empty())
-                && self.scan(&mut place, block).quotes != 0
+                && self.scan(&mut state, block).quotes != 0
             {}
         }
-        place
+        state
     }
 
-    /// How many of `bytes` it takes to reach the start of a record, or else the place after them all.
-    pub fn next_start(&self, mut place: Place, bytes: &[u8]) -> Result<usize, Place> {
-        if place == Place::START {
+    /// How many of `bytes` it takes to reach the start of a record, or else the state after them all.
+    pub fn next_start(&self, mut state: ScanState, bytes: &[u8]) -> Result<usize, ScanState> {
+        if state == ScanState::START {
             return Ok(0);
         }
         for (i, block) in bytes.chunks(BLOCK).enumerate() {
-            let newlines = self.scan(&mut place, block).newlines;
+            let newlines = self.scan(&mut state, block).newlines;
             if newlines != 0 {
                 return Ok(i * BLOCK + newlines.trailing_zeros() as usize + 1);
             }
         }
-        Err(place)
+        Err(state)
     }
 }
 
@@ -168,10 +171,6 @@ pub fn for_each_line(
 pub fn check_utf8<'a>(bytes: &'a [u8], at: &mut usize) -> Result<&'a str> {
     simdutf8::compat::from_utf8(bytes).map_err(|error| {
         *at = error.valid_up_to();
-        let byte = bytes[*at];
-        Error::data(format!(
-            "byte 0x{byte:02X} is not UTF-8; name the file's encoding, as in --encoding windows-1252, or for one side \
-            of a join --encoding utf-8,windows-1252"
-        ))
+        FormatError::NotUtf8(bytes[*at]).into()
     })
 }

@@ -6,49 +6,66 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use brimful_memory::{Error, ErrorKind, Layout, Result};
+use brimful_memory::{Charge, Error, Need, Result, Sizing};
+use brimful_storage::{Run, RunWriter};
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use parking_lot::Mutex;
 
 use crate::compression::Compression;
+use crate::file_error;
+use crate::identity::Identity;
 
 type Stream = Box<dyn Read + Send>;
 
 /// Something to read. A file is open only while it is read, so a job may have any number of them.
 pub struct Input {
     path: PathBuf,
-    /// The size of a regular file.
-    size: Option<u64>,
+    content: Content,
     compression: Option<Compression>,
     encoding: &'static Encoding,
     byte_order_mark: u64,
+}
+
+enum Content {
+    File(Identity),
     /// What cannot be opened twice: the text read so far, and the rest. `None` once it is handed out.
-    pipe: Mutex<Option<(Vec<u8>, Stream)>>,
-    /// Stands in for the file, once it is [`spooled`](Input::spooled).
-    copy: Option<Arc<Copy>>,
+    Pipe(Mutex<Option<(Vec<u8>, Stream)>>),
+    /// The text and its length, once it is [`copied`](Input::copied).
+    Copy(Arc<Run>, u64),
 }
 
-enum Copy {
-    Memory(Vec<u8>),
-    File(File),
-}
-
-impl Copy {
-    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        match self {
-            Self::Memory(bytes) => bytes.get(offset as usize..).unwrap_or_default().read(buffer),
-            Self::File(file) => file.read_at(buffer, offset),
-        }
-    }
-}
-
-/// A [`Copy`], from an offset on.
-struct CopyReader(Arc<Copy>, u64);
+/// A copy, from an offset on.
+struct CopyReader(Arc<Run>, u64);
 
 impl Read for CopyReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read_at(buffer, self.1).inspect(|&len| self.1 += len as u64)
+        let len = self.0.read_at(buffer, self.1).map_err(io::Error::other)?;
+        self.1 += len as u64;
+        Ok(len)
+    }
+}
+
+/// A file as far as it went when it was first opened, which fails if it is changed meanwhile.
+struct CheckedReader(io::Take<File>, Identity);
+
+impl Read for CheckedReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = self.0.read(buffer)?;
+        self.1.check(self.0.get_ref())?;
+        Ok(len)
+    }
+}
+
+/// Carries a charge for the decoder that reads from it.
+struct PaidReader {
+    stream: Stream,
+    _charge: Option<Charge>,
+}
+
+impl Read for PaidReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.stream.read(buffer)
     }
 }
 
@@ -61,57 +78,81 @@ fn peek(stream: &mut Stream, len: usize) -> io::Result<Vec<u8>> {
 }
 
 impl Input {
-    /// Looks at the first bytes of `path`, or of standard input for `-`.
-    pub fn open(path: &Path, encoding: Option<&str>, layout: &Layout) -> Result<Self> {
+    /// Looks at the first bytes of `path`, or of standard input for `-`. A pipe's decoder lives from then on, and
+    /// `retain` pays for it.
+    pub fn open(
+        path: &Path,
+        encoding: Option<&str>,
+        sizing: &Sizing,
+        retain: impl FnOnce(Need) -> Result<Option<Charge>>,
+    ) -> Result<Self> {
         let encoding = encoding.map_or(Ok(UTF_8), |name| {
             (Encoding::for_label_no_replacement(name.as_bytes()))
                 .or_else(|| Encoding::for_label_no_replacement(name.replace(['-', '_'], "").as_bytes()))
                 .ok_or_else(|| Error::setting(format!("{name:?} is not an encoding; try windows-1252 or utf-16le")))
         })?;
-        let mut input = Self { encoding, ..Self::plain(path) };
+        let mut input = Self { encoding, ..Self::plain(path, Content::Pipe(Mutex::default())) };
         let mut stream: Stream = if path == "-" {
             input.path = "standard input".into();
             Box::new(io::stdin())
         } else {
             let file = input.file()?;
-            let metadata = file.metadata().map_err(|error| input.error(error))?;
-            // Files of the kernel's have content and a size of 0.
-            input.size = Some(metadata.len()).filter(|&size| metadata.is_file() && size > 0);
+            input.identify(&file).map_err(|error| input.error(error))?;
             Box::new(file)
         };
         let magic = peek(&mut stream, Compression::MAGIC).map_err(|error| input.error(error))?;
-        input.compression = Compression::of_content(&magic, layout.budget / 16);
-        let (needed, available) = (input.memory() as u64, layout.execution_limit() / 2);
-        if needed > available {
-            return Err(layout.too_small(format!("the zstd window of {}", input.name()), needed, available));
+        input.compression = Compression::of_content(&magic, sizing.later_zstd_window() as u64);
+        if input.decoder_memory() > sizing.largest_decoder() {
+            let what = format!("the zstd window of {}", input.name());
+            return Err(sizing.too_small(what, input.decoder_memory(), sizing.largest_decoder()));
+        }
+        if input.size().is_none() {
+            let _charge = retain(Need::new("a pipe's decoder", input.decoder_memory()))?;
+            stream = Box::new(PaidReader { stream, _charge });
         }
         input.find_encoding(stream).map_err(|error| input.error(error))?;
         Ok(input)
     }
 
-    fn plain(path: &Path) -> Self {
-        let (size, compression, byte_order_mark, pipe, copy) = Default::default();
-        Self { path: path.into(), size, compression, encoding: UTF_8, byte_order_mark, pipe, copy }
+    fn plain(path: &Path, content: Content) -> Self {
+        Self { path: path.into(), content, compression: None, encoding: UTF_8, byte_order_mark: 0 }
     }
 
-    /// The same text, seekable. If it is long, `spool` copies it to a file, and returns that with its length.
-    pub fn spooled(&self, spool: impl FnOnce(&mut dyn Read) -> Result<(File, u64)>) -> Result<Self> {
-        const KEPT_IN_MEMORY: usize = 256 << 10;
-        let head = self.head(KEPT_IN_MEMORY)?;
-        let (size, copy) = match head.len() {
-            KEPT_IN_MEMORY => spool(&mut self.stream()?).map(|(file, len)| (len, Copy::File(file)))?,
-            len => (len as u64, Copy::Memory(head)),
-        };
-        Ok(Self { size: Some(size), copy: Some(copy.into()), ..Self::plain(&self.path) })
+    fn identify(&mut self, file: &File) -> io::Result<()> {
+        let metadata = file.metadata()?;
+        // Files of the kernel's have content and a size of 0.
+        if metadata.is_file() && (metadata.len() > 0 || file.read_at(&mut [0], 0).is_ok_and(|len| len == 0)) {
+            self.content = Content::File(Identity::of(file, &metadata)?);
+        }
+        Ok(())
+    }
+
+    /// The same text in a new run, where it can be read again and at any offset.
+    pub fn copied(&self, mut writer: RunWriter) -> Result<Self> {
+        let mut text = self.stream()?;
+        let mut buffer = vec![0; 64 << 10];
+        let mut len = 0;
+        loop {
+            match text.read(&mut buffer) {
+                Ok(0) => return Ok(Self::plain(&self.path, Content::Copy(writer.finish()?, len))),
+                Ok(filled) => {
+                    writer.write(&buffer[..filled])?;
+                    len += filled as u64;
+                }
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(self.error(error)),
+            }
+        }
     }
 
     fn find_encoding(&mut self, stream: Stream) -> io::Result<()> {
         let mut stream = self.decompressed(stream)?;
         if let Some((encoding, len)) = Encoding::for_bom(&peek(&mut stream, 3)?) {
-            (self.encoding, self.byte_order_mark) = (encoding, len as u64);
+            self.encoding = encoding;
+            self.byte_order_mark = len as u64;
         }
-        if self.size.is_none() {
-            *self.pipe.get_mut() = Some((Vec::new(), self.decoded(stream)));
+        if let Content::Pipe(pipe) = &self.content {
+            *pipe.lock() = Some((Vec::new(), self.decoded(stream)));
         }
         Ok(())
     }
@@ -140,27 +181,35 @@ impl Input {
 
     /// The error for a failed read.
     pub fn error(&self, error: io::Error) -> Error {
+        let error = match error.downcast() {
+            Ok(ours) => return ours,
+            Err(error) => error,
+        };
         let remedy = match (self.compression, error.kind()) {
             (Some(_), io::ErrorKind::UnexpectedEof) => "the compressed data is cut short; fetch it again",
             (Some(_), _) if error.to_string().contains("too much memory") => "use a larger budget",
-            _ => return Error::io("read", &self.path, error),
+            _ => return file_error("read", &self.path, error),
         };
-        Error::io("read", &self.path, io::Error::new(error.kind(), format!("{error}; {remedy}")))
+        file_error("read", &self.path, io::Error::new(error.kind(), format!("{error}; {remedy}")))
     }
 
     /// The memory that reading it as a stream takes.
-    pub fn memory(&self) -> usize {
+    pub fn decoder_memory(&self) -> usize {
         self.compression.map_or(0, Compression::decoder_memory)
     }
 
     /// The size on disk, unless it is a pipe. A pipe can be read only once.
     pub fn size(&self) -> Option<u64> {
-        self.size
+        match &self.content {
+            Content::File(identity) => Some(identity.len()),
+            Content::Copy(_, len) => Some(*len),
+            Content::Pipe(_) => None,
+        }
     }
 
     /// The length of the text, if it can be read at any offset.
     pub fn seekable_len(&self) -> Option<u64> {
-        let size = self.size.filter(|_| self.compression.is_none() && self.encoding == UTF_8)?;
+        let size = self.size().filter(|_| self.compression.is_none() && self.encoding == UTF_8)?;
         Some(size.saturating_sub(self.byte_order_mark))
     }
 
@@ -179,14 +228,17 @@ impl Input {
 
     /// Fills `buffer` from `offset` of a seekable text.
     pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
-        let read = match &self.copy {
-            Some(copy) => CopyReader(copy.clone(), offset).read_exact(buffer),
-            None => self.file()?.read_exact_at(buffer, self.byte_order_mark + offset),
+        let read = match &self.content {
+            Content::File(identity) => {
+                let file = self.file()?;
+                let read = file.read_exact_at(buffer, self.byte_order_mark + offset);
+                // Afterwards, so that no change can come between the check and the read.
+                identity.check(&file).and(read)
+            }
+            Content::Copy(run, _) => CopyReader(run.clone(), offset).read_exact(buffer),
+            Content::Pipe(_) => Err(io::ErrorKind::NotSeekable.into()),
         };
-        read.map_err(|error| match error.kind() {
-            io::ErrorKind::UnexpectedEof => self.error(io::Error::other("it shrank during the job; run that again")),
-            _ => self.error(error),
-        })
+        read.map_err(|error| self.error(error))
     }
 
     /// The first `len` bytes of the text, or all if it is shorter. A pipe keeps them for [`Input::stream`].
@@ -195,7 +247,9 @@ impl Input {
             let missing = len.saturating_sub(head.len()) as u64;
             stream.take(missing).read_to_end(head).map_err(|error| self.error(error))
         };
-        if let Some((head, rest)) = &mut *self.pipe.lock() {
+        if let Content::Pipe(pipe) = &self.content
+            && let Some((head, rest)) = &mut *pipe.lock()
+        {
             fill(head, rest)?;
             return Ok(head[..len.min(head.len())].into());
         }
@@ -206,18 +260,20 @@ impl Input {
 
     /// The text from its start, as UTF-8 if an encoding is known.
     pub fn stream(&self) -> Result<Box<dyn Read + Send>> {
-        if let Some(copy) = &self.copy {
-            return Ok(Box::new(CopyReader(copy.clone(), 0)));
+        match &self.content {
+            Content::File(identity) => {
+                let file = CheckedReader(self.file()?.take(identity.len()), identity.clone());
+                let text = self.decompressed(Box::new(file)).map_err(|error| self.error(error))?;
+                Ok(self.decoded(text))
+            }
+            Content::Copy(run, _) => Ok(Box::new(CopyReader(run.clone(), 0))),
+            Content::Pipe(pipe) => match pipe.lock().take() {
+                Some((head, rest)) => Ok(Box::new(Cursor::new(head).chain(rest))),
+                None => {
+                    let name = self.name();
+                    Err(Error::misuse(format!("{name} can be read only once; persist the dataset to reuse it")))
+                }
+            },
         }
-        if self.size.is_some() {
-            return Ok(self.decoded(self.decompressed(Box::new(self.file()?)).map_err(|error| self.error(error))?));
-        }
-        let Some((head, rest)) = self.pipe.lock().take() else {
-            let name = self.name();
-            return Err(
-                ErrorKind::Misuse(format!("{name} can be read only once; persist the dataset to reuse it")).into()
-            );
-        };
-        Ok(Box::new(Cursor::new(head).chain(rest)))
     }
 }

@@ -6,6 +6,8 @@ use brimful_memory::{Error, Result};
 use percent_encoding::percent_decode_str;
 use walkdir::{DirEntry, WalkDir};
 
+use crate::file_error;
+
 /// A file to read.
 pub struct Found {
     /// Its path.
@@ -25,9 +27,9 @@ pub fn find_files(paths: &[PathBuf], most: usize) -> Result<Vec<Found>> {
             continue;
         }
         let before = found.len();
-        for entry in WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter().filter_entry(visible) {
+        for entry in WalkDir::new(root).follow_links(true).into_iter().filter_entry(visible) {
             let entry = entry
-                .map_err(|error| Error::io("read", error.path().map_or(root.clone(), PathBuf::from), error.into()))?;
+                .map_err(|error| file_error("read", error.path().map_or(root.clone(), PathBuf::from), error.into()))?;
             if entry.file_type().is_file() {
                 found.push(Found { partition: partition(root, entry.path()), path: entry.into_path() });
             }
@@ -35,8 +37,10 @@ pub fn find_files(paths: &[PathBuf], most: usize) -> Result<Vec<Found>> {
                 break;
             }
         }
+        // Sorting the folder's own listing would hold all of it, however far past the limit it goes.
+        found[before..].sort_unstable_by(|a, b| a.path.cmp(&b.path));
         if found.len() == before {
-            return Err(Error::io("read", root, std::io::Error::other("there are no files in that folder")));
+            return Err(file_error("read", root, std::io::Error::other("there are no files in that folder")));
         }
     }
     if found.len() > most {

@@ -1,119 +1,142 @@
-//! The one error type that all of Brimful's crates return.
+//! The carrier of every crate's errors.
+//!
+//! Callbacks pass errors through lower layers, so there is one [`Error`] type. What it holds is a [`Cause`], which each
+//! layer defines for the failures that it understands.
 
-use std::path::{Path, PathBuf};
-use std::{fmt, io};
-
-use crate::ByteSize;
+use std::error::Error as StdError;
+use std::fmt;
 
 /// A result whose error is Brimful's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Any error that a user's closure may return.
-pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+pub type BoxError = Box<dyn StdError + Send + Sync>;
 
-/// What failed, where, and what to do about it. Match on [`Error::kind`].
+/// What failed, where, and what to do about it. [`Error::kind`] classifies it, and [`Error::cause`] has the details.
 ///
 /// It is one pointer wide, because every record's way through a pipeline returns a `Result`.
-pub struct Error(Box<ErrorKind>);
+pub struct Error(Box<Box<dyn Cause>>);
 
-/// The kinds of failure.
-#[derive(Debug, thiserror::Error)]
+/// A layer's own account of a failure.
+pub trait Cause: StdError + Send + Sync + 'static {
+    /// The class that it belongs to.
+    fn kind(&self) -> ErrorKind;
+}
+
+/// The classes of failure, by what a caller can do about them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "each message shows what its fields mean")]
 pub enum ErrorKind {
     /// A setting or an argument is not valid.
-    #[error("{0}")]
-    Setting(String),
+    Setting,
     /// Something indivisible does not fit in the budget.
-    #[error("{what} needs {}, which a budget of {} cannot give; use a budget of {} or more",
-        ByteSize(*needed), ByteSize(*budget), ByteSize(*enough))]
-    BudgetTooSmall { what: String, needed: u64, budget: u64, enough: u64 },
+    BudgetTooSmall,
     /// The operating system refused memory that the budget allows.
-    #[error("the system refused {} of memory ({source}); use a smaller budget", ByteSize(*bytes))]
-    Allocation { bytes: u64, source: io::Error },
+    Allocation,
     /// A file could not be read or written.
-    #[error("cannot {action} {}: {source}", path.display())]
-    Io { action: &'static str, path: PathBuf, source: io::Error },
+    Io,
     /// Spilled data did not come back as written, and could not be computed again.
-    #[error("a block came back damaged from {}; check that disk, or choose another spill folder", folder.display())]
-    Damaged { folder: PathBuf },
+    Damaged,
     /// Spilled data could not be written or read.
-    #[error("cannot spill to {}: {source}; choose a spill folder with more room", folder.display())]
-    Spill { folder: PathBuf, source: io::Error },
-    /// A record of an input is not valid, or a closure failed on it.
-    #[error("{file}, line {line}: {source}")]
-    Input { file: String, line: u64, source: Error },
+    Spill,
+    /// A record at a known place in an input is not valid, or a closure failed on it.
+    Input,
     /// Data is not what its format or its use requires.
-    #[error("{0}")]
-    Data(String),
+    Data,
     /// A type's values cannot be stored and read back.
-    #[error("cannot store a {type_name}: {reason}")]
-    Encoding { type_name: &'static str, reason: String },
+    Encoding,
     /// An action would bring more to the caller than the result limit allows.
-    #[error("the result is over the limit of {}; stream it with `iter()`, save it to a file, or raise `result_limit`",
-        ByteSize(*limit))]
-    ResultTooLarge { limit: u64 },
+    ResultTooLarge,
     /// The library was used in a way that cannot work.
-    #[error("{0}")]
-    Misuse(String),
-    /// A user's closure returned this error.
-    #[error(transparent)]
-    User(BoxError),
-    /// A task panicked with this message.
-    #[error("a task panicked: {0}")]
-    Panic(String),
+    Misuse,
+    /// A user's closure returned an error.
+    User,
+    /// A task panicked.
+    Panic,
     /// The job was cancelled.
-    #[error("the job was cancelled")]
     Cancelled,
 }
 
+/// A failure that has nothing to it but its words.
+#[derive(Debug, thiserror::Error)]
+#[error("{1}")]
+struct Message(ErrorKind, String);
+
+impl Cause for Message {
+    fn kind(&self) -> ErrorKind {
+        self.0
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct UserError(#[source] BoxError);
+
+impl Cause for UserError {
+    fn kind(&self) -> ErrorKind {
+        ErrorKind::User
+    }
+}
+
 impl Error {
-    /// What kind of failure this is.
-    pub fn kind(&self) -> &ErrorKind {
-        &self.0
+    /// The class of this failure.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind()
     }
 
-    /// An [`ErrorKind::Setting`].
+    /// The first error of type `C` in the chain of causes. That may be a layer's own, or one that a closure returned.
+    ///
+    /// ```
+    /// let error = brimful_memory::Error::user("x".parse::<u8>().unwrap_err());
+    /// assert!(error.cause::<std::num::ParseIntError>().is_some());
+    /// ```
+    pub fn cause<C: StdError + 'static>(&self) -> Option<&C> {
+        let mut link: &dyn StdError = &**self.0;
+        loop {
+            if let Some(found) = link.downcast_ref() {
+                return Some(found);
+            }
+            link = match link.downcast_ref::<Self>() {
+                Some(inner) => &**inner.0,
+                None => link.source()?,
+            };
+        }
+    }
+
+    /// An error of the kind [`ErrorKind::Setting`].
     pub fn setting(message: impl Into<String>) -> Self {
-        ErrorKind::Setting(message.into()).into()
+        Message(ErrorKind::Setting, message.into()).into()
     }
 
-    /// An [`ErrorKind::Data`]. A file source adds the file and the line.
+    /// An error of the kind [`ErrorKind::Data`]. A file source adds the file and the line.
     pub fn data(message: impl Into<String>) -> Self {
-        ErrorKind::Data(message.into()).into()
+        Message(ErrorKind::Data, message.into()).into()
     }
 
-    /// An [`ErrorKind::Io`].
-    pub fn io(action: &'static str, path: impl AsRef<Path>, source: io::Error) -> Self {
-        ErrorKind::Io { action, path: path.as_ref().into(), source }.into()
+    /// An error of the kind [`ErrorKind::Misuse`].
+    pub fn misuse(message: impl Into<String>) -> Self {
+        Message(ErrorKind::Misuse, message.into()).into()
     }
 
     /// Wraps a closure's error, unless it is one of Brimful's own.
     pub fn user(error: impl Into<BoxError>) -> Self {
-        error.into().downcast().map_or_else(|other| ErrorKind::User(other).into(), |ours| *ours)
-    }
-
-    /// Whether one record is at fault, so that its place in the input is worth naming.
-    pub fn blames_record(&self) -> bool {
-        matches!(self.kind(), ErrorKind::Data(_) | ErrorKind::User(_) | ErrorKind::BudgetTooSmall { .. })
-    }
-
-    /// Adds the place of the record at fault.
-    pub fn at(self, file: impl Into<String>, line: u64) -> Self {
-        ErrorKind::Input { file: file.into(), line, source: self }.into()
+        match error.into().downcast() {
+            Ok(ours) => *ours,
+            Err(other) => UserError(other).into(),
+        }
     }
 }
 
-impl From<ErrorKind> for Error {
+impl<C: Cause> From<C> for Error {
     #[cold]
-    fn from(kind: ErrorKind) -> Self {
-        Self(Box::new(kind))
+    fn from(cause: C) -> Self {
+        Self(Box::new(Box::new(cause)))
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        fmt::Display::fmt(&self.0, f)
     }
 }
 
@@ -124,8 +147,8 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+impl StdError for Error {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
         self.0.source()
     }
 }

@@ -1,12 +1,19 @@
-//! The stream of everything observable. Statistics and progress derive from it alone.
+//! What the memory manager reports, and how any layer's events reach their listeners.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{BlockId, Usage};
-
 /// Names a task for as long as its memory manager lives.
 pub type TaskId = u64;
+
+/// Names a cached block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct BlockId {
+    /// The persisted dataset or broadcast value.
+    pub dataset: u64,
+    /// Its partition.
+    pub partition: u64,
+}
 
 /// One of the two users of unified memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,11 +24,21 @@ pub enum Side {
     Storage,
 }
 
-/// Something that happened. Sizes are bytes.
+/// The memory that is granted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// Bytes held by tasks, and by what outlives them.
+    pub execution: u64,
+    /// Bytes held by blocks, whole or being unrolled.
+    pub storage: u64,
+    /// The number of blocks in storage memory.
+    pub blocks: usize,
+}
+
+/// Something that happened to memory. Sizes are bytes.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's text covers its fields")]
-pub enum Event {
+pub enum MemoryEvent {
     /// A task asked for execution memory, and now holds `held`.
     Granted { task: TaskId, requested: u64, granted: u64, held: u64 },
     /// The memory in use changed.
@@ -34,67 +51,47 @@ pub enum Event {
     Waited { task: TaskId, time: Duration },
     /// A consumer gave up memory after a short grant.
     Spilled { task: TaskId, consumer: &'static str, bytes: u64 },
-    /// Blocks were written to a spill file.
-    WroteToDisk { bytes: u64 },
     /// A block entered storage memory.
     Cached { block: BlockId, bytes: u64 },
     /// A block lost its storage memory.
     Evicted { block: BlockId, bytes: u64 },
-    /// A partition of a persisted dataset was read from its block.
-    CacheHit { block: BlockId },
-    /// A partition of a persisted dataset was computed, `again` if it had been before.
-    CacheMiss { block: BlockId, again: bool },
     /// A consumer has finished, and would not have spilled with this many bytes.
     Wanted { task: TaskId, bytes: u64, shrinks_with_slots: bool },
     /// A poll found this much held outside the pools, and they gave way to it.
     Unmanaged { bytes: u64 },
-    /// A piece of an input was read.
-    Read { bytes: u64 },
-    /// A job is running. This comes some fifty times a second, when nothing else does.
-    Tick,
-    /// A stage began. A stream's number of partitions is not known.
-    StageStarted { stage: u64, name: String, partitions: Option<u64> },
-    /// A stage's last task ended.
-    StageEnded { stage: u64 },
-    /// A task was admitted and began on a slot.
-    TaskStarted { task: TaskId, stage: u64, slot: usize },
-    /// A task passed the `records` of one partition to the end of its stage.
-    PartitionEnded { task: TaskId, records: u64, time: Duration },
-    /// A task ended.
-    TaskEnded { task: TaskId },
-    /// The engine chose how to go on from the measured size of a shuffle.
-    Adapted(Decision),
 }
 
-/// A choice of adaptive execution.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-#[expect(missing_docs, reason = "each variant's text covers its fields")]
-pub enum Decision {
-    /// A shuffle of `bytes` in `runs` is read as this many partitions of about equal size.
-    Coalesced { bytes: u64, runs: usize, partitions: usize },
-    /// The rows of one hot key are shared among this many partitions.
-    SplitSkew { pieces: usize },
-    /// One side of a join, of this size, is held whole, and the other side is not shuffled.
-    BroadcastJoin { bytes: u64 },
-    /// Both sides of a join are shuffled.
-    PartitionedJoin { left_bytes: u64, right_bytes: u64 },
-}
-
-type Listener = Arc<dyn Fn(&Event) + Send + Sync>;
+type Listener<E> = Arc<dyn Fn(&E) + Send + Sync>;
 
 /// The listeners to a stream of events. Each runs on the thread where the event happens, outside the manager's lock.
-#[derive(Clone, Default)]
-pub struct Events(Vec<Listener>);
+#[derive(Clone)]
+pub struct Events<E>(Vec<Listener<E>>);
 
-impl Events {
+impl<E> Default for Events<E> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<E> Events<E> {
     /// Adds a listener.
-    pub fn listen(&mut self, listener: impl Fn(&Event) + Send + Sync + 'static) {
+    pub fn listen(&mut self, listener: impl Fn(&E) + Send + Sync + 'static) {
         self.0.push(Arc::new(listener));
     }
 
     /// Tells every listener.
-    pub fn emit(&self, event: Event) {
-        self.0.iter().for_each(|listener| listener(&event));
+    pub fn emit(&self, event: E) {
+        for listener in &self.0 {
+            listener(&event);
+        }
+    }
+
+    /// A stream for a lower layer, whose events join this one.
+    pub fn tributary<L: Clone>(&self) -> Events<L>
+    where
+        E: Clone + From<L> + 'static,
+    {
+        let upper = self.clone();
+        Events(vec![Arc::new(move |event: &L| upper.emit(event.clone().into()))])
     }
 }

@@ -1,11 +1,7 @@
 //! How a budget is divided.
 
-use std::thread::available_parallelism;
-
-use crate::{ByteSize, Error, ErrorKind, Result};
-
-const KIB: u64 = 1 << 10;
-const MIB: u64 = 1 << 20;
+use crate::sizing::{heap_page_slack, reserved_memory, user_memory};
+use crate::{ByteSize, Error, Result, Sizing};
 
 /// Where pages come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -77,7 +73,7 @@ pub struct Layout {
 
 impl Layout {
     /// The smallest budget.
-    pub const MIN_BUDGET: u64 = 16 * MIB;
+    pub const MIN_BUDGET: u64 = 16 << 20;
 
     /// Divides a budget for off-heap pages and the unified policy, with half the pool as the storage region.
     pub fn from_budget(budget: u64) -> Result<Self> {
@@ -90,10 +86,9 @@ impl Layout {
             let (budget, least) = (ByteSize(budget), ByteSize(Self::MIN_BUDGET));
             return Err(Error::setting(format!("a budget of {budget} is too small; the least is {least}")));
         }
-        // A heap page straddles one more page of the operating system than it fills.
-        let allocator_slack = if page_kind == PageKind::OnHeap { budget / 10 } else { 0 };
-        let reserved = 5 * MIB + budget / 24 + allocator_slack;
-        let user = budget / 16;
+        let slack = if page_kind == PageKind::OnHeap { heap_page_slack(budget) } else { 0 };
+        let reserved = reserved_memory(budget) + slack;
+        let user = user_memory(budget);
         let pools = Regions::split(budget - reserved - user, storage_fraction)?;
         Ok(Self {
             budget,
@@ -138,61 +133,11 @@ impl Layout {
     /// # Ok::<(), brimful_memory::Error>(())
     /// ```
     pub fn usable_slots(&self, slots: usize) -> usize {
-        (slots as u64).min(self.execution_limit() / Sizing::WORTHWHILE_SHARE).max(1) as usize
+        Sizing::usable_slots(self.execution_limit(), slots)
     }
 
     /// The sizes that follow from this layout when up to `slots` tasks are asked for on this machine.
     pub fn sizing(&self, slots: usize) -> Sizing {
-        let execution = self.execution_limit();
-        let slots = self.usable_slots(slots) as u64;
-        // Looking up the cores reads several files, so one slot does without.
-        let cores =
-            if slots > 1 { available_parallelism().map_or(slots, |cores| slots.min(cores.get() as u64)) } else { 1 };
-        let ordinary_record = (execution / slots / 128).next_power_of_two().clamp(128 * KIB, 8 * MIB);
-        Sizing {
-            slots: slots as usize,
-            cores: cores as usize,
-            // A merge holds a page of each run, and no more merges than cores need run at once.
-            page: (execution / cores / 1024).next_power_of_two().clamp(32 * KIB, ordinary_record.min(MIB)) as usize,
-            ordinary_record: ordinary_record as usize,
-            largest_record: (execution / 8).min(1 << 30) as usize,
-            admission_limit: execution * 2 / 5,
-        }
+        Sizing::new(self.budget, self.execution_limit(), slots)
     }
-
-    /// The heap to set aside for a record of `len` bytes on its way down a pipeline: up to `copies` of it, as far as
-    /// the budget can spare beside `other` bytes.
-    pub fn room_for_copies(&self, len: usize, copies: usize, other: usize) -> usize {
-        let limit = self.execution_limit() as usize;
-        (copies * len).min(limit * 9 / 20).min((limit * 7 / 8).saturating_sub(other)).max(3 * len / 2)
-    }
-
-    /// The error for something indivisible that needs `needed` bytes where this layout gives it `available`.
-    pub fn too_small(&self, what: impl Into<String>, needed: u64, available: u64) -> Error {
-        let factor = (needed as f64 / available.max(1) as f64).max(1.5);
-        let enough = ((self.budget as f64 * factor) as u64).next_multiple_of(16 * MIB);
-        ErrorKind::BudgetTooSmall { what: what.into(), needed, budget: self.budget, enough }.into()
-    }
-}
-
-/// The sizes that operators work with.
-#[derive(Clone, Copy, Debug)]
-pub struct Sizing {
-    /// How many tasks may run at once.
-    pub slots: usize,
-    /// How many of those have a core each.
-    pub cores: usize,
-    /// The size of a page, and so of a block.
-    pub page: usize,
-    /// Every admitted task has room for records up to this size. Larger ones need the oversize allowance.
-    pub ordinary_record: usize,
-    /// Records of an input that are longer than this are refused.
-    pub largest_record: usize,
-    /// First grants together stay under this, unless there is only one. The rest can always be freed by spilling.
-    pub admission_limit: u64,
-}
-
-impl Sizing {
-    /// Slots stay idle rather than have less than this each, which would only make more and shorter runs.
-    pub const WORTHWHILE_SHARE: u64 = 8 * MIB;
 }

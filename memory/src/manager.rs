@@ -10,7 +10,7 @@ use std::time::Instant;
 use shuttle::sync::{Condvar, Mutex, MutexGuard};
 
 use crate::policy::{Answer, Pools};
-use crate::{ErrorKind, Event, Events, Evict, Layout, PageKind, PagePool, Result, Side, Sizing, TaskId};
+use crate::{Events, Layout, MemoryError, MemoryEvent, PageKind, PagePool, Result, Side, Sizing, TaskId, Usage};
 
 /// A flag that stops the tasks that share it. Raise it with [`MemoryManager::cancel`].
 #[derive(Clone, Debug, Default)]
@@ -20,26 +20,21 @@ impl Cancel {
     /// Fails once the flag is raised.
     #[inline]
     pub fn check(&self) -> Result<()> {
-        if self.0.load(Relaxed) { Err(ErrorKind::Cancelled.into()) } else { Ok(()) }
+        if self.0.load(Relaxed) { Err(MemoryError::Cancelled.into()) } else { Ok(()) }
     }
 }
 
-/// The memory that is granted.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Usage {
-    /// Bytes held by tasks.
-    pub execution: u64,
-    /// Bytes held by blocks, whole or being unrolled.
-    pub storage: u64,
-    /// The number of blocks in storage memory.
-    pub blocks: usize,
+/// The content of a cached block.
+pub trait Evict: Send + Sync {
+    /// The block has lost its grant, and must free its pages or let the page pool reclaim them.
+    fn evict(&self);
 }
 
 /// Grants memory to tasks and blocks. It runs no callback and touches no disk under its lock.
 pub struct MemoryManager {
     layout: Layout,
     sizing: Sizing,
-    events: Events,
+    events: Events<MemoryEvent>,
     pages: PagePool,
     state: Mutex<State>,
     changed: Condvar,
@@ -49,11 +44,15 @@ pub struct MemoryManager {
 pub(crate) struct State {
     pub pools: [Pools<Arc<dyn Evict>>; 2],
     admitted_tasks: usize,
+    /// The first grants of those tasks.
     admitted_bytes: u64,
+    /// What has outlived its task. No spill frees it, so it counts against the admission limit as first grants do.
+    retained_bytes: u64,
     /// Admitted tasks that have blocked since the last wake-up, and so have nothing left to try.
     blocked_tasks: usize,
     wake_ups: u64,
-    oversize_holder: Option<TaskId>,
+    /// The task that has the oversize allowance, and how much it has.
+    oversize: Option<(TaskId, u64)>,
 }
 
 impl State {
@@ -63,6 +62,16 @@ impl State {
             storage: self.pools.iter().map(|pools| pools.storage_used).sum(),
             blocks: self.pools.iter().map(|pools| pools.blocks.count()).sum(),
         }
+    }
+
+    /// The allowance stands outside the shares, and one task holds it at a time.
+    fn grant_oversize(&mut self, task: TaskId, pool: usize, bytes: u64, last_resort: bool) -> bool {
+        let (holder, held) = self.oversize.unwrap_or((task, 0));
+        let granted = holder == task && self.pools[pool].demand_execution(None, bytes, last_resort);
+        if granted {
+            self.oversize = Some((task, held + bytes));
+        }
+        granted
     }
 
     /// What waiting tasks' answers depend on, besides pins.
@@ -81,13 +90,20 @@ pub(crate) struct Requester {
 
 impl MemoryManager {
     /// A manager for up to `slots` tasks at once.
-    pub fn new(layout: Layout, slots: usize, events: Events) -> Arc<Self> {
+    pub fn new(layout: Layout, slots: usize, events: Events<MemoryEvent>) -> Arc<Self> {
         let sizing = layout.sizing(slots);
         let pools = [layout.pools, layout.off_heap].map(|regions| Pools::new(regions, layout.policy));
-        let state =
-            State { pools, admitted_tasks: 0, admitted_bytes: 0, blocked_tasks: 0, wake_ups: 0, oversize_holder: None };
+        let state = State {
+            pools,
+            admitted_tasks: 0,
+            admitted_bytes: 0,
+            blocked_tasks: 0,
+            retained_bytes: 0,
+            wake_ups: 0,
+            oversize: None,
+        };
         Arc::new(Self {
-            pages: PagePool::new(layout.pools.unified + layout.off_heap.unified, sizing.page),
+            pages: PagePool::new(layout.pools.unified + layout.off_heap.unified, &sizing),
             layout,
             sizing,
             events,
@@ -108,7 +124,7 @@ impl MemoryManager {
     }
 
     /// The event stream.
-    pub fn events(&self) -> &Events {
+    pub fn events(&self) -> &Events<MemoryEvent> {
         &self.events
     }
 
@@ -120,6 +136,11 @@ impl MemoryManager {
     /// What is granted now.
     pub fn usage(&self) -> Usage {
         self.lock().usage()
+    }
+
+    /// What is held by grants that have outlived their tasks.
+    pub fn retained_bytes(&self) -> u64 {
+        self.lock().retained_bytes
     }
 
     /// Raises `flag`, and ends the waits of the tasks that share it.
@@ -155,14 +176,14 @@ impl MemoryManager {
         self.changed.notify_all();
         for victim in victims {
             victim.content.evict();
-            self.events.emit(Event::Evicted { block: victim.id, bytes: victim.bytes });
+            self.events.emit(MemoryEvent::Evicted { block: victim.id, bytes: victim.bytes });
         }
         for (old, new) in boundaries.into_iter().zip(new_boundaries).filter(|(old, new)| old != new) {
             let by = if new > old { Side::Storage } else { Side::Execution };
-            self.events.emit(Event::Borrowed { by, bytes: old.abs_diff(new) });
+            self.events.emit(MemoryEvent::Borrowed { by, bytes: old.abs_diff(new) });
         }
         if new_usage != usage {
-            self.events.emit(Event::Usage(new_usage));
+            self.events.emit(MemoryEvent::Usage(new_usage));
         }
     }
 
@@ -186,10 +207,10 @@ impl MemoryManager {
             }
             if waiting_since.is_none() || state.summary() != before {
                 self.publish(state, before);
-                waiting_since.get_or_insert_with(|| {
-                    self.events.emit(Event::Waiting { task: who.task });
-                    Instant::now()
-                });
+                if waiting_since.is_none() {
+                    self.events.emit(MemoryEvent::Waiting { task: who.task });
+                    waiting_since = Some(Instant::now());
+                }
                 state = self.lock();
             } else {
                 state.blocked_tasks += usize::from(who.admitted);
@@ -201,7 +222,7 @@ impl MemoryManager {
             }
         };
         if let Some(since) = waiting_since {
-            self.events.emit(Event::Waited { task: who.task, time: since.elapsed() });
+            self.events.emit(MemoryEvent::Waited { task: who.task, time: since.elapsed() });
         }
         answer
     }
@@ -215,7 +236,7 @@ impl MemoryManager {
                 Answer::Wait => None,
             }
         })?;
-        self.events.emit(Event::Granted { task: who.task, requested: bytes, granted, held });
+        self.events.emit(MemoryEvent::Granted { task: who.task, requested: bytes, granted, held });
         Ok(granted)
     }
 
@@ -244,62 +265,68 @@ impl MemoryManager {
         if demanded > 0 {
             self.update(|state| state.pools[pool].demanded -= demanded);
         }
-        if granted? { Ok(()) } else { Err(self.layout.too_small(what, bytes, self.sizing.admission_limit)) }
+        if !granted? {
+            return Err(self.sizing.too_small(what, bytes as usize, self.sizing.admission_limit as usize));
+        }
+        Ok(())
     }
 
     /// A task's first grant. The task waits for it holding nothing.
-    pub(crate) fn admit(&self, who: &Requester, bytes: u64) -> Result<()> {
-        self.demand(who, "one task", bytes, |state, pool, _| {
+    pub(crate) fn admit(&self, who: &Requester, what: &str, bytes: u64) -> Result<()> {
+        self.demand(who, what, bytes, |state, pool, _| {
             let alone = state.admitted_tasks == 0;
-            let allowed = alone || state.admitted_bytes + bytes <= self.sizing.admission_limit;
-            if allowed && state.pools[pool].demand_execution(who.task, bytes, alone) {
+            let allowed = alone || state.admitted_bytes + state.retained_bytes + bytes <= self.sizing.admission_limit;
+            if allowed && state.pools[pool].demand_execution(Some(who.task), bytes, alone) {
                 state.admitted_tasks += 1;
                 state.admitted_bytes += bytes;
                 return Some(true);
             }
             alone.then_some(false)
         })?;
-        self.events.emit(Event::Granted { task: who.task, requested: bytes, granted: bytes, held: bytes });
+        self.events.emit(MemoryEvent::Granted { task: who.task, requested: bytes, granted: bytes, held: bytes });
         Ok(())
     }
 
-    /// Releases all that a task holds.
-    pub(crate) fn finish(&self, who: &Requester, admitted_bytes: u64) {
+    /// Ends a task. What it still has in use, in each pair of pools and of the oversize allowance, is retained.
+    pub(crate) fn end_task(&self, who: &Requester, first_grant: u64, in_use: [u64; 2]) {
         self.update(|state| {
-            state.pools.iter_mut().for_each(|pools| _ = pools.release_execution(who.task, u64::MAX));
+            for (pools, kept) in state.pools.iter_mut().zip(in_use) {
+                pools.end_task(who.task, kept);
+                state.retained_bytes += kept;
+            }
+            if let Some((_, kept)) = state.oversize.take_if(|(holder, _)| *holder == who.task) {
+                state.retained_bytes += kept;
+            }
             state.admitted_tasks -= usize::from(who.admitted);
-            state.admitted_bytes -= admitted_bytes;
+            state.admitted_bytes -= first_grant;
         });
     }
 
-    /// Adds `bytes` to the oversize allowance, which stands outside the shares and which one task holds at a time.
-    /// Unless it `may_wait`, it answers at once whether that worked.
-    pub(crate) fn acquire_oversize(&self, who: &Requester, bytes: u64, may_wait: bool) -> Result<bool> {
-        let attempt = |state: &mut State, pool: usize, last_resort: bool| {
-            let ours = state.oversize_holder.is_none_or(|holder| holder == who.task);
-            let granted = ours && state.pools[pool].demand_execution(OVERSIZE, bytes, last_resort);
-            if granted {
-                state.oversize_holder = Some(who.task);
-            }
-            granted
-        };
-        if !may_wait {
-            return Ok(self.update(|state| attempt(state, self.layout.pool_index(self.layout.page_kind), false)));
-        }
-        self.demand(who, "an oversized record, with its copies,", bytes, |state, pool, stuck| {
-            let granted = attempt(state, pool, true);
-            (granted || stuck).then_some(granted)
-        })?;
-        Ok(true)
+    pub(crate) fn release_retained(&self, kind: PageKind, bytes: u64) {
+        self.update(|state| {
+            state.retained_bytes -= bytes;
+            state.pools[self.layout.pool_index(kind)].release_unshared(bytes);
+        });
     }
 
-    pub(crate) fn release_oversize(&self) {
+    /// Adds `bytes` to the oversize allowance if that can be done at once.
+    pub(crate) fn try_acquire_oversize(&self, who: &Requester, bytes: u64) -> bool {
+        let pool = self.layout.pool_index(self.layout.page_kind);
+        self.update(|state| state.grant_oversize(who.task, pool, bytes, false))
+    }
+
+    /// The same, waiting for the task that has the allowance and for others to spill.
+    pub(crate) fn acquire_oversize(&self, who: &Requester, bytes: u64) -> Result<()> {
+        self.demand(who, "an oversized record, with its copies,", bytes, |state, pool, stuck| {
+            let granted = state.grant_oversize(who.task, pool, bytes, true);
+            (granted || stuck).then_some(granted)
+        })
+    }
+
+    pub(crate) fn release_oversize(&self, bytes: u64) {
         self.update(|state| {
-            state.oversize_holder = None;
-            state.pools[self.layout.pool_index(self.layout.page_kind)].release_execution(OVERSIZE, u64::MAX);
+            state.oversize = state.oversize.map(|(task, held)| (task, held - bytes)).filter(|&(_, held)| held > 0);
+            state.pools[self.layout.pool_index(self.layout.page_kind)].release_unshared(bytes);
         });
     }
 }
-
-/// The account of the oversize allowance.
-const OVERSIZE: TaskId = TaskId::MAX;

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::raw::{HUGE_PAGE, RawMemory, os_page, return_large_blocks};
-use crate::{ErrorKind, PageKind, Result};
+use crate::raw::{HUGE_PAGE, RawMemory, os_page};
+use crate::{MemoryError, PageKind, Result, Sizing, allocator};
 
 /// Holds pages that no grant covers, and can move them to disk.
 pub trait Reclaim: Send + Sync {
@@ -16,15 +16,17 @@ pub trait Reclaim: Send + Sync {
     fn reclaim(&self) -> Result<bool>;
 }
 
-/// Hands out pages, and keeps all that is resident under the size of the pools.
+/// Keeps all that is resident under the size of the pools.
 ///
-/// Whoever allocates has a grant for it. Grants fit the pools, so the rest is idle or reclaimable, and room can be made.
+/// Only a [`Grant`](crate::Grant) can allocate. Grants fit the pools, so the rest is idle or reclaimable, and room can be made.
 #[derive(Clone)]
 pub struct PagePool(Arc<Pool>);
 
 struct Pool {
     limit: usize,
     page: usize,
+    /// What a thread may leave with the allocator after a charge, since the user share covers it.
+    tolerated_heap: usize,
     state: Mutex<State>,
     freed: Condvar,
 }
@@ -53,10 +55,15 @@ impl State {
 }
 
 impl PagePool {
-    pub(crate) fn new(limit: u64, page: usize) -> Self {
-        return_large_blocks();
+    pub(crate) fn new(limit: u64, sizing: &Sizing) -> Self {
         let limit = usize::try_from(limit).unwrap_or(usize::MAX);
-        Self(Arc::new(Pool { limit, page, state: Mutex::default(), freed: Condvar::new() }))
+        Self(Arc::new(Pool {
+            limit,
+            page: sizing.page,
+            tolerated_heap: 2 * sizing.in_flight(),
+            state: Mutex::default(),
+            freed: Condvar::new(),
+        }))
     }
 
     /// The length of the page that a request for `len` bytes gets, and so the size of the grant that it needs.
@@ -77,23 +84,23 @@ impl PagePool {
     }
 
     /// A page of at least `len` bytes, with arbitrary content. Only pages of the usual size are ever on the heap.
-    pub fn allocate(&self, kind: PageKind, len: usize) -> Result<Page> {
+    pub(crate) fn allocate(&self, kind: PageKind, len: usize) -> Result<PoolPage> {
         let len = Self::rounded(len);
         let kind = if len == self.0.page { kind } else { PageKind::OffHeap };
         let memory = match self.make_room(len, Some(kind))? {
             Some(recycled) => recycled,
             None => self.fresh(kind, len).map_err(|source| {
                 self.uncharge(len);
-                ErrorKind::Allocation { bytes: len as u64, source }
+                MemoryError::Allocation { bytes: len as u64, source }
             })?,
         };
-        Ok(Page { memory, kind, pool: self.clone() })
+        Ok(PoolPage { memory, kind, pool: self.clone() })
     }
 
     /// Counts memory that is not a page, such as a mapped window, as resident.
-    pub fn charge(&self, bytes: usize) -> Result<Charge> {
+    pub(crate) fn charge(&self, bytes: usize) -> Result<Resident> {
         self.make_room(bytes, None)?;
-        Ok(Charge { bytes, pool: self.clone() })
+        Ok(Resident { bytes, pool: self.clone() })
     }
 
     /// Lists a holder of reclaimable pages until [`PagePool::withdraw`] is called with the returned ticket.
@@ -191,13 +198,16 @@ impl PagePool {
 }
 
 /// Bytes from the [`PagePool`], aligned to 8. They return to it on drop.
-pub struct Page {
+///
+/// This is a [`Page`](crate::Page) without its grant. Its holder must let the pool [`Reclaim`] it, or cover it with
+/// storage memory.
+pub struct PoolPage {
     memory: RawMemory,
     kind: PageKind,
     pool: PagePool,
 }
 
-impl Deref for Page {
+impl Deref for PoolPage {
     type Target = [u8];
 
     #[inline]
@@ -206,22 +216,23 @@ impl Deref for Page {
     }
 }
 
-impl DerefMut for Page {
+impl DerefMut for PoolPage {
     #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
         self.memory.bytes_mut()
     }
 }
 
-impl AsRef<[u8]> for Page {
+impl AsRef<[u8]> for PoolPage {
     fn as_ref(&self) -> &[u8] {
         self
     }
 }
 
-impl Drop for Page {
+impl Drop for PoolPage {
     fn drop(&mut self) {
-        let (len, memory) = (self.len(), std::mem::replace(&mut self.memory, RawMemory::EMPTY));
+        let len = self.len();
+        let memory = std::mem::replace(&mut self.memory, RawMemory::EMPTY);
         // Odd sizes are seldom asked for twice, and would fill the budget for nothing.
         if len.is_power_of_two() {
             self.pool.0.state.lock().idle.entry((len, self.kind)).or_default().push(memory);
@@ -234,20 +245,22 @@ impl Drop for Page {
 }
 
 /// Resident bytes that are not a page. They stop counting on drop.
-pub struct Charge {
+pub(crate) struct Resident {
     bytes: usize,
     pool: PagePool,
 }
 
-impl Charge {
-    /// The bytes counted.
-    pub fn bytes(&self) -> usize {
-        self.bytes
+impl Resident {
+    pub fn merge(&mut self, mut other: Self) {
+        self.bytes += std::mem::take(&mut other.bytes);
     }
 }
 
-impl Drop for Charge {
+impl Drop for Resident {
     fn drop(&mut self) {
+        if self.bytes > self.pool.0.tolerated_heap {
+            allocator::release_free_heap(self.bytes);
+        }
         self.pool.uncharge(self.bytes);
     }
 }

@@ -1,4 +1,4 @@
-//! Real memory. All of this crate's `unsafe` is here.
+//! Real memory.
 #![allow(unsafe_code)]
 
 use std::io;
@@ -87,16 +87,10 @@ impl RawMemory {
 
     /// An allocator keeps what it is given back, so the whole pages inside a box are dropped from RSS first.
     fn free_box(&mut self) {
-        let skipped = (self.start.addr().get().wrapping_neg() % os_page()).min(self.len);
-        let whole_pages = (self.len - skipped) / os_page() * os_page();
-        #[cfg(target_os = "linux")]
-        let advice = Advice::LinuxDontNeed;
-        #[cfg(not(target_os = "linux"))]
-        let advice = Advice::DontNeed;
-        // SAFETY: the advised range lies inside the box, whose content is not read again. The box is rebuilt from
-        // the pointer and length that `on_heap` took from it.
+        // SAFETY: the box is ours, and its content is not read again. It is rebuilt from the pointer and length that
+        // `on_heap` took from it.
         unsafe {
-            _ = mm::madvise(self.start.add(skipped).as_ptr().cast(), whole_pages, advice);
+            discard(self.start.as_ptr(), self.len);
             drop(Box::from_raw(ptr::slice_from_raw_parts_mut(self.start.as_ptr().cast::<u64>(), self.len / 8)));
         }
     }
@@ -113,14 +107,20 @@ impl Drop for RawMemory {
     }
 }
 
-/// Makes large heap blocks leave RSS when they are freed. Left alone, glibc raises its threshold for mapping them, and
-/// then keeps them resident in every thread's arena.
-pub(crate) fn return_large_blocks() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: it sets a number that glibc itself changes while other threads allocate.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
-    }
+/// Drops the whole pages inside a range from RSS.
+///
+/// # Safety
+///
+/// The caller must own the range, and must not rely on its content afterwards.
+pub(crate) unsafe fn discard(start: *mut u8, len: usize) {
+    let skipped = (start.addr().wrapping_neg() % os_page()).min(len);
+    let whole_pages = (len - skipped) / os_page() * os_page();
+    #[cfg(target_os = "linux")]
+    let advice = Advice::LinuxDontNeed;
+    #[cfg(not(target_os = "linux"))]
+    let advice = Advice::DontNeed;
+    // SAFETY: the advised pages lie inside the caller's range.
+    _ = unsafe { mm::madvise(start.add(skipped).cast(), whole_pages, advice) };
 }
 
 /// Asks the processor to start loading what is at `address` into its cache. Any address is harmless.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use shuttle::thread;
 
 use crate::{BlockId, Cancel, ErrorKind, Events, Evict, Layout, MemoryManager, PageKind, Regions, StorageGrant};
-use crate::{TaskMemory, Usage};
+use crate::{Need, Reservation, TaskMemory, Usage};
 
 fn manager() -> Arc<MemoryManager> {
     let layout = Layout { pools: Regions { unified: 1000, storage: 500 }, ..Layout::from_budget(16 << 20).unwrap() };
@@ -23,6 +23,14 @@ fn in_parallel(manager: &Arc<MemoryManager>, threads: usize, body: fn(&Arc<Memor
     threads.into_iter().for_each(|thread| thread.join().unwrap());
 }
 
+fn admitted(manager: &Arc<MemoryManager>, bytes: usize) -> crate::Result<Reservation> {
+    Reservation::alone(manager, Need::new("a", bytes), Cancel::default())
+}
+
+fn unadmitted(manager: &Arc<MemoryManager>, cancel: Cancel) -> Reservation {
+    TaskMemory::without_admission(manager, cancel).reserve(Need::new("a", 0)).unwrap()
+}
+
 struct Nothing;
 
 impl Evict for Nothing {
@@ -34,8 +42,9 @@ fn a_task_is_never_sent_away_with_less_than_its_floor() {
     explore(|| {
         let manager = manager();
         in_parallel(&manager, 3, |manager| {
-            let mut reservation = TaskMemory::without_admission(manager, Cancel::default()).reserve("a", 0).unwrap();
-            assert!(reservation.grow_up_to(1000).unwrap() >= 1000 / 6);
+            let reservation = unadmitted(manager, Cancel::default());
+            let grant = reservation.grant_up_to(1000).unwrap();
+            assert!(grant.bytes() >= 1000 / 6);
             assert!(manager.usage().execution <= 1000);
         });
         assert_eq!(manager.usage(), Usage::default());
@@ -47,12 +56,10 @@ fn every_admitted_task_gets_its_minimum_beside_greedy_ones() {
     explore(|| {
         let manager = manager();
         in_parallel(&manager, 4, |manager| {
-            let mut reservation =
-                TaskMemory::admit(manager, 150, Cancel::default()).unwrap().reserve("a", 150).unwrap();
+            let reservation = admitted(manager, 150).unwrap();
             for _ in 0..2 {
-                assert!(reservation.try_grow(150).unwrap());
-                reservation.grow_up_to(1000).unwrap();
-                reservation.spilled();
+                let _least = reservation.try_grant(150).unwrap().unwrap();
+                let _more = reservation.grant_up_to(1000).unwrap();
             }
         });
         assert_eq!(manager.usage(), Usage::default());
@@ -64,8 +71,8 @@ fn the_oversize_allowance_passes_from_task_to_task() {
     explore(|| {
         let manager = manager();
         in_parallel(&manager, 3, |manager| {
-            let task = TaskMemory::admit(manager, 100, Cancel::default()).unwrap();
-            task.allow_oversize("record", 600, 0).unwrap();
+            let reservation = admitted(manager, 100).unwrap();
+            let _record = reservation.grant(600).unwrap();
             assert!(manager.usage().execution <= 900);
         });
         assert_eq!(manager.usage(), Usage::default());
@@ -76,9 +83,9 @@ fn the_oversize_allowance_passes_from_task_to_task() {
 fn a_demand_that_nobody_can_meet_fails_instead_of_hanging() {
     explore(|| {
         in_parallel(&manager(), 3, |manager| {
-            let task = TaskMemory::admit(manager, 100, Cancel::default()).unwrap();
-            let error = task.allow_oversize("record", 950, 0).unwrap_err();
-            assert!(matches!(error.kind(), ErrorKind::BudgetTooSmall { .. }));
+            let reservation = admitted(manager, 100).unwrap();
+            let error = reservation.grant(950).err().unwrap();
+            assert!(matches!(error.kind(), ErrorKind::BudgetTooSmall));
         });
     });
 }
@@ -87,14 +94,14 @@ fn a_demand_that_nobody_can_meet_fails_instead_of_hanging() {
 fn unpinning_a_block_wakes_a_task_that_needs_its_memory() {
     explore(|| {
         let manager = manager();
-        let running = TaskMemory::admit(&manager, 100, Cancel::default()).unwrap();
+        let running = admitted(&manager, 100).unwrap();
         let block = BlockId { dataset: 0, partition: 0 };
         let mut grant = StorageGrant::new(&manager, block, PageKind::OffHeap);
         assert!(grant.try_grow(900));
         grant.into_block(900, Arc::new(Nothing));
         let pin = manager.pin(block);
         let shared = manager.clone();
-        let waiter = thread::spawn(move || TaskMemory::admit(&shared, 200, Cancel::default()).is_ok());
+        let waiter = thread::spawn(move || admitted(&shared, 200).is_ok());
         drop(pin);
         assert!(waiter.join().unwrap());
         drop(running);
@@ -105,12 +112,11 @@ fn unpinning_a_block_wakes_a_task_that_needs_its_memory() {
 fn cancelling_ends_a_wait() {
     explore(|| {
         let manager = manager();
-        let mut hog = TaskMemory::without_admission(&manager, Cancel::default()).reserve("hog", 0).unwrap();
-        assert!(hog.try_grow(1000).unwrap());
+        let hog = unadmitted(&manager, Cancel::default());
+        let _all = hog.try_grant(1000).unwrap().unwrap();
         let cancel = Cancel::default();
         let (shared, flag) = (manager.clone(), cancel.clone());
-        let waiter =
-            thread::spawn(move || TaskMemory::without_admission(&shared, flag).reserve("a", 0).unwrap().try_grow(100));
+        let waiter = thread::spawn(move || unadmitted(&shared, flag).try_grant(100).map(drop));
         manager.cancel(&cancel);
         assert!(matches!(waiter.join().unwrap().unwrap_err().kind(), ErrorKind::Cancelled));
     });

@@ -19,13 +19,15 @@ impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for SparkConf {
 impl SparkConf {
     /// How many tasks `spark.executor.cores` and `spark.task.cpus` allow at once, if the first is set.
     pub fn cores(&self) -> Result<Option<usize>> {
-        let count =
-            |key| self.read(key, "a whole number above 0", |text| text.parse::<usize>().ok().filter(|&n| n > 0));
-        match (count("spark.executor.cores")?, count("spark.task.cpus")?.unwrap_or(1)) {
-            (Some(cores), cpus) if cores < cpus => {
-                Err(Error::setting("spark.task.cpus must not exceed spark.executor.cores"))
-            }
-            (cores, cpus) => Ok(cores.map(|cores| cores / cpus)),
+        let whole = |text: &str| text.parse::<usize>().ok().filter(|&cores| cores > 0);
+        let cores = self.read("spark.executor.cores", "a whole number above 0", whole)?;
+        // In billionths, so that 0.1 goes into 1 exactly ten times.
+        let billionths = |cpus: f64| (cpus * 1e9).round() as u128;
+        let positive = |text: &str| text.parse().ok().map(billionths).filter(|&cpus| cpus > 0);
+        let cpus = self.read("spark.task.cpus", "a number above 0", positive)?.unwrap_or(billionths(1.0));
+        match cores.map(|cores| billionths(cores as f64) / cpus) {
+            Some(0) => Err(Error::setting("spark.task.cpus must not exceed spark.executor.cores")),
+            tasks => Ok(tasks.map(|tasks| tasks as usize)),
         }
     }
 
@@ -60,10 +62,9 @@ impl SparkConf {
                 "" => unit,
                 "b" => 1,
                 _ => {
-                    1024 << (10
-                        * ["k", "m", "g", "t", "p"]
-                            .iter()
-                            .position(|&s| s == suffix.strip_suffix('b').unwrap_or(suffix))?)
+                    let letter = suffix.strip_suffix('b').unwrap_or(suffix);
+                    let power = ["k", "m", "g", "t", "p"].iter().position(|&known| known == letter)?;
+                    1024 << (10 * power)
                 }
             };
             // The bound keeps sums of sizes from overflowing.

@@ -2,13 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{BlockId, Event, MemoryManager, PageKind};
-
-/// The content of a cached block.
-pub trait Evict: Send + Sync {
-    /// The block has lost its grant, and must free its pages or let the page pool reclaim them.
-    fn evict(&self);
-}
+use crate::{BlockId, Evict, MemoryEvent, MemoryManager, PageKind};
 
 /// Storage memory for a block that is being made. It cannot be evicted, and is released on drop.
 pub struct StorageGrant {
@@ -55,7 +49,7 @@ impl StorageGrant {
         match self.manager.update(|state| state.pools[self.pool].blocks.insert(self.block, bytes, content)) {
             Ok(()) => {
                 self.bytes -= bytes;
-                self.manager.events().emit(Event::Cached { block: self.block, bytes });
+                self.manager.events().emit(MemoryEvent::Cached { block: self.block, bytes });
             }
             Err(content) => content.evict(),
         }

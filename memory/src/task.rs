@@ -1,251 +1,145 @@
-//! One task's memory: its first grant, its consumers, and the order in which they spill for each other.
+//! One task's memory: its first grant, and the reservations through which it holds everything.
 
-use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
-use std::rc::{Rc, Weak};
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::Arc;
 
+use crate::account::{Account, TaskAccount};
+use crate::large::{self, Copies};
 use crate::manager::Requester;
-use crate::{Cancel, Charge, Event, MemoryManager, Page, PageKind, Result, Sizing, TaskId};
+use crate::spill;
+use crate::{
+    Cancel, Charge, Grant, MemoryEvent, MemoryManager, Page, PageKind, PagePool, Result, Sizing, Spill, TaskId,
+};
 
-/// A consumer that can give up its memory when another consumer of the same task needs it.
-pub trait Spill {
-    /// Frees what it can and shrinks its [`Reservation`] to match. It must not ask for memory.
-    fn spill(&mut self) -> Result<()>;
+/// The least memory that something works in. Admission adds it to a task's first grant, and
+/// [`TaskMemory::reserve`] takes the same value to set it aside.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Need {
+    /// What events and errors call it.
+    pub name: &'static str,
+    /// Its size.
+    pub bytes: usize,
+}
+
+impl Need {
+    /// A need of `bytes`.
+    pub const fn new(name: &'static str, bytes: usize) -> Self {
+        Self { name, bytes }
+    }
 }
 
 /// A handle to one task's memory. The task ends when the last handle and reservation are dropped.
 #[derive(Clone)]
-pub struct TaskMemory(Rc<Task>);
+pub struct TaskMemory(Arc<RunningTask>);
 
-struct Task {
-    manager: Arc<MemoryManager>,
-    who: Requester,
-    admitted: u64,
-    /// The part of the first grant that is no consumer's minimum.
-    spare: Cell<u64>,
-    /// The part of the first grant that is for the copies of large records.
-    copies: Cell<usize>,
-    accounts: RefCell<BTreeMap<u64, Account>>,
-    /// For each user of the oversize allowance, the charge for the largest copy that it has made.
-    oversize: RefCell<BTreeMap<&'static str, (usize, Vec<Charge>)>>,
+struct RunningTask {
+    account: Arc<TaskAccount>,
+    copies: Copies,
 }
 
-/// The manager has granted the greater of `minimum` and `used`.
-struct Account {
-    name: &'static str,
-    kind: PageKind,
-    minimum: u64,
-    used: u64,
-    consumer: Option<Weak<RefCell<dyn Spill>>>,
-}
-
-impl Account {
-    fn releasable(&self) -> u64 {
-        self.used.saturating_sub(self.minimum)
+impl Drop for RunningTask {
+    fn drop(&mut self) {
+        self.copies.release();
+        self.account.end();
     }
 }
 
 impl TaskMemory {
-    /// Starts a task once `bytes` can be granted at once: the sum of the minimums that its consumers will reserve.
-    pub fn admit(manager: &Arc<MemoryManager>, bytes: u64, cancel: Cancel) -> Result<Self> {
+    /// Starts a task once its `first_grant` can be given at once. That is the sum of the needs that it will reserve.
+    pub fn admit(manager: &Arc<MemoryManager>, first_grant: Need, cancel: Cancel) -> Result<Self> {
         let mut who = Requester { task: manager.new_task_id(), admitted: false, cancel };
-        manager.admit(&who, bytes)?;
+        manager.admit(&who, first_grant.name, first_grant.bytes as u64)?;
         who.admitted = true;
-        Ok(Self::start(manager, who, bytes))
+        Ok(Self::start(TaskAccount::new(manager, who, first_grant.bytes as u64)))
     }
 
     /// Starts a task as Spark does, with no first grant.
     pub fn without_admission(manager: &Arc<MemoryManager>, cancel: Cancel) -> Self {
-        Self::start(manager, Requester { task: manager.new_task_id(), admitted: false, cancel }, 0)
+        let who = Requester { task: manager.new_task_id(), admitted: false, cancel };
+        Self::start(TaskAccount::new(manager, who, 0))
     }
 
-    fn start(manager: &Arc<MemoryManager>, who: Requester, admitted: u64) -> Self {
-        let (copies, accounts, oversize) = Default::default();
-        Self(Rc::new(Task {
-            manager: manager.clone(),
-            who,
-            admitted,
-            spare: Cell::new(admitted),
-            copies,
-            accounts,
-            oversize,
-        }))
+    fn start(account: Arc<TaskAccount>) -> Self {
+        Self(Arc::new(RunningTask { account, copies: Copies::default() }))
     }
 
     /// The task's name in events.
     pub fn id(&self) -> TaskId {
-        self.0.who.task
+        self.0.account.who.task
     }
 
     /// The manager that grants this task's memory.
     pub fn manager(&self) -> &Arc<MemoryManager> {
-        &self.0.manager
+        &self.0.account.manager
     }
 
     /// The sizes that operators work with.
     #[inline]
     pub fn sizing(&self) -> &Sizing {
-        self.0.manager.sizing()
+        self.0.account.manager.sizing()
     }
 
     /// Fails if the task's job is cancelled.
     #[inline]
     pub fn check_cancelled(&self) -> Result<()> {
-        self.0.who.cancel.check()
+        self.0.account.who.cancel.check()
     }
 
-    /// Allocates a page that one of this task's reservations covers.
-    pub fn page(&self, len: usize) -> Result<Page> {
-        self.0.manager.pages().allocate(self.0.manager.layout().page_kind, len)
+    /// Opens a reservation that is never refused up to its `need`, which is set aside from the first grant.
+    pub fn reserve(&self, need: Need) -> Result<Reservation> {
+        self.reserve_in(need, self.manager().layout().page_kind)
     }
 
-    /// Opens a reservation that can always grow to `minimum`, which is set aside from the first grant.
-    pub fn reserve(&self, name: &'static str, minimum: u64) -> Result<Reservation> {
-        let layout = self.0.manager.layout();
-        let Some(spare) = self.0.spare.get().checked_sub(minimum) else {
-            return Err(layout.too_small(name, minimum, self.0.spare.get()));
-        };
-        self.0.spare.set(spare);
-        Ok(self.open(Account { name, kind: layout.page_kind, minimum, used: 0, consumer: None }))
-    }
-
-    /// Opens a reservation that holds all of `bytes` from the first grant, for buffers of a fixed size.
-    pub fn set_aside(&self, name: &'static str, bytes: usize) -> Result<Reservation> {
-        let mut reservation = self.reserve(name, bytes as u64)?;
-        reservation.grow_up_to(bytes as u64)?;
-        Ok(reservation)
-    }
-
-    /// The same, for memory that the caller takes from the heap and not from the page pool.
-    pub fn set_aside_heap(&self, name: &'static str, bytes: usize) -> Result<(Charge, Reservation)> {
-        let reservation = self.set_aside(name, bytes)?;
-        Ok((self.0.manager.pages().charge(bytes)?, reservation))
-    }
-
-    /// Opens a reservation with no minimum, in the pools for `kind`.
-    pub fn reserve_in(&self, name: &'static str, kind: PageKind) -> Reservation {
-        self.open(Account { name, kind, minimum: 0, used: 0, consumer: None })
-    }
-
-    fn open(&self, account: Account) -> Reservation {
-        let mut accounts = self.0.accounts.borrow_mut();
-        let id = accounts.last_key_value().map_or(0, |(last, _)| last + 1);
-        accounts.insert(id, account);
-        Reservation { task: self.clone(), id }
-    }
-
-    /// Makes room for a record that is not ordinary, until [`TaskMemory::end_oversize`]: `pages` bytes that `user`
-    /// will take from the page pool, and `heap` bytes that it will allocate itself.
-    pub fn allow_oversize(&self, user: &'static str, pages: usize, heap: usize) -> Result<()> {
-        let allowed = self.0.oversize.borrow().get(user).map_or(0, |(bytes, _)| *bytes);
-        let Some(more) = (pages + heap).checked_sub(allowed).filter(|&more| more > 0) else { return Ok(()) };
-        if !self.0.manager.acquire_oversize(&self.0.who, more as u64, false)? {
-            self.spill_all()?;
-            self.0.manager.acquire_oversize(&self.0.who, more as u64, true)?;
+    /// The same in the pools for `kind`. Only those of the layout's own kind hold the first grant.
+    pub fn reserve_in(&self, need: Need, kind: PageKind) -> Result<Reservation> {
+        match self.0.account.open(need.name, kind, need.bytes as u64) {
+            Ok(account) => Ok(Reservation { account, task: self.clone() }),
+            Err(spare) => Err(self.sizing().too_small(need.name, need.bytes, spare as usize)),
         }
-        let mut oversize = self.0.oversize.borrow_mut();
-        let (allowed, charges) = oversize.entry(user).or_default();
-        *allowed += more;
-        let charged: usize = charges.iter().map(Charge::bytes).sum();
-        charges.push(self.0.manager.pages().charge(heap.saturating_sub(charged).min(more))?);
-        Ok(())
     }
 
-    /// Sets aside heap for the copies of large records, where their size is known ahead.
-    pub fn set_aside_copies(&self, bytes: usize) -> Result<(Charge, Reservation)> {
-        self.0.copies.set(bytes);
-        self.set_aside_heap("copies of large records", bytes)
+    /// Opens a reservation for work that is optional, and that was not admitted. Its [`Reservation::minimum`] is as
+    /// much of `wish` as the task is granted now.
+    pub fn reserve_up_to(&self, wish: Need) -> Result<Reservation> {
+        let kind = self.manager().layout().page_kind;
+        let granted = spill::acquire(&self.0.account.open_acquired(wish.name, kind, 0), wish.bytes as u64)?;
+        Ok(Reservation { account: self.0.account.open_acquired(wish.name, kind, granted), task: self.clone() })
     }
 
-    /// Makes room for a large record of `len` bytes: the `pages` that `user` puts it in, and the copies that a pipeline
-    /// makes of it. Sources and sinks both call it, since a closure between them may make a record large.
-    pub fn allow_record(&self, user: &'static str, pages: usize, len: usize) -> Result<()> {
-        self.allow_oversize(user, pages, 0)?;
-        let (admitted, copies) = (self.0.admitted as usize, self.0.copies.get());
-        // It may be in three pages besides: where it comes from, in the cache, and where it goes.
-        let room = self.0.manager.layout().room_for_copies(len, 8, 3 * len + admitted - copies);
-        self.allow_oversize("copies", 0, room.saturating_sub(copies))
+    /// Makes room for the copies of a record of `len` bytes, if it is not ordinary. A reservation does so by itself
+    /// for a record that gets a page; this is for one that stays on the heap.
+    #[inline]
+    pub fn allow_record(&self, len: usize) -> Result<()> {
+        if len > self.sizing().ordinary_record { self.0.copies.allow(&self.0.account, len) } else { Ok(()) }
     }
 
-    /// Hands the oversize allowance back, if this task has it.
-    pub fn end_oversize(&self) {
-        self.0.end_oversize();
+    /// Ends the room for copies of large records. Call it once the buffers that may hold them are freed.
+    pub fn release_copies(&self) {
+        self.0.copies.release();
     }
 
     /// Tells every consumer to spill. A task does so before it blocks on another, which may need the memory.
     pub fn spill_all(&self) -> Result<()> {
-        let ids: Vec<u64> = self.0.accounts.borrow().keys().copied().collect();
-        ids.into_iter().try_for_each(|id| self.spill(id).map(drop))
-    }
-
-    /// Tells a consumer to spill, unless it is busy, and returns whether that released anything.
-    fn spill(&self, id: u64) -> Result<bool> {
-        let releasable = || self.0.accounts.borrow().get(&id).map_or(0, Account::releasable);
-        let before = releasable();
-        let consumer = self.0.accounts.borrow().get(&id).and_then(|account| account.consumer.as_ref()?.upgrade());
-        if let Some(consumer) = consumer.filter(|_| before > 0)
-            && let Ok(mut consumer) = consumer.try_borrow_mut()
-        {
-            consumer.spill()?;
-        }
-        Ok(releasable() < before)
-    }
-
-    /// Asks the manager, then has the other consumers spill: the smallest that covers the shortfall, else the largest.
-    fn acquire(&self, requester: u64, kind: PageKind, bytes: u64) -> Result<u64> {
-        let (manager, who) = (&self.0.manager, &self.0.who);
-        let mut granted = manager.acquire(who, kind, bytes)?;
-        if granted == bytes {
-            return Ok(granted);
-        }
-        let mut ranked: Vec<(u64, u64)> = (self.0.accounts.borrow().iter())
-            .filter(|&(&id, account)| id != requester && account.kind == kind && account.releasable() > 0)
-            .map(|(&id, account)| (account.releasable(), id))
-            .collect();
-        ranked.sort_unstable();
-        while granted < bytes && !ranked.is_empty() {
-            let chosen = ranked.partition_point(|&(held, _)| held < bytes - granted).min(ranked.len() - 1);
-            match self
-                .spill(ranked[chosen].1)
-                .and_then(|freed| if freed { manager.acquire(who, kind, bytes - granted).map(Some) } else { Ok(None) })
-            {
-                Ok(Some(more)) => granted += more,
-                Ok(None) => _ = ranked.remove(chosen),
-                Err(error) => {
-                    manager.release(who.task, kind, granted);
-                    return Err(error);
-                }
-            }
-        }
-        Ok(granted)
+        spill::spill_all(&self.0.account)
     }
 }
 
-impl Task {
-    fn end_oversize(&self) {
-        if !self.oversize.take().is_empty() {
-            self.manager.release_oversize();
-        }
-    }
-}
-
-impl Drop for Task {
-    fn drop(&mut self) {
-        self.end_oversize();
-        self.manager.finish(&self.who, self.admitted);
-    }
-}
-
-/// A named amount of execution memory, released on drop. Grow it before allocating, and free before shrinking it.
+/// The one source of execution memory. What it gives is owned, and comes back to it when that is dropped.
+///
+/// A request is of one of two sorts. The `try_` forms are for memory that can be spilled, and may be refused. The
+/// others are for what cannot be done without: they come from the reservation's [`Need`] or, for a record that is not
+/// ordinary, from the oversize allowance.
+#[derive(Clone)]
 pub struct Reservation {
+    account: Arc<Account>,
     task: TaskMemory,
-    id: u64,
 }
 
 impl Reservation {
-    fn account<T>(&self, visit: impl FnOnce(&mut Account) -> T) -> T {
-        visit(self.task.0.accounts.borrow_mut().get_mut(&self.id).expect("an account lives as long as its reservation"))
+    /// A reservation for a thread that is no task. It counts as a task of its own for as long as it lives.
+    pub fn alone(manager: &Arc<MemoryManager>, need: Need, cancel: Cancel) -> Result<Self> {
+        TaskMemory::admit(manager, need, cancel)?.reserve(need)
     }
 
     /// The task that this belongs to.
@@ -254,72 +148,81 @@ impl Reservation {
         &self.task
     }
 
-    /// The bytes in use.
-    pub fn bytes(&self) -> u64 {
-        self.account(|account| account.used)
+    /// The bytes up to which it is never refused.
+    pub fn minimum(&self) -> usize {
+        self.account.minimum as usize
+    }
+
+    /// The bytes that are held through it, without those of the oversize allowance.
+    pub fn bytes(&self) -> usize {
+        self.account.used() as usize
     }
 
     /// Builds the consumer that owns this reservation. It is told to spill for others whenever it is not borrowed.
     pub fn into_consumer<S: Spill + 'static>(self, build: impl FnOnce(Self) -> S) -> Rc<RefCell<S>> {
-        Rc::new_cyclic(|consumer: &Weak<RefCell<S>>| {
-            self.account(|account| account.consumer = Some(consumer.clone()));
-            RefCell::new(build(self))
-        })
+        let account = self.account.clone();
+        let consumer = Rc::new(RefCell::new(build(self)));
+        spill::register(&account, &consumer);
+        consumer
     }
 
-    /// Grows by up to `bytes`, and returns by how much. It may wait, and may spill the task's other consumers.
-    pub fn grow_up_to(&mut self, bytes: u64) -> Result<u64> {
-        let (kind, prepaid) = self.account(|account| (account.kind, account.minimum.saturating_sub(account.used)));
-        let granted =
-            if bytes > prepaid { prepaid + self.task.acquire(self.id, kind, bytes - prepaid)? } else { bytes };
-        self.account(|account| account.used += granted);
-        Ok(granted)
+    /// Spark's request: as much of `bytes` as the task may have. It may wait, and may spill other consumers.
+    pub fn grant_up_to(&self, bytes: usize) -> Result<Grant> {
+        let acquired = match self.account.shortfall(bytes as u64) {
+            0 => 0,
+            missing => spill::acquire(&self.account, missing)?,
+        };
+        Ok(Grant::of_share(&self.account, self.account.debit(bytes as u64, acquired)))
     }
 
-    /// Grows by all of `bytes`, or not at all. `false` means: spill yourself, then ask again.
-    pub fn try_grow(&mut self, bytes: u64) -> Result<bool> {
-        let granted = self.grow_up_to(bytes)?;
-        if granted < bytes {
-            self.shrink(granted);
+    /// All of `bytes`, or `None`, which means: spill yourself, then ask again.
+    pub fn try_grant(&self, bytes: usize) -> Result<Option<Grant>> {
+        let grant = self.grant_up_to(bytes)?;
+        if grant.bytes() == bytes {
+            return Ok(Some(grant));
         }
-        Ok(granted == bytes)
+        drop(grant);
+        self.account.note_pressure();
+        Ok(None)
     }
 
-    /// Gives back up to `bytes`.
-    pub fn shrink(&mut self, bytes: u64) {
-        let (kind, released) = self.account(|account| {
-            let before = account.releasable();
-            account.used = account.used.saturating_sub(bytes);
-            (account.kind, before - account.releasable())
-        });
-        if released > 0 {
-            self.task.0.manager.release(self.task.id(), kind, released);
+    /// A page of at least `len` bytes, or `None` as for [`try_grant`](Self::try_grant).
+    pub fn try_page(&self, len: usize) -> Result<Option<Page>> {
+        self.try_grant(PagePool::rounded(len))?.map(Grant::into_page).transpose()
+    }
+
+    /// `bytes` for records. If the need does not cover them, a record is large, and its copies get room as well.
+    pub fn grant(&self, bytes: usize) -> Result<Grant> {
+        let grant = large::grant(&self.account, bytes)?;
+        if grant.is_oversize() {
+            self.task.allow_record(bytes)?;
         }
+        Ok(grant)
+    }
+
+    /// A page of at least `len` bytes, as for [`grant`](Self::grant).
+    pub fn page(&self, len: usize) -> Result<Page> {
+        self.grant(PagePool::rounded(len))?.into_page()
+    }
+
+    /// Counts `bytes` that the caller will take from the heap.
+    pub fn charge(&self, bytes: usize) -> Result<Charge> {
+        large::grant(&self.account, bytes)?.into_charge()
+    }
+
+    /// Reports a spill of what its owner has dropped since it was refused, or told to spill. Returns how much that is.
+    pub fn spilled(&self) -> u64 {
+        let bytes = self.account.take_spilled();
+        self.emit(MemoryEvent::Spilled { task: self.task.id(), consumer: self.account.name, bytes });
+        bytes
     }
 
     /// Reports the size at which its owner would not have spilled, and whether more tasks would each need less.
     pub fn report_wanted(&self, bytes: u64, shrinks_with_slots: bool) {
-        self.task.0.manager.events().emit(Event::Wanted { task: self.task.id(), bytes, shrinks_with_slots });
+        self.emit(MemoryEvent::Wanted { task: self.task.id(), bytes, shrinks_with_slots });
     }
 
-    /// Gives everything back, and reports it as a spill.
-    pub fn spilled(&mut self) {
-        self.spilled_except(0);
-    }
-
-    /// The same, but for `kept` bytes that its owner will use again.
-    pub fn spilled_except(&mut self, kept: u64) {
-        let (consumer, bytes) = self.account(|account| (account.name, account.used.saturating_sub(kept)));
-        self.shrink(bytes);
-        self.task.0.manager.events().emit(Event::Spilled { task: self.task.id(), consumer, bytes });
-    }
-}
-
-impl Drop for Reservation {
-    fn drop(&mut self) {
-        self.shrink(u64::MAX);
-        let task = &self.task.0;
-        task.spare.set(task.spare.get() + self.account(|account| account.minimum));
-        task.accounts.borrow_mut().remove(&self.id);
+    fn emit(&self, event: MemoryEvent) {
+        self.task.manager().events().emit(event);
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::{Event, MemoryManager, PageKind, Result};
+use crate::{MemoryEvent, MemoryManager, PageKind, Result};
 
 type Probe = Arc<dyn Fn() -> Option<u64> + Send + Sync>;
 
@@ -53,7 +53,7 @@ impl Unmanaged {
                 pools.give_way_to_unmanaged();
             }
         });
-        manager.events().emit(Event::Unmanaged { bytes: totals[0] + totals[1] });
+        manager.events().emit(MemoryEvent::Unmanaged { bytes: totals[0] + totals[1] });
         manager.pages().set_unmanaged(totals[0] + totals[1])?;
         Ok(declared)
     }

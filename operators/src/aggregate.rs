@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use brimful_memory::{Result, TaskMemory};
+use brimful_memory::{Need, Result, TaskMemory};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -58,7 +58,11 @@ pub fn merge_states<V: ?Sized>(
     mut states: Merge,
     mut emit: impl FnMut(&[u8], &[u8]) -> Result<()>,
 ) -> Result<()> {
-    let (mut key, mut state, mut tail) = (Vec::new(), Vec::new(), Vec::new());
+    let mut key = Vec::new();
+    let mut state = Vec::new();
+    let mut tail = Vec::new();
+    let memory = task.reserve(Need::new("aggregate state", 0))?;
+    let mut growth = memory.charge(0)?;
     while let Some(first) = states.current() {
         short::assign(&mut key, first.0);
         short::assign(&mut state, first.1);
@@ -68,7 +72,10 @@ pub fn merge_states<V: ?Sized>(
         while let Some((_, other)) = states.current().filter(|(next, _)| short::equal(next, &key)) {
             covered = covered.max(other.len());
             if state.len() > covered {
-                task.allow_oversize("aggregate state", 0, 3 * (state.len() - covered).next_multiple_of(1 << 18))?;
+                let wanted = 3 * (state.len() - covered).next_multiple_of(1 << 18);
+                if wanted > growth.bytes() {
+                    growth.merge(memory.charge(wanted - growth.bytes())?);
+                }
             }
             let kept = aggregate.merge(&mut state, other, &mut tail)?;
             state.truncate(kept);

@@ -1,11 +1,13 @@
 //! A frame is a key and a value with their lengths: how a record lies in a page or a block.
 //!
 //! The short header is the two lengths, a byte each. The long one is 255, a flag, and the two lengths as `u32`. The
-//! flag says that the value has room to grow to the next power of two.
+//! flag says that the value has room to grow to the next power of two, or that the frame is the stub of a large record.
 
 use crate::short::copy;
 
 const LONG: u8 = u8::MAX;
+const ROOMY: u8 = 1;
+const STUB: u8 = 2;
 const SHORT_HEADER: usize = 2;
 /// The most that a frame adds to its key and value.
 pub const OVERHEAD: usize = 10;
@@ -46,15 +48,31 @@ pub fn len(key: usize, value: usize) -> usize {
 #[inline(always)]
 pub(crate) fn start(out: &mut [u8], key: usize, value: usize) -> (&mut [u8], &mut [u8]) {
     if !is_short(key, value) {
-        return start_long(out, key, value, false);
+        return start_long(out, key, value, 0);
     }
     let (header, body) = out.split_at_mut(SHORT_HEADER);
     header.copy_from_slice(&[key as u8, value as u8]);
     body.split_at_mut(key)
 }
 
-pub(crate) fn start_long(out: &mut [u8], key: usize, value: usize, roomy: bool) -> (&mut [u8], &mut [u8]) {
-    out[..2].copy_from_slice(&[LONG, roomy.into()]);
+/// The same for a frame of [`OVERHEAD`] whose value may grow.
+pub(crate) fn start_roomy(out: &mut [u8], key: usize, value: usize) -> (&mut [u8], &mut [u8]) {
+    start_long(out, key, value, ROOMY)
+}
+
+/// The same for a frame of [`OVERHEAD`] that stands for a large record.
+pub(crate) fn start_stub(out: &mut [u8], key: usize, value: usize) -> (&mut [u8], &mut [u8]) {
+    start_long(out, key, value, STUB)
+}
+
+/// Whether the frame at the start of `bytes` stands for a large record.
+#[inline]
+pub(crate) fn is_stub(bytes: &[u8]) -> bool {
+    bytes.starts_with(&[LONG, STUB])
+}
+
+fn start_long(out: &mut [u8], key: usize, value: usize, flag: u8) -> (&mut [u8], &mut [u8]) {
+    out[..2].copy_from_slice(&[LONG, flag]);
     out[2..6].copy_from_slice(&(key as u32).to_le_bytes());
     out[6..OVERHEAD].copy_from_slice(&(value as u32).to_le_bytes());
     out[OVERHEAD..].split_at_mut(key)
@@ -89,7 +107,8 @@ pub fn take<'a>(bytes: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
 /// Sets the length of the value of the frame at the start of `bytes`, if there is room for that.
 pub(crate) fn resize_value(bytes: &mut [u8], len: usize) -> bool {
     let old = read(bytes).1.len();
-    let (long, roomy) = (bytes[0] == LONG, bytes[..2] == [LONG, 1]);
+    let long = bytes[0] == LONG;
+    let roomy = bytes[..2] == [LONG, ROOMY];
     let fits = len <= if roomy { old.next_power_of_two() } else { old };
     match (fits, long) {
         (true, true) => bytes[6..OVERHEAD].copy_from_slice(&(len as u32).to_le_bytes()),

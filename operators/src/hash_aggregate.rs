@@ -5,7 +5,8 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use brimful_memory::{PagePool, PageTable, Reservation, Result, ShufflePointer, Sizing, Spill, TaskMemory};
+use brimful_memory::{Need, PagePool, PageTable, Reservation, Result, ShufflePointer, Sizing, Spill, TaskMemory};
+use brimful_storage::Spiller;
 
 use crate::batch::Batch;
 use crate::bucket::{bucket, bucket_bytes};
@@ -35,7 +36,7 @@ pub struct HashAggregate<V: ?Sized, A> {
     pages: PageTable,
     demand: Demand,
     memory: Reservation,
-    _writer: Reservation,
+    spiller: Spiller,
     value: PhantomData<fn(&V)>,
 }
 
@@ -64,21 +65,21 @@ fn find<'a>(
 }
 
 impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
-    /// What an aggregate takes from its task's first grant.
-    pub fn minimum(sizing: &Sizing) -> usize {
-        Self::working_minimum(sizing) + Shuffle::writer_memory(sizing)
+    /// What [`HashAggregate::new`] reserves.
+    pub fn needs(sizing: &Sizing) -> [Need; 2] {
+        [Self::need(sizing), Spiller::need(sizing)]
     }
 
-    fn working_minimum(sizing: &Sizing) -> usize {
-        HashIndex::memory(HashIndex::FEWEST_BITS)
-            + PagePool::rounded(2 * sizing.ordinary_record + frame::OVERHEAD).max(4 * sizing.page)
+    fn need(sizing: &Sizing) -> Need {
+        let frames = PagePool::rounded(2 * sizing.ordinary_record + frame::OVERHEAD).max(4 * sizing.page);
+        Need::new("hash aggregate", HashIndex::memory(HashIndex::FEWEST_BITS) + frames)
     }
 
     /// An empty aggregate. It spills for the task's other consumers whenever it is not borrowed.
     pub fn new(task: &TaskMemory, shuffle: &Arc<Shuffle>, aggregate: &Arc<A>) -> Result<Rc<RefCell<Self>>> {
         let sizing = *task.sizing();
-        let writer = task.set_aside("run writer", Shuffle::writer_memory(&sizing))?;
-        Ok(task.reserve("hash aggregate", Self::working_minimum(&sizing) as u64)?.into_consumer(|memory| Self {
+        let spiller = shuffle.spiller(task)?;
+        Ok(task.reserve(Self::need(&sizing))?.into_consumer(|memory| Self {
             aggregate: aggregate.clone(),
             shuffle: shuffle.clone(),
             sizing,
@@ -90,7 +91,7 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
             pages: PageTable::default(),
             demand: Demand::default(),
             memory,
-            _writer: writer,
+            spiller,
             value: PhantomData,
         }))
     }
@@ -112,7 +113,7 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
         if key.len() > self.sizing.ordinary_record {
             let mut state = Vec::new();
             self.aggregate.start(value, &mut state)?;
-            return self.shuffle.write_oversized(&mut self.memory, bucket_bytes(bucket), key, &state);
+            return self.shuffle.write_large(&self.spiller, &bucket_bytes(bucket), key, &state);
         }
         self.batch.push(bucket, key, |state| self.aggregate.start(value, state))?;
         if self.batch.is_full() { self.drain() } else { Ok(()) }
@@ -135,11 +136,13 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
                 batch.fetch(turn, index, &table.pages);
             }
         };
-        (0..2 * LOOK_AHEAD).for_each(|turn| fetch_for(self, turn));
+        for turn in 0..2 * LOOK_AHEAD {
+            fetch_for(self, turn);
+        }
         for (turn, (bucket, key, state)) in (2 * LOOK_AHEAD..).zip(batch.records()) {
             fetch_for(self, turn);
             if key.len() + state.len() > self.sizing.ordinary_record {
-                self.shuffle.write_oversized(&mut self.memory, bucket_bytes(bucket), key, state)?;
+                self.shuffle.write_large(&self.spiller, &bucket_bytes(bucket), key, state)?;
             } else {
                 self.upsert(bucket, key, state)?;
             }
@@ -182,7 +185,8 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
     fn resize(&mut self, slot: usize, key: &[u8], kept: usize) -> Result<()> {
         let pointer = self.index.as_ref().expect("a state was found").slots()[slot];
         let bytes = self.pages.get_mut(pointer.address());
-        let (start, len) = (Bounds::of(bytes).value, kept + self.tail.len());
+        let start = Bounds::of(bytes).value;
+        let len = kept + self.tail.len();
         if frame::resize_value(bytes, len) {
             bytes[start + kept..start + len].copy_from_slice(&self.tail);
             self.tail.clear();
@@ -192,7 +196,7 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
         self.remove(slot);
         self.demand.add_growth(len);
         if key.len() + len > self.sizing.ordinary_record {
-            return self.shuffle.write_oversized(&mut self.memory, bucket_bytes(pointer.bucket()), key, &state);
+            return self.shuffle.write_large(&self.spiller, &bucket_bytes(pointer.bucket()), key, &state);
         }
         self.add(pointer.bucket(), key, &state, len.next_power_of_two())
     }
@@ -223,14 +227,15 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
         self.make_room(bucket, len)?;
         let (address, room) = self.pages.append(len).expect("room was made");
         if capacity > 0 {
-            let (key_room, state_room) = frame::start_long(room, key.len(), state.len(), true);
+            let (key_room, state_room) = frame::start_roomy(room, key.len(), state.len());
             key_room.copy_from_slice(key);
             state_room[..state.len()].copy_from_slice(state);
         } else {
             frame::write(room, key, state);
         }
         let index = self.index.as_mut().expect("room was made");
-        let (home, mut pointer) = (index.home(bucket), ShufflePointer::new(bucket, address).expect("pages are short"));
+        let home = index.home(bucket);
+        let mut pointer = ShufflePointer::new(bucket, address).expect("pages are short");
         for slot in &mut index.slots_mut()[home..] {
             if *slot == ShufflePointer::NULL || slot.bucket() == bucket {
                 pointer = std::mem::replace(slot, pointer);
@@ -255,55 +260,54 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
                 self.flush()?;
             }
         }
-        // An aggregate with no index is within its minimum, so it is never refused.
-        loop {
-            let index = if self.index.is_some() { 0 } else { HashIndex::memory(HashIndex::FEWEST_BITS) };
-            let page = if self.pages.has_room(len) { 0 } else { PagePool::rounded(len).max(self.sizing.page) };
-            if !self.memory.try_grow((index + page) as u64)? {
-                self.spill_keeping(self.index.as_ref().is_some_and(|index| index.is_loaded(2)))?;
-                continue;
-            }
-            if index > 0 {
-                self.index = Some(HashIndex::new(self.memory.task(), HashIndex::FEWEST_BITS)?);
-            }
-            if page > 0 {
-                self.pages.push(self.memory.task().page(page)?);
-            }
-            return self.shuffle.tidy(&mut self.memory);
+        while !self.grow(len)? {
+            self.spill_keeping(self.index.as_ref().is_some_and(|index| index.is_loaded(2)))?;
         }
+        self.shuffle.compact(&self.spiller)
+    }
+
+    /// An aggregate with no index is within its minimum, so it is never refused.
+    fn grow(&mut self, len: usize) -> Result<bool> {
+        if self.index.is_none() {
+            self.index = HashIndex::try_new(&self.memory, HashIndex::FEWEST_BITS)?;
+        }
+        if self.index.is_some() && !self.pages.has_room(len) {
+            let Some(page) = self.memory.try_page(len.max(self.sizing.page))? else { return Ok(false) };
+            self.pages.push(page);
+        }
+        Ok(self.index.is_some())
     }
 
     /// Doubles a half-full index, with both copies granted meanwhile. Returns whether memory is what keeps it small.
     fn grow_index(&mut self) -> Result<bool> {
         let Some(index) = self.index.as_mut().filter(|index| index.is_loaded(4)) else { return Ok(false) };
-        let bits = index.bits();
-        if self.index_is_final
-            || bits == HashIndex::MOST_BITS
-            || !self.memory.try_grow(HashIndex::memory(bits + 1) as u64)?
+        let may_be_larger = index.bits() < HashIndex::MOST_BITS;
+        if may_be_larger
+            && !self.index_is_final
+            && let Some(mut larger) = HashIndex::try_new(&self.memory, index.bits() + 1)?
         {
-            self.index_is_final = true;
-            return Ok(bits < HashIndex::MOST_BITS);
+            larger.take_from(index);
+            *index = larger;
+            return Ok(false);
         }
-        let mut larger = HashIndex::new(self.memory.task(), bits + 1)?;
-        larger.take_from(index);
-        *index = larger;
-        self.memory.shrink(HashIndex::memory(bits) as u64);
-        Ok(false)
+        self.index_is_final = true;
+        Ok(may_be_larger)
     }
 
     fn flush(&mut self) -> Result<()> {
         self.write_run()?;
         self.index = None;
-        self.memory.shrink(u64::MAX);
         Ok(())
     }
 
     /// An index that was well filled will be again, and keeping it saves growing another.
-    fn spill_keeping(&mut self, index: bool) -> Result<()> {
+    fn spill_keeping(&mut self, keep_index: bool) -> Result<()> {
         self.write_run()?;
-        self.index.take_if(|_| !index);
-        self.index.iter_mut().for_each(HashIndex::clear);
-        self.memory.spilled_except(self.index.as_ref().map_or(0, |index| HashIndex::memory(index.bits()) as u64));
+        match &mut self.index {
+            Some(index) if keep_index => index.clear(),
+            _ => self.index = None,
+        }
+        self.memory.spilled();
         Ok(())
     }
 
@@ -312,12 +316,12 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
         self.index_is_final = false;
         let pages = std::mem::take(&mut self.pages);
         let Some(mut index) = self.index.take().filter(|index| index.entries > 0) else { return Ok(()) };
-        let (bits, pointers) = (index.bits(), index.sorted());
+        let held = (self.memory.bytes() - HashIndex::memory(index.bits())) as u64;
+        let pointers = index.sorted();
         let read = |pointer: &ShufflePointer| frame::read(pages.get(pointer.address()));
-        let held = self.memory.bytes() - HashIndex::memory(bits) as u64;
         self.demand.add_run(held, pointers.iter().map(|pointer| read(pointer).0));
         let usual_len = held as usize / pointers.len().max(1);
-        self.shuffle.write(|writer| {
+        self.shuffle.write(&self.spiller, |writer| {
             let mut ordered = 0;
             for i in 0..pointers.len() {
                 fetch_ahead(pointers, i, |pointer| pages.locate(pointer.address()), usual_len);

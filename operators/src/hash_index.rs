@@ -5,7 +5,7 @@
 
 use std::hint::select_unpredictable;
 
-use brimful_memory::{Page, PagePool, Result, ShufflePointer, TaskMemory};
+use brimful_memory::{Page, PagePool, Reservation, Result, ShufflePointer};
 
 /// A longer probe means a flush, so keys that are built to collide cost a sort and no more.
 pub(crate) const LONGEST_PROBE: usize = 512;
@@ -30,11 +30,12 @@ impl HashIndex {
         PagePool::rounded(size_of::<ShufflePointer>() << bits)
     }
 
-    pub fn new(task: &TaskMemory, bits: u32) -> Result<Self> {
-        let mut index =
-            Self { page: task.page(Self::memory(bits))?, bits, homes: (1 << bits) - LONGEST_PROBE as u64, entries: 0 };
+    /// An empty index, unless it is refused the memory.
+    pub fn try_new(memory: &Reservation, bits: u32) -> Result<Option<Self>> {
+        let Some(page) = memory.try_page(Self::memory(bits))? else { return Ok(None) };
+        let mut index = Self { page, bits, homes: (1 << bits) - LONGEST_PROBE as u64, entries: 0 };
         index.clear();
-        Ok(index)
+        Ok(Some(index))
     }
 
     pub fn clear(&mut self) {
@@ -101,7 +102,8 @@ impl HashIndex {
         }
         // An insertion sort, since no pointer is further from its place than a probe is long.
         for i in 1..len {
-            let (pointer, mut place) = (slots[i], i);
+            let pointer = slots[i];
+            let mut place = i;
             while place > 0 && slots[place - 1] > pointer {
                 slots[place] = slots[place - 1];
                 place -= 1;

@@ -47,7 +47,8 @@ pub fn merge_join(
             if held.is_empty() && rule.lone_probe {
                 emit(key, Some(value), None)?;
             }
-            let (count, mut matches) = (rule.matches.min(held.len()), held.sole_reader());
+            let count = rule.matches.min(held.len());
+            let mut matches = held.sole_reader();
             for _ in 0..count {
                 emit(key, Some(value), matches.next_value()?)?;
             }

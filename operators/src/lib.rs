@@ -5,13 +5,13 @@
 //! [`Merge`] reads any range of keys from those runs in order, and grouping and joining walk along it.
 //!
 //! ```
-//! use brimful_memory::{Cancel, Events, Layout, MemoryManager, TaskMemory};
+//! use brimful_memory::{Cancel, Events, Layout, MemoryManager, Need, TaskMemory};
 //! use brimful_operators::{Shuffle, Sorter};
 //! use brimful_storage::Disk;
 //!
 //! let manager = MemoryManager::new(Layout::from_budget(32 << 20)?, 1, Events::default());
-//! let shuffle = Shuffle::new(&Disk::new(&manager, std::env::temp_dir(), None), None);
-//! let task = TaskMemory::admit(&manager, 4 << 20, Cancel::default())?;
+//! let shuffle = Shuffle::new(&Disk::new(&manager, std::env::temp_dir(), Default::default()), None);
+//! let task = TaskMemory::admit(&manager, Need::new("example", 4 << 20), Cancel::default())?;
 //!
 //! let sorter = Sorter::new(&task, &shuffle)?;
 //! sorter.borrow_mut().insert(b"pear", b"2")?;
@@ -36,9 +36,12 @@ mod join;
 mod key;
 mod lookup;
 mod merge;
+mod overflow;
+mod partitioning;
 mod prefix_sort;
 mod ranges;
 mod record;
+mod runs;
 mod short;
 mod shuffle;
 mod sorted_run;
@@ -47,13 +50,16 @@ mod spool;
 
 pub use aggregate::{Aggregate, Combine, merge_states};
 pub use bucket::{GroupedKey, key_hash, stable_hash};
+pub use codec::EncodingError;
 pub use hash_aggregate::HashAggregate;
 pub use join::{JoinRule, merge_join};
 pub use key::{Compact, GroupKey, Key, ReadKey};
 pub use lookup::Lookup;
 pub use merge::Merge;
-pub use ranges::{Cut, KeyRange};
+pub use partitioning::Cut;
+pub use ranges::KeyRange;
 pub use record::Record;
-pub use shuffle::{Runs, Shuffle};
+pub use runs::Runs;
+pub use shuffle::Shuffle;
 pub use sorter::Sorter;
 pub use spool::{Spool, SpoolReader};

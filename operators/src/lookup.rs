@@ -1,6 +1,6 @@
 //! The table of a broadcast join: a small side held whole, so that the other side need not be shuffled.
 
-use brimful_memory::{Page, PagePool, Reservation, Result, TaskMemory};
+use brimful_memory::{Need, Page, Result, TaskMemory};
 
 use crate::short;
 use crate::{GroupedKey, JoinRule, KeyRange, Runs, frame};
@@ -11,7 +11,6 @@ pub struct Lookup {
     len: usize,
     slots: Page,
     hasher: ahash::RandomState,
-    _memory: Reservation,
 }
 
 const FREE: u32 = u32::MAX;
@@ -21,22 +20,24 @@ impl Lookup {
         [runs.bytes() as usize, (2 * runs.records() as usize).next_power_of_two().max(1 << 14) * size_of::<u32>()]
     }
 
-    /// What the table takes from its task's first grant; building it takes [`Runs::reader_memory`] as well. It depends
-    /// on the data alone, and so does the choice of a join.
-    pub fn size(runs: &Runs) -> usize {
+    /// What the table reserves; building it takes [`Runs::need`] as well. It depends on the data alone, and so does
+    /// the choice of a join.
+    pub fn need(runs: &Runs) -> Need {
         /// The largest page of any operating system.
         const ROUNDING: usize = 64 << 10;
-        Self::page_sizes(runs).iter().map(|len| len.max(&1).next_multiple_of(ROUNDING)).sum()
+        let pages = Self::page_sizes(runs).map(|len| len.max(1).next_multiple_of(ROUNDING));
+        Need::new("broadcast join", pages.iter().sum())
     }
 
     /// Reads all of `runs`, whose keys are [`GroupedKey`]s and which must be under 4 GiB.
     pub fn new(task: &TaskMemory, runs: &Runs) -> Result<Self> {
-        let memory = task.set_aside("broadcast join", Self::page_sizes(runs).map(PagePool::rounded).iter().sum())?;
-        let [frames, slots] = Self::page_sizes(runs).map(|len| task.page(len));
-        let mut table = Self { frames: frames?, len: 0, slots: slots?, hasher: Default::default(), _memory: memory };
+        let memory = task.reserve(Self::need(runs))?;
+        let [frames, slots] = Self::page_sizes(runs).map(|len| memory.page(len));
+        let mut table = Self { frames: frames?, len: 0, slots: slots?, hasher: Default::default() };
         table.slots.fill(u8::MAX);
         runs.open(task, &KeyRange::default())?.try_for_each(|key, value| {
-            let (key, start) = (GroupedKey::of(key).key, table.len);
+            let key = GroupedKey::of(key).key;
+            let start = table.len;
             table.len += frame::len(key.len(), value.len());
             frame::write(&mut table.frames[start..table.len], key, value);
             let (slot, found) = table.find(key);

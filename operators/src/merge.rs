@@ -1,16 +1,17 @@
 //! Reads a range of keys from many sorted runs as one, through a tree of losers.
 
 use std::hint::select_unpredictable;
+use std::sync::Arc;
 
 use brimful_memory::{Reservation, Result, TaskMemory, prefetch};
 use brimful_storage::RunReader;
 use bytes::Bytes;
 
-use crate::KeyRange;
 use crate::fetch::CACHE_LINE;
-use crate::frame::Bounds;
-use crate::short;
+use crate::frame::{self, Bounds};
+use crate::overflow::{LargeRecord, Overflow};
 use crate::sorted_run::SortedRun;
+use crate::{KeyRange, short};
 
 /// One run's place.
 struct Cursor {
@@ -39,11 +40,20 @@ impl Cursor {
     #[cold]
     fn next_block(&mut self, task: &TaskMemory) -> Result<()> {
         task.check_cancelled()?;
-        (self.block, self.start, self.bounds) = Default::default();
+        self.block = Bytes::new();
+        self.start = 0;
+        self.bounds = Bounds::default();
         if let Some(block) = self.reader.next_block()? {
-            (self.bounds, self.block) = (Bounds::of(&block), block);
+            self.bounds = Bounds::of(&block);
+            self.block = block;
         }
         Ok(())
+    }
+
+    /// The bytes from its frame on.
+    #[inline(always)]
+    fn frame(&self) -> &[u8] {
+        &self.block[self.start..]
     }
 
     #[inline(always)]
@@ -63,8 +73,11 @@ pub struct Merge {
     end: Option<(Vec<u8>, u128)>,
     /// The bytes that the range's ends, and so all keys in it, start with.
     shared: usize,
-    task: TaskMemory,
-    _memory: Option<Reservation>,
+    /// Set if the runs may hold stubs.
+    overflow: Option<Arc<Overflow>>,
+    /// The current record, if its frame is a stub.
+    large: Option<LargeRecord>,
+    memory: Reservation,
 }
 
 /// No key's prefix is this.
@@ -84,16 +97,17 @@ fn is_partial(prefix: u128) -> bool {
 }
 
 impl Merge {
-    /// The caller must have reserved a block for each run, and may hand over the reservation.
-    pub(crate) fn new(
-        task: &TaskMemory,
+    /// Opens runs for their frames as they are. `memory` pays for a block of each, and two more with an `overflow`.
+    pub(crate) fn of_frames(
+        memory: Reservation,
         runs: &[SortedRun],
+        overflow: Option<Arc<Overflow>>,
         range: &KeyRange,
-        memory: Option<Reservation>,
     ) -> Result<Self> {
+        let task = memory.task();
         let mut cursors = Vec::with_capacity(runs.len());
         for sorted in runs {
-            let reader = RunReader::at(sorted.run.clone(), sorted.index.seek(&range.start));
+            let reader = RunReader::new(sorted.run.clone(), sorted.index.seek(&range.start), &memory);
             let mut cursor = Cursor { reader, block: Bytes::new(), start: 0, bounds: Bounds::default() };
             cursor.next_block(task)?;
             while !cursor.block.is_empty() && cursor.key() < &range.start[..] {
@@ -109,24 +123,29 @@ impl Merge {
             (end, prefix)
         });
         let count = cursors.len();
-        let (prefixes, tree) = (vec![ENDED; count.max(1)], vec![0; count.max(1)]);
-        let mut merge = Self { cursors, prefixes, tree, end, shared, task: task.clone(), _memory: memory };
+        let prefixes = vec![ENDED; count.max(1)];
+        let tree = vec![0; count.max(1)];
+        let mut merge = Self { cursors, prefixes, tree, end, shared, overflow, large: None, memory };
+        for i in 0..count {
+            merge.prefixes[i] = merge.prefix(i);
+        }
         if count > 0 {
-            (0..count).for_each(|i| merge.prefixes[i] = merge.prefix(i));
-            merge.tree[0] = merge.play(1);
+            merge.tree[0] = merge.play(1)?;
         }
         Ok(merge)
     }
 
     /// Fills in the losers below `node`, and returns the winner.
-    fn play(&mut self, node: usize) -> usize {
+    fn play(&mut self, node: usize) -> Result<usize> {
         if node >= self.cursors.len() {
-            return node - self.cursors.len();
+            return Ok(node - self.cursors.len());
         }
-        let (a, b) = (self.play(2 * node), self.play(2 * node + 1));
-        let a_wins = self.prefixes[a] < self.prefixes[b] || self.prefixes[a] == self.prefixes[b] && self.wins_tie(a, b);
+        let a = self.play(2 * node)?;
+        let b = self.play(2 * node + 1)?;
+        let is_tie = self.prefixes[a] == self.prefixes[b] && is_partial(self.prefixes[a]);
+        let a_wins = if is_tie { self.wins_tie(a, b)? } else { self.prefixes[a] < self.prefixes[b] };
         self.tree[node] = if a_wins { b } else { a };
-        if a_wins { a } else { b }
+        Ok(if a_wins { a } else { b })
     }
 
     #[inline(always)]
@@ -142,36 +161,72 @@ impl Merge {
         }
     }
 
-    /// Whether cursor `a` comes before `b`, which has the same prefix.
+    /// Whether cursor `a` comes before `b`, which has the same partial prefix.
     #[inline(never)]
-    fn wins_tie(&self, a: usize, b: usize) -> bool {
-        let rest = |i: usize| &self.cursors[i].key()[self.shared + PREFIX_BYTES..];
-        is_partial(self.prefixes[a]) && rest(a) < rest(b)
+    fn wins_tie(&self, a: usize, b: usize) -> Result<bool> {
+        let [a, b] = [&self.cursors[a], &self.cursors[b]];
+        if let Some(overflow) = &self.overflow
+            && (frame::is_stub(a.frame()) || frame::is_stub(b.frame()))
+        {
+            return Ok(overflow.compare_keys(&self.memory, [a.frame(), b.frame()])?.is_lt());
+        }
+        let tied = self.shared + PREFIX_BYTES;
+        Ok(a.key()[tied..] < b.key()[tied..])
     }
 
-    /// The key and the value of the first frame not yet passed.
+    /// The bytes from the first frame not yet passed on.
+    #[inline(always)]
+    pub(crate) fn current_frame(&self) -> Option<&[u8]> {
+        let winner = self.tree[0];
+        (self.prefixes[winner] != ENDED).then(|| self.cursors[winner].frame())
+    }
+
+    /// Reads the current record into memory, if its frame is a stub.
+    #[cold]
+    pub(crate) fn load_large(&mut self) -> Result<()> {
+        self.large = None;
+        if let Some(overflow) = &self.overflow
+            && let Some(stub) = self.current_frame().filter(|bytes| frame::is_stub(bytes))
+        {
+            self.large = Some(overflow.load(&self.memory, stub)?);
+        }
+        Ok(())
+    }
+
+    /// The key and the value of the first record not yet passed.
     #[inline(always)]
     pub fn current(&self) -> Option<(&[u8], &[u8])> {
         let winner = self.tree[0];
         if self.prefixes[winner] == ENDED {
             return None;
         }
+        if let Some(large) = &self.large {
+            return Some(large.key_and_value());
+        }
         let Cursor { block, start, bounds, .. } = &self.cursors[winner];
         Some(block[start + bounds.key..start + bounds.end].split_at(bounds.value - bounds.key))
     }
 
-    /// Passes the current frame. There must be one.
+    /// Passes the current record. There must be one.
     #[inline]
     pub fn advance(&mut self) -> Result<()> {
+        self.advance_frame()?;
+        if self.overflow.is_some() { self.load_large() } else { Ok(()) }
+    }
+
+    /// The same for a reader of frames, which leaves large records where they are.
+    #[inline(always)]
+    pub(crate) fn advance_frame(&mut self) -> Result<()> {
         let mut winner = self.tree[0];
-        self.cursors[winner].advance(&self.task)?;
+        self.cursors[winner].advance(self.memory.task())?;
         let mut best = self.prefix(winner);
         self.prefixes[winner] = best;
         let mut node = (self.cursors.len() + winner) / 2;
         while node > 0 {
             let rival = self.tree[node];
             let prefix = self.prefixes[rival];
-            let beaten = if (prefix == best) & is_partial(best) { self.wins_tie(rival, winner) } else { prefix < best };
+            let beaten =
+                if (prefix == best) & is_partial(best) { self.wins_tie(rival, winner)? } else { prefix < best };
             self.tree[node] = select_unpredictable(beaten, winner, rival);
             winner = select_unpredictable(beaten, rival, winner);
             best = select_unpredictable(beaten, prefix, best);

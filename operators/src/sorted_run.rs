@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use brimful_memory::Result;
-use brimful_storage::{Disk, Run, RunWriter};
+use brimful_storage::{Run, RunWriter};
 
 use crate::frame;
 use crate::short;
 
 /// Keys that share more than this are not told apart by the index, so one task merges them.
-const LONGEST_SEPARATOR: usize = 1024;
+pub(crate) const LONGEST_SEPARATOR: usize = 1024;
 
 pub(crate) struct SortedRun {
     pub run: Arc<Run>,
@@ -62,12 +62,14 @@ impl Index {
 
     fn thinned(&self) -> Self {
         let mut half = Self::default();
-        self.iter().skip(1).step_by(2).for_each(|(separator, position)| half.push(separator, position));
+        for (separator, position) in self.iter().skip(1).step_by(2) {
+            half.push(separator, position);
+        }
         half
     }
 }
 
-/// Takes frames in key order. The caller must have reserved [`RunWriter::memory`].
+/// Takes frames in key order.
 pub(crate) struct SortedWriter {
     writer: RunWriter,
     sorted: SortedRun,
@@ -79,8 +81,7 @@ pub(crate) struct SortedWriter {
 }
 
 impl SortedWriter {
-    pub fn new(disk: &Arc<Disk>, index_limit: usize) -> Self {
-        let writer = RunWriter::new(disk);
+    pub fn new(writer: RunWriter, index_limit: usize) -> Self {
         let run = writer.run().clone();
         let sorted = SortedRun { run, index: Index::default(), bytes: 0, records: 0, largest_frame: 0 };
         Self { writer, sorted, index_limit, blocks: 0, stride: 1, last_frame: 0 }

@@ -4,7 +4,9 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use brimful_memory::{Address, Page, PagePool, PageTable, Reservation, Result, Sizing, Spill, TaskMemory, prefetch};
+use brimful_memory::{Address, Grant, Need, Page, PagePool, PageTable, Reservation, Result, Sizing, Spill};
+use brimful_memory::{TaskMemory, prefetch};
+use brimful_storage::Spiller;
 
 use crate::Shuffle;
 use crate::fetch::fetch_ahead;
@@ -17,43 +19,49 @@ pub struct Sorter {
     sizing: Sizing,
     pages: PageTable,
     records: usize,
-    /// How many records `memory` has room for an [`Entry`] for.
-    reserved_entries: usize,
     /// The entries of the last sort, if the next is likely to need as many.
     array: Option<Page>,
+    /// What the next sort's array will take beyond that. It is allocated only once its size is known.
+    array_growth: Grant,
+    /// How many records those two have room for an [`Entry`] for.
+    capacity: usize,
     /// Under a limit, the keys from this one on are known to be past it.
     cutoff: Option<Vec<u8>>,
     /// The memory given up in spills so far.
     spilled: u64,
     memory: Reservation,
-    _writer: Reservation,
+    spiller: Spiller,
 }
 
 impl Sorter {
-    /// What a sorter takes from its task's first grant.
-    pub fn minimum(sizing: &Sizing) -> usize {
-        Self::working_minimum(sizing) + Shuffle::writer_memory(sizing)
+    /// What [`Sorter::new`] reserves.
+    pub fn needs(sizing: &Sizing) -> [Need; 2] {
+        [Self::need(sizing), Spiller::need(sizing)]
     }
 
-    fn working_minimum(sizing: &Sizing) -> usize {
-        PagePool::rounded(sizing.ordinary_record + frame::OVERHEAD).max(4 * sizing.page) + 2 * sizing.page
+    fn need(sizing: &Sizing) -> Need {
+        let records = PagePool::rounded(sizing.ordinary_record + frame::OVERHEAD).max(4 * sizing.page);
+        Need::new("sorter", records + 2 * sizing.page)
     }
 
     /// An empty sorter. It spills for the task's other consumers whenever it is not borrowed.
     pub fn new(task: &TaskMemory, shuffle: &Arc<Shuffle>) -> Result<Rc<RefCell<Self>>> {
         let sizing = *task.sizing();
-        let writer = task.set_aside("run writer", Shuffle::writer_memory(&sizing))?;
-        Ok(task.reserve("sorter", Self::working_minimum(&sizing) as u64)?.into_consumer(|memory| Self {
+        let spiller = shuffle.spiller(task)?;
+        let memory = task.reserve(Self::need(&sizing))?;
+        let array_growth = memory.grant(0)?;
+        Ok(memory.into_consumer(|memory| Self {
             shuffle: shuffle.clone(),
             sizing,
             pages: PageTable::default(),
             records: 0,
-            reserved_entries: 0,
             array: None,
+            array_growth,
+            capacity: 0,
             cutoff: None,
             spilled: 0,
             memory,
-            _writer: writer,
+            spiller,
         }))
     }
 
@@ -70,10 +78,10 @@ impl Sorter {
             return Ok(());
         }
         if key.len() + value.len() > self.sizing.ordinary_record {
-            return self.shuffle.write_oversized(&mut self.memory, [], key, value);
+            return self.shuffle.write_large(&self.spiller, &[], key, value);
         }
         let len = frame::len(key.len(), value.len());
-        if self.records == self.reserved_entries || !self.pages.has_room(len) {
+        if self.records == self.capacity || !self.pages.has_room(len) {
             self.make_room(len)?;
         }
         frame::write(self.pages.append(len).expect("room was made").1, key, value);
@@ -91,66 +99,74 @@ impl Sorter {
         }
         while !self.grow(len)? {
             // A new array would take the place of idle pages, which must then be mapped and zeroed again.
-            self.spill_keeping(2 * self.records > self.reserved_entries)?;
+            self.spill_keeping(2 * self.records > self.capacity)?;
         }
-        self.shuffle.tidy(&mut self.memory)
+        self.shuffle.compact(&self.spiller)
     }
 
     /// An empty sorter with no array is within its minimum, so it is never refused.
     fn grow(&mut self, len: usize) -> Result<bool> {
-        let page = if self.pages.has_room(len) { 0 } else { PagePool::rounded(len).max(self.sizing.page) };
-        let entries = if self.records < self.reserved_entries { 0 } else { self.sizing.page };
-        if !self.memory.try_grow((page + entries) as u64)? {
-            return Ok(false);
+        if self.records == self.capacity {
+            let Some(grant) = self.memory.try_grant(self.sizing.page)? else { return Ok(false) };
+            self.capacity += grant.bytes() / size_of::<Entry>();
+            self.array_growth.merge(grant);
         }
-        self.reserved_entries += entries / size_of::<Entry>();
-        if page > 0 {
-            self.pages.push(self.memory.task().page(page)?);
+        if !self.pages.has_room(len) {
+            let Some(page) = self.memory.try_page(len.max(self.sizing.page))? else { return Ok(false) };
+            self.pages.push(page);
         }
         Ok(true)
     }
 
     /// Writes out what is held, which is no spill.
     pub fn finish(&mut self) -> Result<()> {
-        self.memory.report_wanted(self.spilled + self.memory.bytes(), true);
+        self.memory.report_wanted(self.spilled + self.memory.bytes() as u64, true);
         self.flush()
     }
 
     fn flush(&mut self) -> Result<()> {
         /// Less than this is not worth more runs.
-        const LARGE: u64 = 4 << 20;
+        const LARGE: usize = 4 << 20;
         // A run is a copy. Made in slices, it takes the place of the pages as they are freed, and not of the disk or
         // of memory that has yet to be touched.
-        self.write_runs(if self.spilled == 0 && self.memory.bytes() > LARGE { 8 } else { 1 })?;
-        (self.array, self.reserved_entries) = (None, 0);
-        self.memory.shrink(u64::MAX);
-        Ok(())
+        self.write_runs(if self.spilled == 0 && self.memory.bytes() > LARGE { 8 } else { 1 }, false)
     }
 
     fn spill_keeping(&mut self, array: bool) -> Result<()> {
-        self.spilled += self.memory.bytes();
-        self.write_runs(1)?;
-        self.array.take_if(|_| !array);
-        let kept = self.array.as_deref().map_or(0, <[u8]>::len);
-        self.reserved_entries = kept / size_of::<Entry>();
-        self.memory.spilled_except(kept as u64);
+        self.spilled += self.memory.bytes() as u64;
+        self.write_runs(1, array)?;
+        self.memory.spilled();
         Ok(())
     }
 
-    fn write_runs(&mut self, slices: usize) -> Result<()> {
-        let records = std::mem::take(&mut self.records);
+    /// The array for all records that there is capacity for.
+    fn take_array(&mut self) -> Result<Page> {
+        let mut grant = self.array_growth.split(usize::MAX);
+        match self.array.take() {
+            Some(array) if grant.bytes() == 0 => return Ok(array),
+            Some(array) => grant.merge(array.into_grant()),
+            None => {}
+        }
+        grant.into_page()
+    }
+
+    fn write_runs(&mut self, slices: usize, keep_array: bool) -> Result<()> {
         let mut pages = std::mem::take(&mut self.pages).into_pages();
-        if records == 0 {
+        self.capacity = 0;
+        if std::mem::take(&mut self.records) == 0 {
+            self.array = None;
+            drop(self.array_growth.split(usize::MAX));
             return Ok(());
         }
-        let len = std::mem::take(&mut self.reserved_entries) * size_of::<Entry>();
-        let array = self.array.take().filter(|array| array.len() >= len);
-        let (slice, mut array) =
-            (pages.len().div_ceil(slices), array.map_or_else(|| self.memory.task().page(len), Ok)?);
+        let mut array = self.take_array()?;
+        let slice = pages.len().div_ceil(slices);
         while pages.len() > 0 {
             self.write_run(&pages.by_ref().take(slice).collect(), bytemuck::cast_slice_mut(&mut array))?;
         }
-        self.array = Some(array);
+        if keep_array {
+            self.capacity = array.len() / size_of::<Entry>();
+            self.array = Some(array);
+        }
         Ok(())
     }
 
@@ -162,7 +178,8 @@ impl Sorter {
                 prefetch(page.as_ptr().wrapping_add(offset + 1024));
                 entries[count] =
                     Entry::new(&page[offset..], Address::new(number, offset).expect("the table numbered it"), 0);
-                (count, offset) = (count + 1, offset + Bounds::of(&page[offset..]).end);
+                count += 1;
+                offset += Bounds::of(&page[offset..]).end;
             }
         }
         let entries = &mut entries[..count];
@@ -174,11 +191,12 @@ impl Sorter {
         }
         let entries = &entries[..limit.min(count)];
         let usual_len = pages.filled().map(<[u8]>::len).sum::<usize>() / count.max(1);
-        self.shuffle.write(|writer| {
-            (0..entries.len()).try_for_each(|i| {
+        self.shuffle.write(&self.spiller, |writer| {
+            for (i, entry) in entries.iter().enumerate() {
                 fetch_ahead(entries, i, |entry| pages.locate(entry.address), usual_len);
-                writer.copy(pages.get(entries[i].address))
-            })
+                writer.copy(pages.get(entry.address))?;
+            }
+            Ok(())
         })
     }
 }

@@ -2,39 +2,44 @@
 
 use std::sync::Arc;
 
-use brimful_memory::{Page, Reservation, Result, Sizing, TaskMemory};
-use brimful_storage::{Disk, Run, RunReader, RunWriter};
+use brimful_memory::{Need, Page, Result, Sizing, TaskMemory};
+use brimful_storage::{Disk, Run, RunReader, RunWriter, Spiller};
 use bytes::Bytes;
 
-use crate::{Merge, Runs, frame, short};
+use crate::{Merge, frame, short};
 
 /// A page of values, and a run for those that do not fit in it. One key's values may exceed the budget.
 pub struct Spool {
-    disk: Arc<Disk>,
     page: Page,
     filled: usize,
     overflow: Option<Arc<Run>>,
     len: u64,
-    _memory: Reservation,
+    spiller: Spiller,
 }
 
 impl Spool {
-    /// What a spool for the groups of `runs` takes from its task's first grant.
-    pub fn memory(sizing: &Sizing, runs: &Runs) -> usize {
-        sizing.page + RunWriter::memory(sizing.page, runs.largest_frame())
+    /// What [`Spool::new`] reserves.
+    pub fn needs(sizing: &Sizing) -> [Need; 2] {
+        [Self::need(sizing), Spiller::need(sizing)]
     }
 
-    /// An empty spool for the groups of `runs`.
-    pub fn new(task: &TaskMemory, disk: &Arc<Disk>, runs: &Runs) -> Result<Self> {
-        let memory = task.set_aside("group", Self::memory(task.sizing(), runs))?;
-        let page = task.page(task.sizing().page)?;
-        Ok(Self { disk: disk.clone(), page, filled: 0, overflow: None, len: 0, _memory: memory })
+    fn need(sizing: &Sizing) -> Need {
+        Need::new("group", sizing.page)
+    }
+
+    /// An empty spool.
+    pub fn new(task: &TaskMemory, disk: &Arc<Disk>) -> Result<Self> {
+        let need = Self::need(task.sizing());
+        let page = task.reserve(need)?.page(need.bytes)?;
+        Ok(Self { page, filled: 0, overflow: None, len: 0, spiller: Spiller::new(task, disk)? })
     }
 
     /// Replaces the content with the values of `group` at the front of `merge`, which it passes.
     #[inline]
     pub fn fill(&mut self, merge: &mut Merge, group: &[u8]) -> Result<()> {
-        (self.filled, self.overflow, self.len) = (0, None, 0);
+        self.filled = 0;
+        self.overflow = None;
+        self.len = 0;
         let mut overflow = None;
         while let Some((_, value)) = merge.current().filter(|(key, _)| short::starts_with(key, group)) {
             let len = frame::len(0, value.len());
@@ -43,7 +48,7 @@ impl Spool {
                     self.filled += len;
                     room
                 }
-                _ => overflow.get_or_insert_with(|| RunWriter::short_lived(&self.disk)).append(len)?,
+                _ => overflow.get_or_insert_with(|| self.spiller.short_lived_writer()).append(len)?,
             };
             frame::write(room, &[], value);
             self.len += 1;
@@ -72,11 +77,11 @@ impl Spool {
     /// The same for the only reader, whose block the spool's memory covers.
     #[inline]
     pub(crate) fn sole_reader(&mut self) -> SpoolReader<'_> {
-        self.read_with(RunReader::new)
+        self.read_with(|run| self.spiller.reader(run, 0))
     }
 
     #[inline]
-    fn read_with(&self, open: fn(Arc<Run>) -> RunReader) -> SpoolReader<'_> {
+    fn read_with(&self, open: impl FnOnce(Arc<Run>) -> RunReader) -> SpoolReader<'_> {
         SpoolReader {
             first: &self.page[..self.filled],
             overflow: self.overflow.clone().map(|run| (open(run), Bytes::new(), 0)),
@@ -101,7 +106,8 @@ impl SpoolReader<'_> {
         let Some((reader, block, read)) = &mut self.overflow else { return Ok(None) };
         if *read == block.len() {
             *block = Bytes::new();
-            (*block, *read) = (reader.next_block()?.unwrap_or_default(), 0);
+            *block = reader.next_block()?.unwrap_or_default();
+            *read = 0;
         }
         let mut rest = &block[*read..];
         let value = frame::take(&mut rest).map(|(_, value)| value);

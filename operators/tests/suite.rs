@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use brimful_memory::{Cancel, ErrorKind, Events, Layout, MemoryManager, Result, TaskMemory};
+use brimful_memory::{Cancel, ErrorKind, Events, Layout, MemoryManager, Need, Result, TaskMemory};
 use brimful_operators::*;
 use brimful_storage::Disk;
 use fastrand::Rng;
@@ -109,7 +109,7 @@ fn a_type_that_cannot_be_carried_is_an_error() {
         round_trip(&OneSided { _a: 1, b: 2 }).err(),
     ];
     assert!(
-        errors.iter().all(|error| matches!(error.as_ref().map(|it| it.kind()), Some(ErrorKind::Encoding { .. }))),
+        errors.iter().all(|error| matches!(error.as_ref().map(|it| it.kind()), Some(ErrorKind::Encoding))),
         "{errors:?}"
     );
 }
@@ -117,8 +117,8 @@ fn a_type_that_cannot_be_carried_is_an_error() {
 fn rig() -> (TaskMemory, Arc<Shuffle>) {
     let manager = MemoryManager::new(Layout::from_budget(32 << 20).unwrap(), 1, Events::default());
     (
-        TaskMemory::admit(&manager, 12 << 20, Cancel::default()).unwrap(),
-        Shuffle::new(&Disk::new(&manager, std::env::temp_dir(), None), None),
+        TaskMemory::admit(&manager, Need::new("test", 12 << 20), Cancel::default()).unwrap(),
+        Shuffle::new(&Disk::new(&manager, std::env::temp_dir(), Default::default()), None),
     )
 }
 
@@ -157,10 +157,46 @@ fn keys_that_part_one_at_a_time_are_sorted() {
 fn oversized_records_leave_few_runs() {
     // Two of them are more than one slot's part of the first grants.
     let manager = MemoryManager::new(Layout::from_budget(48 << 20).unwrap(), 4, Events::default());
-    let shuffle = Shuffle::new(&Disk::new(&manager, std::env::temp_dir(), None), None);
-    let task = TaskMemory::admit(&manager, 1 << 20, Cancel::default()).unwrap();
+    let shuffle = Shuffle::new(&Disk::new(&manager, std::env::temp_dir(), Default::default()), None);
+    let task = TaskMemory::admit(&manager, Need::new("test", 1 << 20), Cancel::default()).unwrap();
     let (sorter, value) = (Sorter::new(&task, &shuffle).unwrap(), vec![7; 1400 << 10]);
     (0..400u32).for_each(|key| sorter.borrow_mut().insert(&key.to_be_bytes(), &value).unwrap());
     let runs = shuffle.finish();
     assert_eq!((runs.records(), runs.count() <= 384), (400, true));
+}
+
+#[test]
+fn large_records_are_merged_in_order_among_ordinary_ones_without_large_blocks() {
+    let (task, shuffle) = rig();
+    let ordinary = task.sizing().ordinary_record;
+    let mut random = Rng::with_seed(1);
+    // Keys part before the end of a stub's share of them, at it, after it and never.
+    let lens = [0, 3, 1031, 1032, 1033, 40_000, ordinary - 1, ordinary + 1, 2 * ordinary];
+    let mut records = Vec::from_iter((0..500).map(|n| {
+        let key =
+            [vec![b'k'; *random.choice(&lens).unwrap()], vec![random.u8(b'j'..=b'l'); random.usize(..3)]].concat();
+        (key, vec![n as u8; if random.u32(..4) == 0 { ordinary + n } else { n % 7 }])
+    }));
+    let sorter = Sorter::new(&task, &shuffle).unwrap();
+    records.iter().for_each(|(key, value)| sorter.borrow_mut().insert(key, value).unwrap());
+    sorter.borrow_mut().finish().unwrap();
+    drop(sorter);
+    while let groups @ [_, ..] = &shuffle.take_merges(4 * ordinary)[..] {
+        groups.iter().for_each(|group| shuffle.merge(&task, group).unwrap());
+    }
+    let runs = shuffle.finish();
+    assert!(runs.need().bytes <= 5 * ordinary);
+
+    let mut read = Vec::new();
+    for range in KeyRange::between([b"kk".to_vec(), vec![b'k'; 1024]]) {
+        let mut merge = runs.open(&task, &range).unwrap();
+        while let Some((key, value)) = merge.current() {
+            read.push((key.to_vec(), value.to_vec()));
+            merge.advance().unwrap();
+        }
+    }
+    assert!(read.is_sorted_by_key(|(key, _)| key));
+    read.sort();
+    records.sort();
+    assert!(read == records);
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
-use brimful_memory::{BlockId, Evict, PageKind, Pin, Result, StorageGrant};
+use brimful_memory::{BlockId, Evict, PageKind, Pin, Reservation, Result, StorageGrant};
 use parking_lot::Mutex;
 
 use crate::run::Residence;
@@ -84,13 +84,17 @@ impl Cache {
         Some(CachedRun { run, _pin: pin })
     }
 
-    /// Starts a block of unknown size.
-    pub fn unroll(&self, partition: u64) -> Unroll<'_> {
+    fn new_run(&self) -> Arc<Run> {
+        Run::with(&self.disk, Residence::Granted, self.page_kind())
+    }
+
+    /// Starts a block of unknown size. `memory` pays for the page being filled, and storage memory for the others.
+    pub fn unroll(&self, partition: u64, memory: &Reservation) -> Unroll<'_> {
         /// Spark's `spark.storage.unrollMemoryThreshold`.
         const FIRST_RESERVATION: u64 = 1 << 20;
         let mut grant = StorageGrant::new(self.disk.manager(), self.id(partition), self.page_kind());
         let granted = self.level != StorageLevel::DiskOnly && grant.try_unroll(FIRST_RESERVATION);
-        let writer = RunWriter::of(Run::new(&self.disk, Residence::Granted), self.page_kind());
+        let writer = RunWriter::new(self.new_run(), memory);
         let mut unroll = Unroll { cache: self, partition, writer: Some(writer), grant: Some(grant), pages: 0 };
         if !granted {
             unroll.leave_memory();
@@ -98,15 +102,15 @@ impl Cache {
         unroll
     }
 
-    /// Stores a block of known size in memory, if all of it can be granted. Only then is `build` called.
-    pub fn put(&self, partition: u64, bytes: u64, build: impl FnOnce(&mut RunWriter) -> Result<()>) -> Result<bool> {
+    /// Stores a block of known size in memory, if all of it can be granted. Only then is `fill` called.
+    pub fn put(&self, partition: u64, bytes: u64, fill: impl FnOnce(Arc<Run>) -> Result<()>) -> Result<bool> {
         let mut grant = StorageGrant::new(self.disk.manager(), self.id(partition), self.page_kind());
         if !grant.try_grow(bytes) {
             return Ok(false);
         }
-        let mut writer = RunWriter::of(Run::new(&self.disk, Residence::Granted), self.page_kind());
-        build(&mut writer)?;
-        self.insert(partition, writer.finish()?, Some((grant, bytes)));
+        let run = self.new_run();
+        fill(run.clone())?;
+        self.insert(partition, run, Some((grant, bytes)));
         Ok(true)
     }
 
@@ -138,7 +142,7 @@ impl Drop for Cache {
 
 /// A block being made. It asks for storage memory as it grows, and goes to disk or is given up when refused.
 ///
-/// The caller must have reserved [`RunWriter::memory`], and must be the only one to unroll this partition.
+/// The caller must be the only one to unroll this partition.
 pub struct Unroll<'a> {
     cache: &'a Cache,
     partition: u64,
@@ -165,11 +169,6 @@ impl Unroll<'_> {
         self.writer.as_mut().map(|writer| writer.append(len)).transpose()
     }
 
-    /// Ends the block being filled, as [`RunWriter::end_block`] does.
-    pub fn end_block(&mut self) {
-        self.writer.iter_mut().for_each(RunWriter::end_block);
-    }
-
     #[cold]
     fn prepare_block(&mut self, len: usize) -> Result<()> {
         let Some(writer) = &mut self.writer else { return Ok(()) };
@@ -177,8 +176,8 @@ impl Unroll<'_> {
         self.pages += writer.page_for(len) as u64;
         let Some(grant) = &mut self.grant else { return writer.run().move_to_disk() };
         // Spark's growth factor of 1.5. Sizes are exact here, so a refusal is followed by a request for just enough.
-        let (ample, enough) =
-            ((self.pages * 3 / 2).saturating_sub(grant.bytes()), self.pages.saturating_sub(grant.bytes()));
+        let ample = (self.pages * 3 / 2).saturating_sub(grant.bytes());
+        let enough = self.pages.saturating_sub(grant.bytes());
         if enough > 0 && !grant.try_unroll(ample) && !grant.try_unroll(enough) {
             self.leave_memory();
         }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use brimful_memory::Result;
 
-use crate::disk::{ALIGNMENT, Disk, SpillFile};
+use crate::Disk;
+use crate::file::{ALIGNMENT, SpillFile};
 
 /// A run's bytes `start..end` lie in `file` from `offset` on, and there is room up to `limit`.
 struct Extent {
@@ -34,12 +35,14 @@ impl Extents {
         let extent = match self.0.back_mut().filter(|last| last.end == position && end <= last.limit) {
             Some(last) => last,
             None => {
-                let (file, len) = (disk.file()?, (known_end - position).max(position / 4));
-                let (offset, start) = (file.allocate(len), position);
+                let file = disk.file()?;
+                let len = (known_end - position).max(position / 4);
+                let offset = file.allocate(len);
+                let start = position;
                 self.0.push_back_mut(Extent { file, offset, start, end: start, limit: start + len, live: start })
             }
         };
-        disk.write(&extent.file.file, extent.in_file(position), block)?;
+        disk.write(&extent.file, extent.in_file(position), block)?;
         extent.end = end;
         Ok(())
     }
@@ -59,9 +62,8 @@ impl Extents {
             let to = (extent.in_file(end) + if whole { ALIGNMENT - 1 } else { 0 }) / ALIGNMENT * ALIGNMENT;
             // Closing a file frees it faster than punching does.
             if from < to && (!whole || Arc::strong_count(&extent.file) > 1) {
-                disk.sweeper.free(&extent.file.file, from..to);
+                disk.sweeper.free(&extent.file.space, from..to);
             }
-            disk.forget(end - extent.live);
             extent.live = end;
             if whole {
                 self.0.pop_front();

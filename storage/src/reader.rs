@@ -1,9 +1,8 @@
 //! Reading a run block by block.
 
-use std::io::{self, Read};
 use std::sync::Arc;
 
-use brimful_memory::Result;
+use brimful_memory::{Error, Reservation, Result};
 use bytes::{Buf, Bytes};
 
 use crate::Run;
@@ -12,25 +11,20 @@ use crate::Run;
 pub struct RunReader {
     run: Arc<Run>,
     position: u64,
-    reserved: bool,
-    /// What [`Read`] has not yet handed out of the last block.
+    memory: Option<Reservation>,
+    /// What [`RunReader::peek`] has not yet handed out of the last block.
     unread: Bytes,
 }
 
 impl RunReader {
-    /// Reads from the start, in memory that the caller has reserved: [`Run::reader_memory`].
-    pub fn new(run: Arc<Run>) -> Self {
-        Self::at(run, 0)
+    /// Reads from the block at `position`. Each block is paid for by `memory`, for as long as it is held.
+    pub fn new(run: Arc<Run>, position: u64, memory: &Reservation) -> Self {
+        Self { run, position, memory: Some(memory.clone()), unread: Bytes::new() }
     }
 
-    /// The same, from the block at `position`.
-    pub fn at(run: Arc<Run>, position: u64) -> Self {
-        Self { run, position, reserved: true, unread: Bytes::new() }
-    }
-
-    /// Reads copies on the heap, for a caller that is no task and holds no grant.
+    /// Reads copies on the heap from the start, for a caller that is no task. They count as its own memory.
     pub fn unreserved(run: Arc<Run>) -> Self {
-        Self { reserved: false, ..Self::new(run) }
+        Self { run, position: 0, memory: None, unread: Bytes::new() }
     }
 
     /// The position of the next block.
@@ -40,18 +34,37 @@ impl RunReader {
 
     /// The next block's payload, checked against its checksum if it comes from disk.
     pub fn next_block(&mut self) -> Result<Option<Bytes>> {
-        let Some((payload, next)) = self.run.block_at(self.position, self.reserved)? else { return Ok(None) };
+        let Some((payload, next)) = self.run.block_at(self.position, self.memory.as_ref())? else { return Ok(None) };
         self.position = next;
         Ok(Some(payload))
     }
-}
 
-impl Read for RunReader {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+    /// The next bytes of a run that is read as one stream. They are empty only at its end.
+    pub fn peek(&mut self) -> Result<&[u8]> {
         if self.unread.is_empty() {
             self.unread = Bytes::new();
-            self.unread = self.next_block().map_err(io::Error::other)?.unwrap_or_default();
+            self.unread = self.next_block()?.unwrap_or_default();
         }
-        (&mut self.unread).reader().read(buffer)
+        Ok(&self.unread)
+    }
+
+    /// Passes `len` of the bytes that [`RunReader::peek`] gave.
+    pub fn consume(&mut self, len: usize) {
+        self.unread.advance(len);
+    }
+
+    /// Fills `buffer` with the stream's next bytes.
+    pub fn read_exact(&mut self, mut buffer: &mut [u8]) -> Result<()> {
+        while !buffer.is_empty() {
+            let bytes = self.peek()?;
+            if bytes.is_empty() {
+                return Err(Error::misuse("a run was read past its end"));
+            }
+            let len = bytes.len().min(buffer.len());
+            buffer[..len].copy_from_slice(&bytes[..len]);
+            buffer = &mut buffer[len..];
+            self.consume(len);
+        }
+        Ok(())
     }
 }

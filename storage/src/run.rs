@@ -3,13 +3,14 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
-use brimful_memory::{ErrorKind, Evict, Page, PagePool, Reclaim, Result};
+use brimful_memory::{Error, Evict, Grant, Page, PageKind, PagePool, Reclaim, Reservation, Result};
 use bytes::Bytes;
 use parking_lot::Mutex;
 
+use crate::Disk;
 use crate::block::{self, HEADER};
 use crate::extents::Extents;
-use crate::{Disk, window};
+use crate::window::FileRange;
 
 /// Blocks that are written once, by a [`RunWriter`](crate::RunWriter). A block's position is the same in memory and
 /// on disk. Memory and disk space are freed on drop.
@@ -17,6 +18,7 @@ use crate::{Disk, window};
 /// Unless a grant covers the run, the page pool moves its blocks to disk whenever it needs the room.
 pub struct Run {
     disk: Arc<Disk>,
+    page_kind: PageKind,
     this: Weak<Run>,
     state: Mutex<State>,
 }
@@ -36,7 +38,7 @@ struct State {
 }
 
 /// Keeps a block's bytes on disk as they are, whatever is released or dropped meanwhile.
-pub(crate) struct Lease {
+struct Lease {
     run: Arc<Run>,
     position: u64,
 }
@@ -62,20 +64,49 @@ pub(crate) enum Residence {
     Spare,
 }
 
+#[derive(Clone)]
 struct Resident {
     position: u64,
     len: usize,
     page: Bytes,
 }
 
+/// A reader's hold on a resident block. The run may let go of the page meanwhile, so the reader pays for all of it.
+struct SharedPage {
+    page: Bytes,
+    _grant: Grant,
+}
+
+impl AsRef<[u8]> for SharedPage {
+    fn as_ref(&self) -> &[u8] {
+        &self.page
+    }
+}
+
+impl State {
+    fn resident_at(&self, position: u64) -> Option<&Resident> {
+        self.resident.get(self.resident.binary_search_by_key(&position, |block| block.position).ok()?)
+    }
+}
+
 impl Run {
-    pub(crate) fn new(disk: &Arc<Disk>, residence: Residence) -> Arc<Self> {
-        let state = Mutex::new(State { residence, ..State::default() });
-        Arc::new_cyclic(|this| Self { disk: disk.clone(), this: this.clone(), state })
+    /// An empty run that stays in free memory while there is some.
+    pub fn new(disk: &Arc<Disk>) -> Arc<Self> {
+        Self::with(disk, Residence::Spare, disk.manager().layout().page_kind)
     }
 
-    pub(crate) fn disk(&self) -> &Arc<Disk> {
-        &self.disk
+    /// An empty run that will be read soon, so that other runs go to disk before it.
+    pub fn short_lived(disk: &Arc<Disk>) -> Arc<Self> {
+        Self::with(disk, Residence::NeededSoon, disk.manager().layout().page_kind)
+    }
+
+    pub(crate) fn with(disk: &Arc<Disk>, residence: Residence, page_kind: PageKind) -> Arc<Self> {
+        let state = Mutex::new(State { residence, ..State::default() });
+        Arc::new_cyclic(|this| Self { disk: disk.clone(), page_kind, this: this.clone(), state })
+    }
+
+    pub(crate) fn page_kind(&self) -> PageKind {
+        self.page_kind
     }
 
     fn pages(&self) -> &PagePool {
@@ -91,8 +122,8 @@ impl Run {
         self.state.lock().len
     }
 
-    /// The memory that a reader of this run must have reserved.
-    pub fn reader_memory(&self) -> usize {
+    /// The page of its largest block, which is the most that a reader holds.
+    pub fn largest_block(&self) -> usize {
         self.state.lock().largest_block
     }
 
@@ -103,6 +134,7 @@ impl Run {
 
     /// Adds the block that fills the first `len` bytes of `page`, header included.
     pub(crate) fn push(&self, page: Page, len: usize) {
+        let (page, _grant) = page.into_parts();
         let mut state = self.state.lock();
         let position = state.len;
         state.len += len as u64;
@@ -152,42 +184,88 @@ impl Run {
         self.update_listing(&mut state);
     }
 
-    /// The payload of the block at `position`, and the position of the next.
-    pub(crate) fn block_at(self: &Arc<Self>, position: u64, reserved: bool) -> Result<Option<(Bytes, u64)>> {
-        let mut state = self.state.lock();
-        if position >= state.len {
+    /// The payload of the block at `position`, and the position of the next. Without `memory`, it is a copy.
+    pub(crate) fn block_at(
+        self: &Arc<Self>,
+        position: u64,
+        memory: Option<&Reservation>,
+    ) -> Result<Option<(Bytes, u64)>> {
+        if position >= self.end() {
             return Ok(None);
         }
-        if let Ok(i) = state.resident.binary_search_by_key(&position, |block| block.position) {
-            let Resident { len, page, .. } = &state.resident[i];
-            let payload = match reserved {
-                true => page.slice(HEADER..*len),
-                false => Bytes::copy_from_slice(&page[HEADER..*len]),
-            };
-            return Ok(Some((payload, position + *len as u64)));
-        }
-        let released = || ErrorKind::Misuse("a block was read after it was released".into());
-        let (file, offset, available) = state.on_disk.locate(position).ok_or_else(released)?;
+        let payload = match self.resident_payload(position, memory)? {
+            Some(payload) => payload,
+            None => self.stored_payload(position, memory)?,
+        };
+        let next = position + (HEADER + payload.len()) as u64;
+        Ok(Some((payload, next)))
+    }
+
+    fn resident_payload(&self, position: u64, memory: Option<&Reservation>) -> Result<Option<Bytes>> {
+        let state = self.state.lock();
+        let Some(block) = state.resident_at(position) else { return Ok(None) };
+        let Some(memory) = memory else { return Ok(Some(Bytes::copy_from_slice(&block.page[HEADER..block.len]))) };
+        let size = block.page.len();
+        // A grant may take a wait, during which the block must be free to go to disk.
+        drop(state);
+        let grant = memory.grant(size)?;
+        let Some(Resident { len, page, .. }) = self.state.lock().resident_at(position).cloned() else {
+            return Ok(None);
+        };
+        Ok(Some(Bytes::from_owner(SharedPage { page, _grant: grant }).slice(HEADER..len)))
+    }
+
+    fn stored_payload(self: &Arc<Self>, position: u64, memory: Option<&Reservation>) -> Result<Bytes> {
+        let mut state = self.state.lock();
+        let Some((file, offset, available)) = state.on_disk.locate(position) else {
+            return Err(Error::misuse("a block was read after it was released"));
+        };
         let largest = state.largest_block;
         state.leases.push(position);
         drop(state);
         let lease = Arc::new(Lease { run: self.clone(), position });
 
-        let damaged = || self.disk.damaged();
-        let read = |len: usize| {
-            window::read(&self.disk, &file, offset, len.min(available as usize), reserved.then_some(len), &lease)
+        let read = |capacity: usize| {
+            let range = FileRange { disk: &self.disk, file: &file, offset, len: capacity.min(available as usize) };
+            match memory {
+                Some(memory) => range.read(memory, capacity, lease.clone()),
+                None => range.copy(),
+            }
         };
         // Nearly every block fills one page, so one read gets its header and its payload.
         let mut bytes = read(largest.min(self.disk.manager().sizing().page))?;
-        let len = block::len(&bytes).filter(|&len| len <= largest.min(available as usize)).ok_or_else(damaged)?;
+        let Some(len) = block::len(&bytes).filter(|&len| len <= largest.min(available as usize)) else {
+            return Err(self.disk.damaged());
+        };
         if len > bytes.len() {
             drop(bytes);
             bytes = read(len)?;
         }
         if !block::is_intact(&bytes[..len]) {
-            return Err(damaged());
+            return Err(self.disk.damaged());
         }
-        Ok(Some((bytes.slice(HEADER..len), position + len as u64)))
+        Ok(bytes.slice(HEADER..len))
+    }
+
+    /// Reads from `offset` of a run that holds one stream, so that all its blocks but the last are full. Returns how
+    /// much of `buffer` it filled, which is nothing only at the end.
+    pub fn read_at(self: &Arc<Self>, buffer: &mut [u8], offset: u64) -> Result<usize> {
+        let page = self.disk.manager().sizing().page as u64;
+        let capacity = page - HEADER as u64;
+        let position = offset / capacity * page;
+        let mut copy = |payload: &[u8]| {
+            let wanted = payload.get((offset % capacity) as usize..).unwrap_or_default();
+            let len = wanted.len().min(buffer.len());
+            buffer[..len].copy_from_slice(&wanted[..len]);
+            len
+        };
+        if position >= self.end() {
+            return Ok(0);
+        }
+        if let Some(block) = self.state.lock().resident_at(position) {
+            return Ok(copy(&block.page[HEADER..block.len]));
+        }
+        Ok(copy(&self.stored_payload(position, None)?))
     }
 }
 

@@ -2,35 +2,40 @@
 //!
 //! A file system may wait for the device to discard each hole, and a reader that did so would hold up its run.
 
-use std::fs::File;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
+
+use crate::file::Space;
 
 /// Whoever finds this many holes waiting punches their own.
 const MOST_WAITING: usize = 256;
 
-/// It does not keep its file open, since closing that frees all its space at once.
-struct Hole(Weak<File>, Range<u64>);
+struct Hole {
+    /// It does not keep its file open, since closing that frees all its space at once.
+    space: Weak<Space>,
+    range: Range<u64>,
+    _pending: Arc<()>,
+}
 
 impl Hole {
-    /// Where there are no holes, the space comes back when the file is closed.
     fn punch(self) {
-        #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
-        let (Some(file), Range { start, end }) = (self.0.upgrade(), self.1) else { return };
-        #[cfg(target_os = "linux")]
-        {
-            use rustix::fs::{FallocateFlags, fallocate};
-            _ = fallocate(file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, start, end - start);
+        if let Some(space) = self.space.upgrade() {
+            space.punch_hole(self.range);
         }
     }
 }
 
 /// Its thread starts with the first hole, and ends on drop.
 #[derive(Default)]
-pub(crate) struct Sweeper(OnceLock<Queue>);
+pub(crate) struct Sweeper {
+    queue: OnceLock<Queue>,
+    /// Every hole holds a clone until it is punched.
+    pending: Arc<()>,
+}
 
 struct Queue {
     sender: Sender<Hole>,
@@ -39,29 +44,43 @@ struct Queue {
     thread: Option<JoinHandle<()>>,
 }
 
+impl Queue {
+    fn start() -> Self {
+        let (sender, waiting) = crossbeam_channel::bounded(MOST_WAITING);
+        let holes = waiting.clone();
+        let thread = thread::Builder::new().name("brimful-sweeper".into()).stack_size(128 << 10);
+        Self { sender, waiting, thread: thread.spawn(|| holes.into_iter().for_each(Hole::punch)).ok() }
+    }
+}
+
 impl Sweeper {
-    /// Frees a range of `file` that is never used again.
-    pub fn free(&self, file: &Arc<File>, range: Range<u64>) {
-        let queue = self.0.get_or_init(|| {
-            let (sender, waiting) = crossbeam_channel::bounded(MOST_WAITING);
-            let holes = waiting.clone();
-            let thread = thread::Builder::new().name("brimful-sweeper".into()).stack_size(128 << 10);
-            Queue { sender, waiting, thread: thread.spawn(|| holes.into_iter().for_each(Hole::punch)).ok() }
-        });
-        if let Err(full) = queue.sender.try_send(Hole(Arc::downgrade(file), range)) {
+    /// Frees a range that is never used again.
+    pub fn free(&self, space: &Arc<Space>, range: Range<u64>) {
+        let hole = Hole { space: Arc::downgrade(space), range, _pending: self.pending.clone() };
+        if let Err(full) = self.queue.get_or_init(Queue::start).sender.try_send(hole) {
             full.into_inner().punch();
         }
     }
 
     /// Punches the holes that are waiting.
     pub fn catch_up(&self) {
-        self.0.get().into_iter().flat_map(|queue| queue.waiting.try_iter()).for_each(Hole::punch);
+        if let Some(queue) = self.queue.get() {
+            queue.waiting.try_iter().for_each(Hole::punch);
+        }
+    }
+
+    /// The same, and waits for those that other threads are punching.
+    pub fn wait(&self) {
+        while Arc::strong_count(&self.pending) > 1 {
+            self.catch_up();
+            thread::sleep(Duration::from_millis(1));
+        }
     }
 }
 
 impl Drop for Sweeper {
     fn drop(&mut self) {
-        if let Some(Queue { sender, thread: Some(thread), .. }) = self.0.take() {
+        if let Some(Queue { sender, thread: Some(thread), .. }) = self.queue.take() {
             drop(sender);
             _ = thread.join();
         }

@@ -2,40 +2,25 @@
 
 use std::sync::Arc;
 
-use brimful_memory::{Page, PageKind, PagePool, Reclaim, Result};
+use brimful_memory::{Page, PagePool, Reclaim, Reservation, Result};
 
+use crate::Run;
 use crate::block::HEADER;
 use crate::run::Residence;
-use crate::{Disk, Run};
 
-/// Fills pages with blocks. The caller must have reserved [`RunWriter::memory`] for the page being filled.
+/// Fills pages with blocks. Its reservation pays for the page being filled.
 pub struct RunWriter {
     run: Arc<Run>,
-    kind: PageKind,
+    memory: Reservation,
     page: Option<Page>,
     /// The bytes of `page` in use, header included.
     filled: usize,
 }
 
 impl RunWriter {
-    /// Starts a run that stays in free memory while there is some.
-    pub fn new(disk: &Arc<Disk>) -> Self {
-        Self::of(Run::new(disk, Residence::Spare), disk.manager().layout().page_kind)
-    }
-
-    /// Starts a run that will be read soon, so that other runs go to disk before it.
-    pub fn short_lived(disk: &Arc<Disk>) -> Self {
-        Self::of(Run::new(disk, Residence::NeededSoon), disk.manager().layout().page_kind)
-    }
-
-    pub(crate) fn of(run: Arc<Run>, kind: PageKind) -> Self {
-        Self { run, kind, page: None, filled: 0 }
-    }
-
-    /// The memory that a writer needs for records of up to `record` bytes, with pages of `page`.
-    pub fn memory(page: usize, record: usize) -> usize {
-        // The last block of a run is copied into a page of up to half the size.
-        (page + page / 2).max(PagePool::rounded(HEADER + record))
+    /// Goes on at the end of `run`, which has no other writer.
+    pub fn new(run: Arc<Run>, memory: &Reservation) -> Self {
+        Self { run, memory: memory.clone(), page: None, filled: 0 }
     }
 
     /// The most that a block holds without needing more than a page of `page` bytes.
@@ -61,7 +46,7 @@ impl RunWriter {
 
     /// The size of the page that a new block for a record of `len` bytes gets.
     pub fn page_for(&self, len: usize) -> usize {
-        PagePool::rounded(HEADER + len).max(self.run.disk().manager().sizing().page)
+        PagePool::rounded(HEADER + len).max(self.memory.task().sizing().page)
     }
 
     /// Space for a record, which never spans blocks.
@@ -90,45 +75,40 @@ impl RunWriter {
         Ok(())
     }
 
+    fn page(&self, len: usize) -> Result<Page> {
+        self.memory.grant(PagePool::rounded(len))?.into_page_of(self.run.page_kind())
+    }
+
     #[cold]
     fn start_block(&mut self, len: usize) -> Result<()> {
         self.end_block();
-        let (pages, len) = (self.run.disk().manager().pages(), self.page_for(len));
+        let len = self.page_for(len);
         // If a block must go to disk, let it be our own, which is in this processor's cache.
-        if self.run.residence() == Residence::Spare && !pages.has_room(len) {
+        if self.run.residence() == Residence::Spare && !self.memory.task().manager().pages().has_room(len) {
             self.run.reclaim()?;
         }
-        self.page = Some(pages.allocate(self.kind, len)?);
+        self.page = Some(self.page(len)?);
         self.filled = HEADER;
         Ok(())
     }
 
-    /// Ends the block being filled, so that its page needs the writer's reservation no longer.
+    /// Ends the block being filled. Its page is the run's from then on.
     pub fn end_block(&mut self) {
         if let Some(page) = self.page.take() {
             self.run.push(page, self.filled);
         }
     }
 
-    /// The same for a block that is not full, which moves to a smaller page if that frees half of it.
-    pub fn end_short_block(&mut self) -> Result<()> {
-        if let Some(page) = self.page.as_mut().filter(|page| PagePool::rounded(self.filled) <= page.len() / 2) {
-            let mut smaller = self
-                .run
-                .disk()
-                .manager()
-                .pages()
-                .allocate(self.kind, self.filled.next_power_of_two().min(page.len() / 2))?;
+    /// Ends the last block, which moves to a smaller page if that frees half of it.
+    pub fn finish(mut self) -> Result<Arc<Run>> {
+        if let Some(page) = &self.page
+            && PagePool::rounded(self.filled) <= page.len() / 2
+        {
+            let mut smaller = self.page(self.filled.next_power_of_two().min(page.len() / 2))?;
             smaller[..self.filled].copy_from_slice(&page[..self.filled]);
-            *page = smaller;
+            self.page = Some(smaller);
         }
         self.end_block();
-        Ok(())
-    }
-
-    /// Ends the run.
-    pub fn finish(mut self) -> Result<Arc<Run>> {
-        self.end_short_block()?;
         Ok(self.run)
     }
 }

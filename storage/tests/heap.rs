@@ -3,7 +3,7 @@
 use std::alloc::System;
 
 use brimful_memory::{Events, Layout, MemoryManager};
-use brimful_storage::{Disk, RunWriter};
+use brimful_storage::{Disk, Spiller};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 
 #[global_allocator]
@@ -12,9 +12,9 @@ static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 #[test]
 fn a_run_on_disk_keeps_nothing_for_each_block() {
     let manager = MemoryManager::new(Layout::from_budget(32 << 20).unwrap(), 1, Events::default());
-    let (disk, bytes) = (Disk::new(&manager, std::env::temp_dir(), None), vec![7; 16 << 20]);
+    let (disk, bytes) = (Disk::new(&manager, std::env::temp_dir(), Default::default()), vec![7; 16 << 20]);
     let spill = |_| {
-        let mut writer = RunWriter::new(&disk);
+        let mut writer = Spiller::alone(&disk).unwrap().writer();
         writer.write(&bytes).unwrap();
         writer.finish().inspect(|run| run.move_to_disk().unwrap()).unwrap()
     };

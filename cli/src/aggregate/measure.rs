@@ -39,7 +39,7 @@ enum Listed {
 
 /// All that a `group-by` computes.
 #[derive(Clone)]
-pub struct Plan {
+pub struct Aggregation {
     pub keys: Vec<Field>,
     pub measures: Vec<Measure>,
     pub layout: Layout,
@@ -52,9 +52,9 @@ pub struct Plan {
 
 const NAMES: &str = "count, sum, mean, min, max, first, last, stddev, count-distinct, median, or p1 to p99";
 
-impl Plan {
+impl Aggregation {
     pub fn new(keys: Vec<Field>, retypes: bool) -> Self {
-        let mut plan = Self {
+        let mut aggregation = Self {
             keys: keys.clone(),
             measures: Vec::new(),
             spellings: Vec::new(),
@@ -63,10 +63,10 @@ impl Plan {
             retypes,
         };
         for field in keys {
-            let spelling = (!field.is_exact()).then(|| plan.pick(Pick::End { field, last: false, any: true }));
-            plan.spellings.push(spelling);
+            let spelling = (!field.is_exact()).then(|| aggregation.pick(Pick::End { field, last: false, any: true }));
+            aggregation.spellings.push(spelling);
         }
-        plan
+        aggregation
     }
 
     fn pick(&mut self, pick: Pick) -> usize {
@@ -186,7 +186,7 @@ impl Plan {
         [key, self.layout.nothing()]
     }
 
-    /// Splits what [`Plan::start`] made a key of into the group's key and the entry's.
+    /// Splits what [`Aggregation::start`] made a key of into the group's key and the entry's.
     pub fn split_entry(mut key: &[u8]) -> (&[u8], &[u8]) {
         let len = Compact::read_key(&mut key, false).map_or(0, |len| len.0 as usize);
         key.split_at(len)

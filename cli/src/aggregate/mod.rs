@@ -8,4 +8,4 @@ mod pick;
 mod state;
 mod total;
 
-pub use measure::Plan;
+pub use measure::Aggregation;

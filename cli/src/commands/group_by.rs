@@ -6,7 +6,7 @@ use brimful::table::{Columns, Format, Row, RowBuilder, Table, WriteOptions};
 use brimful::{Context, Rdd, Result};
 
 use super::sort::sorted;
-use crate::aggregate::Plan;
+use crate::aggregate::Aggregation;
 use crate::args::GroupBy;
 use crate::parts::{parts, push_part};
 use crate::session::Session;
@@ -26,19 +26,21 @@ pub fn group_by(session: &Session<'_>, args: &GroupBy) -> Result<()> {
     };
     let style = session.style(like);
     let keeps_text = matches!(style.format, Format::Csv | Format::Tsv) && style.decimal == input.style.decimal;
-    let mut plan = Plan::new(keys, !keeps_text);
-    parse_list(&args.agg, |spec| plan.add(spec, &input))?;
+    let mut aggregation = Aggregation::new(keys, !keeps_text);
+    parse_list(&args.agg, |spec| aggregation.add(spec, &input))?;
 
-    let keys = plan.keys.iter().map(|key| (key.column.clone(), Some(key.index)));
+    let keys = aggregation.keys.iter().map(|key| (key.column.clone(), Some(key.index)));
     let (columns, sources): (Vec<_>, Vec<_>) =
-        keys.chain(plan.measures.iter().map(|it| (it.column.clone(), it.source))).unzip();
-    let table =
-        Table { columns: Columns::from_iter(columns), rows: aggregate(&session.ctx, &input, Arc::new(plan.clone())) };
+        keys.chain(aggregation.measures.iter().map(|it| (it.column.clone(), it.source))).unzip();
+    let table = Table {
+        columns: Columns::from_iter(columns),
+        rows: aggregate(&session.ctx, &input, Arc::new(aggregation.clone())),
+    };
     let groups = input.derived(table, sources);
 
     let mut order = parse_list(&args.sort, |spec| groups.field(spec))?;
     order.iter().try_for_each(Field::check_order)?;
-    let keys = plan.keys.iter().enumerate().filter(|_| !args.unordered);
+    let keys = aggregation.keys.iter().enumerate().filter(|_| !args.unordered);
     for (index, key) in keys {
         let mut key = groups.field_at(index, key.modifiers)?;
         key.modifiers.by_spelling = true;
@@ -51,13 +53,13 @@ pub fn group_by(session: &Session<'_>, args: &GroupBy) -> Result<()> {
     session.save(table, like)
 }
 
-fn aggregate(ctx: &Context, input: &Sheet, plan: Arc<Plan>) -> Rdd<Row> {
-    let (starter, rows) = (plan.clone(), input.rows(plan.needed_columns()).with_positions());
+fn aggregate(ctx: &Context, input: &Sheet, aggregation: Arc<Aggregation>) -> Rdd<Row> {
+    let (starter, rows) = (aggregation.clone(), input.rows(aggregation.needed_columns()).with_positions());
     let mut states = rows.flat_map_to_pairs(Default::default, move |buffers, &position, row, out| {
         Ok(starter.start(row, position, buffers, out)?)
     });
-    if plan.keys.is_empty() {
-        let nothing = ctx.parallelize([plan.nothing()]).flat_map_to_pairs(
+    if aggregation.keys.is_empty() {
+        let nothing = ctx.parallelize([aggregation.nothing()]).flat_map_to_pairs(
             || (),
             |(), [key, state], out| {
                 out.push_pair(&key[..], &state[..]);
@@ -66,16 +68,16 @@ fn aggregate(ctx: &Context, input: &Sheet, plan: Arc<Plan>) -> Rdd<Row> {
         );
         states = states.union(&nothing);
     }
-    let states = states.combine_by_key(plan.layout.clone());
-    if !plan.lists_values() {
+    let states = states.combine_by_key(aggregation.layout.clone());
+    if !aggregation.lists_values() {
         return states.flat_map_with(RowBuilder::default, move |row, key, state, out| {
-            plan.finish(key, state, Default::default(), row)?;
+            aggregation.finish(key, state, Default::default(), row)?;
             out.push(row.finish());
             Ok(())
         });
     }
     let entries = states.flat_map_to_pairs(Vec::new, |both, key, state, out| {
-        let (group, entry) = Plan::split_entry(key);
+        let (group, entry) = Aggregation::split_entry(key);
         both.clear();
         [entry, state].iter().for_each(|half| push_part(both, |out| out.extend_from_slice(half)));
         out.push_pair(group, &both[..]);
@@ -86,7 +88,7 @@ fn aggregate(ctx: &Context, input: &Sheet, plan: Arc<Plan>) -> Rdd<Row> {
         Ok(())
     });
     groups.flat_map_with(RowBuilder::default, move |row, key, entries, out| {
-        plan.finish_listed(key, entries, row)?;
+        aggregation.finish_listed(key, entries, row)?;
         out.push(row.finish());
         Ok(())
     })

@@ -20,7 +20,7 @@ struct Origin {
     right: Option<usize>,
 }
 
-struct Plan {
+struct TableJoin {
     sheets: [Sheet; 2],
     keys: [Vec<Field>; 2],
     kind: JoinKind,
@@ -55,21 +55,22 @@ pub fn join(session: &Session<'_>, args: &Join) -> Result<()> {
         How::Semi => JoinKind::Semi,
         How::Anti => JoinKind::Anti,
     };
-    let mut plan = Plan { sheets, keys: [left_keys, right_keys], kind, origins: Vec::new(), counts: Arc::default() };
-    let columns = plan.lay_out();
-    let plan = Rc::new(plan);
+    let mut join =
+        TableJoin { sheets, keys: [left_keys, right_keys], kind, origins: Vec::new(), counts: Arc::default() };
+    let columns = join.lay_out();
+    let join = Rc::new(join);
 
-    let (left, maker, sampler) = (&plan.sheets[0], plan.clone(), plan.clone());
+    let (left, maker, sampler) = (&join.sheets[0], join.clone(), join.clone());
     let first_rows = move |needed: &[usize]| sampler.first_rows(needed);
     let joined =
         Sheet::new(columns, first_rows, left.conventions.clone(), left.style, move |needed| maker.rows(needed));
     session.save(joined.filtered(&session.args.input.tests)?.select(&session.args.output.select)?, left.style)?;
 
-    let [went_in, matched, unmatched] = plan.counts.each_ref().map(|count| count.load(Relaxed));
+    let [went_in, matched, unmatched] = join.counts.each_ref().map(|count| count.load(Relaxed));
     let none_matched = if kind == JoinKind::Anti { unmatched == went_in } else { matched == 0 };
     // A member of a cluster has seen only a part of the rows.
     if none_matched && !brimful::cluster::is_member() {
-        let (left, right) = (plan.example_key(0)?, plan.example_key(1)?);
+        let (left, right) = (join.example_key(0)?, join.example_key(1)?);
         let remedy = "if such keys should match, add :num, :nocase, :dmy or :mdy to the column";
         session.note(format!("no rows matched: the left has {left} and the right has {right}; {remedy}"));
     }
@@ -97,7 +98,7 @@ fn key_pair(spec: &str, [left, right]: &[Sheet; 2]) -> Result<(Field, Field)> {
     Ok(pair.into())
 }
 
-impl Plan {
+impl TableJoin {
     fn keeps_lone(&self, side: usize) -> bool {
         [[JoinKind::Left, JoinKind::Anti], [JoinKind::Right; 2]][side].contains(&self.kind)
             || self.kind == JoinKind::Full

@@ -8,11 +8,11 @@ use brimful::memory::{ByteSize, Layout};
 use brimful::{Builder, Error, Result};
 pub use settings::builder;
 
-use crate::args::Plan;
+use crate::args::PlanArgs;
 
 const MIB: u64 = 1 << 20;
 
-pub fn plan(args: &Plan) -> Result<String> {
+pub fn plan(args: &PlanArgs) -> Result<String> {
     let (memory, sizes_heap) = (&args.memory, args.container.is_some());
     let mut builder = builder(memory, sizes_heap || !memory.conf.is_empty() || memory.properties_file.is_some())?;
     let mut text = String::new();

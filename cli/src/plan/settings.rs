@@ -7,7 +7,7 @@ use brimful::{Builder, Context, Error, Result};
 
 use super::lint;
 use crate::args::Memory;
-use crate::say;
+use crate::console::say;
 
 const HEAP: &str = "spark.executor.memory";
 

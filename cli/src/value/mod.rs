@@ -5,11 +5,13 @@ mod digits;
 mod exact;
 mod field;
 mod notation;
+mod test;
 
 pub use digits::Digits;
 pub use exact::{Exact, write_double, write_small};
 pub use field::{Field, Literal, Modifiers, Order, equality_key, unquote};
 pub use notation::Conventions;
+pub use test::Test;
 
 #[cfg(test)]
 mod tests {
@@ -25,6 +27,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let parts =
             ["1", "0", "92", "007", ".", "-", ",", "e", " ", "/", ":", "+", "2024", "May", "PM", "T", "é", "\u{A0}"];
+        let (mut numbers, mut dates) = (0, 0);
         for _ in 0..100 * rounds {
             let parts = &parts[..random.usize(5..=parts.len())];
             let text = String::from_iter((0..random.usize(..12)).map(|_| *random.choice(parts).unwrap()));
@@ -40,6 +43,7 @@ mod tests {
             [&"-9.9-9.9"[..random.usize(..8)], &text].iter().for_each(|text| row.push(Cell::text(text)));
             if let Some((units, decimals)) = row.finish().decimal(1, b'.') {
                 assert_eq!(Some(written(Exact::new(units, decimals.into()))), general, "{text:?}");
+                numbers += 1;
                 let mut quick = Vec::new();
                 write_small((units, decimals), &mut quick);
                 assert_eq!(String::from_utf8(quick).ok(), general);
@@ -47,7 +51,9 @@ mod tests {
             if let (Some(ours), Ok(double)) = (&general, text.parse::<f64>()) {
                 assert_eq!(ours.parse(), Ok(double), "{text:?}");
             }
-            _ = [DateOrder::Dmy, DateOrder::Mdy, DateOrder::Ymd].map(|order| Date::parse(text.as_bytes(), order));
+            let orders = [DateOrder::Dmy, DateOrder::Mdy, DateOrder::Ymd];
+            dates += orders.into_iter().filter_map(|order| Date::parse(text.as_bytes(), order)).count();
         }
+        assert!(numbers > rounds && dates > 0, "{numbers} numbers and {dates} dates");
     }
 }

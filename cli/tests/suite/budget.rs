@@ -1,6 +1,6 @@
 //! Every command on every format, with input that is far larger than the budget.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 
 use crate::{Desk, is_full_size, scatter};
 
@@ -14,16 +14,39 @@ const FORMATS: &[&str] = &[
 ];
 const SLOTS: [usize; 3] = [1, 2, 64];
 
-/// The number of some lines and the sum of their checksums, which are the same in any order.
-type Digest = (u64, u64);
-
-fn digest(lines: impl Iterator<Item = impl AsRef<[u8]>>) -> Digest {
-    lines.fold((0, 0), |(count, sum), line| (count + 1, sum + u64::from(crc32fast::hash(line.as_ref()))))
+/// The number of some lines, and checksums of them in any order and in theirs.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Digest {
+    count: u64,
+    in_any_order: u64,
+    /// `None` where no order is promised.
+    in_order: Option<u64>,
 }
 
-/// The first `count` ids with their texts, which have a thousand bytes on average.
-fn rows(count: u64) -> impl Iterator<Item = (u64, String)> {
-    (0..count).map(scatter).map(|id| (id, format!("{id:x}x{}", "x".repeat((id % 2000) as usize))))
+impl Digest {
+    pub fn of(lines: impl Iterator<Item = impl AsRef<[u8]>>) -> Self {
+        let mut digest = Self { in_order: Some(0), ..Self::default() };
+        for checksum in lines.map(|line| u64::from(crc32fast::hash(line.as_ref()))) {
+            digest.count += 1;
+            digest.in_any_order += checksum;
+            digest.in_order = digest.in_order.map(|so_far| scatter(so_far) ^ checksum);
+        }
+        digest
+    }
+
+    pub fn unordered(self) -> Self {
+        Self { in_order: None, ..self }
+    }
+
+    pub fn check(self, output: impl Read) -> Result<(), String> {
+        let found = Self::of(BufReader::new(output).split(b'\n').map(Result::unwrap));
+        if self == found || self == found.unordered() { Ok(()) } else { Err(format!("{found:?} is not {self:?}")) }
+    }
+}
+
+/// An id with its text, which has a thousand bytes on average.
+fn row(id: u64) -> (u64, String) {
+    (id, format!("{id:x}x{}", "x".repeat((id % 2000) as usize)))
 }
 
 fn line(format: &str, (id, text): &(u64, String)) -> String {
@@ -47,9 +70,13 @@ fn header(format: &str) -> &str {
 fn write_table(desk: &Desk, format: &str, times: u64) -> u64 {
     let ids = (times * (desk.budget_mib << 20)).div_ceil(2000);
     desk.write_lines("ids.csv", "id\n", (0..ids).map(|n| scatter(n).to_string()));
-    desk.write_lines(&format!("t.{format}"), header(format), rows(ids).chain(rows(ids)).map(|row| line(format, &row)));
+    desk.write_lines(
+        &format!("t.{format}"),
+        header(format),
+        (0..ids).chain(0..ids).map(|n| line(format, &row(scatter(n)))),
+    );
     if format == "parquet" {
-        desk.ok("job sort t.parquet --format csv --by text:text -o t.parquet");
+        desk.ok("job convert t.parquet --format csv -o t.parquet");
     }
     ids
 }
@@ -57,19 +84,39 @@ fn write_table(desk: &Desk, format: &str, times: u64) -> u64 {
 /// The commands on `file`, each with what it must give as lines.
 fn jobs(file: &str, ids: u64) -> Vec<(String, Digest)> {
     let format = file.split('.').nth(1).unwrap();
-    let once = digest(rows(ids).map(|row| line(if format == "txt" { "txt" } else { "tsv" }, &row)));
-    let twice = (2 * once.0, 2 * once.1);
-    let counted = |text: &str, count| Vec::from_iter(text.split_whitespace().map(|word| format!("{word}\t{count}")));
-    let words = digest(rows(ids).flat_map(|row| counted(&line(format, &row), 2)).chain(counted(header(format), 1)));
-    let mut calls = vec![("sort _", twice), ("distinct _", once), ("convert _", twice)];
+    let as_read = Vec::from_iter((0..ids).map(scatter));
+    let mut sorted = as_read.clone();
+    match format {
+        "txt" => sorted.sort_by_cached_key(|id| format!("{id}-")),
+        _ => sorted.sort_unstable(),
+    }
+    let shown = |&id: &u64| line(if format == "txt" { "txt" } else { "tsv" }, &row(id));
+    let twice = Digest::of(as_read.iter().chain(&as_read).map(shown));
+
+    // A word is told from all others by its start, so that is enough to order it by.
+    let word = |(id, place): (u64, usize)| line(format, &row(id)).split_whitespace().nth(place).map(String::from);
+    let mut words = Vec::from_iter(as_read.iter().flat_map(|&id| [(id, 0), (id, 1)]).filter(|&it| word(it).is_some()));
+    words.sort_by_cached_key(|&it| String::from_iter(word(it).unwrap().chars().take(40)));
+    let repeated = words.into_iter().map(|it| format!("{}\t2", word(it).unwrap()));
+    let words = Digest::of(repeated.chain(header(format).split_whitespace().map(|word| format!("{word}\t1"))));
+
+    let mut calls = vec![
+        ("sort _", Digest::of(sorted.iter().flat_map(|id| [id, id]).map(shown))),
+        ("distinct _", Digest::of(as_read.iter().map(shown))),
+        ("convert _", twice),
+    ];
     calls.extend((format != "parquet").then_some(("word-count _", words)));
     calls.extend(match format {
-        "txt" => {
-            [("group-by _ --format lines --by line", words), ("join _ _ --format lines --on line --how semi", twice)]
-        }
+        "txt" => [
+            ("group-by _ --format lines --by line", words),
+            ("join _ _ --format lines --on line --how semi", twice.unordered()),
+        ],
         _ => {
-            let groups = digest(rows(ids).map(|(id, text)| format!("{id}\t2\t{text}")));
-            [("group-by _ --by id --agg count,last:text", groups), ("join _ ids.csv --on id --how full", twice)]
+            let groups = Digest::of(sorted.iter().map(|&id| format!("{id}\t2\t{}", row(id).1)));
+            [
+                ("group-by _ --by id --agg count,last:text", groups),
+                ("join _ ids.csv --on id --how full", twice.unordered()),
+            ]
         }
     });
     calls.into_iter().map(|(call, expected)| (call.replace('_', file), expected)).collect()
@@ -78,8 +125,8 @@ fn jobs(file: &str, ids: u64) -> Vec<(String, Digest)> {
 fn check(desk: &Desk, (job, expected): &(String, Digest), slots: usize) {
     let through = if job.contains("parquet") { "-o out.parquet && job convert out.parquet" } else { "" };
     let script = format!("job {job} --slots {slots} {through} --to lines");
-    let (found, outcome) = desk.watch(&script, |out| digest(BufReader::new(out).split(b'\n').map(Result::unwrap)));
-    assert_eq!((outcome.status, found), (0, *expected), "{script}: {}", outcome.err);
+    let (found, outcome) = desk.watch(&script, |out| expected.check(out));
+    assert_eq!((outcome.status, found), (0, Ok(())), "{script}: {}", outcome.err);
 }
 
 #[test]
@@ -104,15 +151,14 @@ fn compressed_input_keeps_to_the_budget() {
     let desk = Desk { budget_mib: 32, ..Desk::new() };
     let ids = write_table(&desk, "csv", if is_full_size() { 20 } else { 1 });
     for file in ["t.csv.gz", "t.csv.zst"] {
-        desk.ok(&format!("job sort t.csv --by text -o {file}"));
+        desk.ok(&format!("job convert t.csv -o {file}"));
         jobs(file, ids).iter().zip(SLOTS.into_iter().cycle()).for_each(|(job, slots)| check(&desk, job, slots));
     }
 }
 
-/// A debug build's code alone fills most of 16 MiB.
 #[test]
 fn text_and_csv_keep_to_the_least_budget() {
-    let desk = Desk { budget_mib: if cfg!(debug_assertions) { 22 } else { 16 }, ..Desk::new() };
+    let desk = Desk { budget_mib: 16, ..Desk::new() };
     for format in ["txt", "csv"] {
         let ids = write_table(&desk, format, if is_full_size() { 20 } else { 1 });
         jobs(&format!("t.{format}"), ids).iter().for_each(|job| check(&desk, job, 2));

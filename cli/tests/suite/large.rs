@@ -174,3 +174,15 @@ fn bytes_that_are_not_utf8_are_counted_unchanged() {
     let desk = Desk::with("t.txt", [prose.as_bytes(), b"caf\xE9 \xFF\xFE\n"].concat().repeat(3));
     assert!(desk.sh("job word-count t.txt").out.ends_with(b"caf\xE9,3\n\xFF\xFE,3\n"));
 }
+
+#[test]
+fn one_large_row_adds_little_to_what_is_spilled() {
+    let desk = Desk { budget_mib: 32, ..Desk::new() };
+    let spilled = [0, 2_000_000].map(|len| {
+        let note = move |n| if n == 1000 { "x".repeat(len) } else { format!("{n:070}") };
+        desk.write_lines("t.csv", "k,v\n", (0..scaled(8_000_000)).map(|n| format!("{},{}", scatter(n), note(n))));
+        desk.ok("job distinct t.csv --metrics m.json | cmp - t.csv");
+        serde_json::from_str::<serde_json::Value>(&desk.read("m.json")).unwrap()["spilled_disk"].as_f64().unwrap()
+    });
+    assert!(spilled[1] < 1.2 * spilled[0], "{spilled:?}");
+}

@@ -120,3 +120,65 @@ fn tables_past_a_limit_are_refused_and_deep_json_is_no_trouble() {
     desk.write("deep.jsonl", format!("{{\"a\":{}{}}}\n", "[".repeat(500_000), "]".repeat(500_000)));
     desk.ok("job sort deep.jsonl | cmp - deep.jsonl");
 }
+
+#[test]
+fn a_replaced_output_keeps_who_may_read_it_and_a_link_to_nothing_is_followed() {
+    let desk = Desk::with("t", "b\na\n");
+    assert_eq!(desk.ok("ln -s new link; job sort t -o link; stat -c %F link; cat new"), "symbolic link\na\nb\n");
+    // Only root may give a file away.
+    let before =
+        desk.ok("chown 1234:2345 new; chmod 640 new; setfacl -m u:4321:r new && getfacl -n new; chmod u+s new");
+    assert!(before.contains("user:4321:r--"), "{before}");
+    assert_eq!(desk.ok("job sort t -o new; getfacl -n new"), before);
+    let plain = desk.ok("setfacl -d -m u:4321:rw . && getfacl -n t");
+    assert_eq!(desk.ok("job sort t -o t; getfacl -n t"), plain);
+}
+
+#[test]
+fn an_output_is_synced_before_it_replaces_a_file_and_a_failed_close_spares_that() {
+    let desk = Desk::with("t", "b\na\n");
+    let calls =
+        |output| desk.ok(&format!("strace -qqo log -e fsync,/^rename $BRIMFUL sort t -o {output}; cut -c 1-5 log"));
+    assert_eq!((calls("new"), calls("new")), (String::new(), "fsync\nrenam\n".into()));
+
+    desk.write("old", "older output");
+    let closes = desk.ok("strace -qqo log -e close,fsync $BRIMFUL sort t -o new; sed /fsync/q log | wc -l");
+    let failing = format!("strace -qqo log -e inject=close:error=EIO:when={} $BRIMFUL sort t -o old", closes.trim());
+    let outcome = desk.sh(&failing);
+    assert!(outcome.status == 1 && outcome.err.contains("cannot write old"), "{}", outcome.err);
+    assert_eq!(desk.read("old"), "older output");
+}
+
+#[test]
+fn a_copied_pipe_counts_against_the_spill_limit() {
+    let desk = Desk { budget_mib: 32, ..Desk::new() };
+    desk.write_lines("t.jsonl", "", (0..4000).map(|n| format!(r#"{{"k":"{n:010000}"}}"#)));
+    desk.fails("convert --format jsonl --max-spill 5m < t.jsonl", 1, &["5 MiB", "--max-spill"]);
+    // Either the copy or the sort's runs would fit, and both do not.
+    desk.ok("job sort t.jsonl --by k:text --max-spill 85m -o /dev/null");
+    desk.fails("sort --by k:text --max-spill 85m -o /dev/null < t.jsonl", 1, &["85 MiB"]);
+}
+
+#[test]
+fn spill_files_are_closed_when_the_job_ends_and_not_only_with_the_process() {
+    // Opening the pipe for its figures keeps the process waiting once the output is in place.
+    let script = "mkfifo figures; brimful sort t -m 32m --spill-dir spill -o out --metrics figures & \
+        until [ -e out ]; do sleep 0.05; done; sleep 0.2; ls -l /proc/$(pgrep -P $!)/fd; cat figures; wait";
+    let seen = desk().ok(script);
+    assert!(seen.contains(" 2 -> ") && !seen.contains("/spill/") && !seen.contains("\"spilled_disk\": 0,\n  \"spills"));
+}
+
+#[test]
+fn the_default_budget_and_many_slots_fit_under_ulimit() {
+    let desk = desk();
+    for limit in ["-v 200000", "-d 200000"] {
+        desk.ok(&format!("ulimit {limit}; brimful sort t t t t -o /dev/null"));
+    }
+    desk.ok("ulimit -v 500000; brimful sort t t t t t t -m 256m --slots 64 -o /dev/null");
+}
+
+#[test]
+fn empty_files_hold_no_descriptors() {
+    let desk = Desk::with("parts/rows", "a\n");
+    assert_eq!(desk.ok("touch parts/{1..100}; ulimit -n 32; job sort parts"), "a\n");
+}

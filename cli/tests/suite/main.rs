@@ -1,4 +1,4 @@
-//! The command, run as users run it. Every run is held to its budget by GNU time, and must leave no spill file.
+//! The command, run as users run it. Every run is held to its budget by GNU time, and must name no spill file.
 //!
 //! Large cases have an eighth of their rows and half their budget, unless `BRIMFUL_FULL_SIZE` is set.
 
@@ -10,6 +10,7 @@ mod machine;
 mod parquet;
 mod plan;
 mod report;
+mod shapes;
 mod values;
 
 use std::fs;
@@ -100,6 +101,8 @@ impl Desk {
     /// Runs a script whose output `read` takes as it comes.
     fn watch<T: Send>(&self, script: &str, read: impl FnOnce(ChildStdout) -> T + Send) -> (T, Outcome) {
         self.write("spill/peaks", "");
+        let folder_changed = || fs::metadata(self.path("spill")).unwrap().modified().unwrap();
+        let before = folder_changed();
         let mut child = self.shell(script).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let out = child.stdout.take().unwrap();
         let (output, found) = std::thread::scope(|scope| {
@@ -109,7 +112,7 @@ impl Desk {
         for peak_kib in self.read("spill/peaks").lines().map(|peak| peak.parse::<u64>().unwrap()) {
             assert!(peak_kib <= self.budget_mib << 10, "{peak_kib} KiB at {} MiB: {script}", self.budget_mib);
         }
-        assert_eq!(fs::read_dir(self.path("spill")).unwrap().count(), 1);
+        assert_eq!(folder_changed(), before, "a spill file had a name, which a signal would leave behind: {script}");
         let (status, err) = (output.status.code().unwrap_or(-1), String::from_utf8_lossy(&output.stderr).into());
         (found, Outcome { status, out: Vec::new(), err })
     }

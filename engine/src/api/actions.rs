@@ -11,7 +11,7 @@ use brimful_operators::{Key, Record};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::sink::Table;
+use super::Table;
 use crate::{Iter, PairRdd, Rdd, Shared};
 
 fn record<T: Record + ?Sized>(bytes: &[u8], _: &[u8]) -> Result<T::Owned> {
@@ -150,7 +150,7 @@ impl<T: Serialize + DeserializeOwned + 'static> Rdd<T> {
     pub fn to_table(&self) -> Table {
         let writer = RecordWriter::new::<T>();
         let columns = writer.columns().clone();
-        let rows = self.0.narrow_with("serialize", 0, move |input, sink| {
+        let rows = self.0.narrow_with("serialize", &[], move |input, sink| {
             let mut writer = writer.clone();
             input.each(|record, ()| sink(writer.row(record)?, &()))
         });

@@ -12,24 +12,24 @@ use crate::{Emitter, JoinKind, PairRdd, Rdd, Shared};
 type Joined<K, V, W> = PairRdd<K, (V, W)>;
 
 /// Makes a joined value of the two sides, unless one that it needs is missing.
-type Shape<V, W, U> = fn(Option<V>, Option<W>) -> Option<U>;
+type Combine<V, W, U> = fn(Option<V>, Option<W>) -> Option<U>;
 
 fn own<T: Record + ?Sized>(value: Option<&T>, scratch: &mut Vec<u8>) -> Result<Option<T::Owned>> {
     value.map(|value| T::decode_owned(value.encode(scratch)?)).transpose()
 }
 
 impl<K: GroupKey + ?Sized, V: Record + ?Sized> PairRdd<K, V> {
-    /// A join whose values `shape` makes of the two sides. It is only given what `kind` allows.
+    /// A join whose values `combine` makes of the two sides. It is only given what `kind` allows.
     fn join_owned<W: Record + ?Sized, U: 'static>(
         &self,
         other: &PairRdd<K, W>,
         kind: JoinKind,
-        shape: Shape<V::Owned, W::Owned, U>,
+        combine: Combine<V::Owned, W::Owned, U>,
     ) -> PairRdd<K, U> {
         PairRdd(self.0.join(&other.0, kind, move || {
             let mut scratch = Vec::new();
             move |key: &K, left: Option<&V>, right: Option<&W>, sink: Sink<'_, K, U>| {
-                shape(own(left, &mut scratch)?, own(right, &mut scratch)?).map_or(Ok(()), |value| sink(key, &value))
+                combine(own(left, &mut scratch)?, own(right, &mut scratch)?).map_or(Ok(()), |value| sink(key, &value))
             }
         }))
     }

@@ -5,16 +5,15 @@ mod actions;
 mod by_key;
 mod common;
 mod emitter;
+mod external_sort;
 mod joins;
 mod pair_rdd;
 mod rdd;
+mod table;
 
 pub use accumulator::Accumulator;
+pub(crate) use accumulator::accumulators_exist;
+pub use common::{PairRdd, Rdd, Shared};
 pub use emitter::Emitter;
-pub use pair_rdd::PairRdd;
-pub use rdd::Rdd;
-
-/// A closure that tasks share.
-pub trait Shared: Send + Sync + 'static {}
-
-impl<T: Send + Sync + 'static> Shared for T {}
+pub use external_sort::ExternalSorter;
+pub use table::Table;

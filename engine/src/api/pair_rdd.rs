@@ -1,20 +1,8 @@
-//! `PairRdd`, and its transformations that look at one pair at a time.
+//! The transformations of a `PairRdd` that look at one pair at a time.
 
 use brimful_memory::{BoxError, Error, Result};
 
-use crate::exec::Dataset;
-use crate::{Emitter, Rdd, Shared};
-
-/// A lazy dataset of keys and values. They are lent apart, so either may be `str`, `[u8]` or a `Row`.
-///
-/// ```
-/// # let ctx = brimful::Context::builder().memory("32m").build()?;
-/// let sums = ctx.range(0..10).key_by(|n| n % 2).reduce_by_key(|a, b| a + b);
-/// assert_eq!(sums.sort_by_key().collect()?, [(0, 20), (1, 25)]);
-/// # Ok::<(), brimful::Error>(())
-/// ```
-#[must_use = "a dataset is lazy, and does nothing until an action runs"]
-pub struct PairRdd<K: ?Sized, V: ?Sized>(pub(crate) Dataset<K, V>);
+use crate::{Emitter, PairRdd, Rdd, Shared};
 
 impl<K: ?Sized + 'static, V: ?Sized + 'static> PairRdd<K, V> {
     /// The keys.
@@ -80,7 +68,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> PairRdd<K, V> {
         start: impl Fn() -> S + Shared,
         each: impl Fn(&mut S, &K, &V, &mut Emitter<'_, K2, V2>) -> Result<(), BoxError> + Shared,
     ) -> PairRdd<K2, V2> {
-        PairRdd(self.0.narrow_with("flat_map", 0, move |input, sink| {
+        PairRdd(self.0.narrow_with("flat_map", &[], move |input, sink| {
             let mut state = start();
             input.each(|key, value| Emitter::lend(sink, |out| each(&mut state, key, value, out).map_err(Error::user)))
         }))

@@ -1,27 +1,11 @@
-//! `Rdd` and its transformations.
-
-use std::sync::Arc;
+//! The transformations of an `Rdd`.
 
 use brimful_memory::{BoxError, Error, Reservation, Result};
 use brimful_operators::{GroupKey, Key, Record};
-use brimful_storage::Disk;
+use brimful_storage::Spiller;
 
-use crate::exec::Dataset;
 use crate::ops::Nothing;
-use crate::{Broadcast, Consumer, Emitter, PairRdd, Position, Shared, SortKey};
-
-/// A lazy dataset of `T`, which may be `str`, `[u8]` or [`Row`](crate::table::Row). Closures are lent `&T`.
-///
-/// Records have an order, which is the same at every budget and which all but the operations by key keep.
-///
-/// ```
-/// # let ctx = brimful::Context::builder().memory("32m").build()?;
-/// let squares = ctx.range(0..10).map(|n| n * n).filter(|n| n % 2 == 1);
-/// assert_eq!(squares.top(2)?, [81, 49]);
-/// # Ok::<(), brimful::Error>(())
-/// ```
-#[must_use = "a dataset is lazy, and does nothing until an action runs"]
-pub struct Rdd<T: ?Sized>(pub(crate) Dataset<T, ()>);
+use crate::{Broadcast, Consumer, Emitter, PairRdd, Position, Rdd, Shared, SortKey};
 
 impl<T: ?Sized + 'static> Rdd<T> {
     /// One owned record for each. To keep a borrow, use [`map_ref`](Self::map_ref) or
@@ -46,8 +30,9 @@ impl<T: ?Sized + 'static> Rdd<T> {
         broadcast: &Broadcast<B>,
         f: impl Fn(&B, &T) -> U + Shared,
     ) -> Rdd<U> {
-        let (broadcast, id) = (broadcast.clone(), self.0.ctx.next_step());
-        Rdd(self.0.narrow_with("map_with", 0, move |input, sink| {
+        let broadcast = broadcast.clone();
+        let id = self.0.ctx.runtime.next_step();
+        Rdd(self.0.narrow_with("map_with", &[], move |input, sink| {
             let value = input.task.kept(id, || broadcast.value())?;
             input.each(|record, ()| sink(&f(&value, record), &()))
         }))
@@ -125,7 +110,7 @@ impl<T: ?Sized + 'static> Rdd<T> {
         each: impl Fn(&mut S, &T, &mut Emitter<'_, U>) -> Result<(), BoxError> + Shared,
         end: impl Fn(S, &mut Emitter<'_, U>) -> Result<(), BoxError> + Shared,
     ) -> Rdd<U> {
-        Rdd(self.0.narrow_with("map_partitions", 0, move |input, sink| {
+        Rdd(self.0.narrow_with("map_partitions", &[], move |input, sink| {
             let mut state = start();
             let found = input
                 .each(|record, ()| Emitter::lend(sink, |out| each(&mut state, record, out).map_err(Error::user)))?;
@@ -142,7 +127,7 @@ impl<T: ?Sized + 'static> Rdd<T> {
         &self,
         name: &'static str,
         minimum: usize,
-        make: impl Fn(Reservation, &Arc<Disk>) -> C + Shared,
+        make: impl Fn(Reservation, Spiller) -> C + Shared,
     ) -> Rdd<C::Output> {
         Rdd(self.0.consume(name, minimum, make))
     }
@@ -161,7 +146,7 @@ impl<T: ?Sized + 'static> Rdd<T> {
         start: impl Fn() -> S + Shared,
         each: impl Fn(&mut S, &T, &mut Emitter<'_, K, V>) -> Result<(), BoxError> + Shared,
     ) -> PairRdd<K, V> {
-        PairRdd(self.0.narrow_with("flat_map_to_pairs", 0, move |input, sink| {
+        PairRdd(self.0.narrow_with("flat_map_to_pairs", &[], move |input, sink| {
             let mut state = start();
             input.each(|record, ()| Emitter::lend(sink, |out| each(&mut state, record, out).map_err(Error::user)))
         }))
@@ -187,7 +172,7 @@ impl<T: ?Sized + 'static> Rdd<T> {
     /// Each record under its position, for finding the first or the last of something.
     #[doc(alias = "zip_with_unique_id")]
     pub fn with_positions(&self) -> PairRdd<Position, T> {
-        PairRdd(self.0.narrow_with("with_positions", 0, |input, sink| {
+        PairRdd(self.0.narrow_with("with_positions", &[], |input, sink| {
             let mut position = Position::first_of(input.part);
             input.each(|record, ()| sink(&position.take(), record))
         }))

@@ -8,6 +8,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
+use brimful_formats::file_error;
 use brimful_memory::{Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +19,7 @@ const BLOCK: u8 = b'B';
 
 /// What all processes of a job must agree on.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Plan {
+pub(super) struct StageGraph {
     pub fingerprint: String,
     pub budget: u64,
     pub input_bytes: u64,
@@ -53,7 +54,7 @@ pub(super) enum Routing {
 /// One task of a plan. Without one, the process is to make the plan.
 #[derive(Deserialize)]
 pub(super) struct Order {
-    pub plan: Plan,
+    pub plan: StageGraph,
     pub stage: usize,
     pub task: u32,
     pub tasks: u32,
@@ -67,7 +68,7 @@ pub(super) struct Order {
 #[derive(Serialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Message {
-    Planned(Plan),
+    Planned(StageGraph),
     Done { peak_rss: u64 },
     Failed { message: String, retry: bool, is_wrong_call: bool },
 }
@@ -78,7 +79,7 @@ pub(super) struct Channel {
 }
 
 fn broken(error: impl Into<io::Error>) -> Error {
-    Error::io("talk to", "the launcher", io::Error::other(error.into()))
+    file_error("talk to", "the launcher", io::Error::other(error.into()))
 }
 
 impl Channel {
@@ -123,11 +124,10 @@ impl Channel {
 
     fn write(&self, kind: u8, parts: &[&[u8]]) -> Result<()> {
         let [a, b, c, d] = (parts.iter().map(|part| part.len()).sum::<usize>() as u32).to_le_bytes();
-        [&[kind, a, b, c, d][..]]
-            .iter()
-            .chain(parts)
-            .try_for_each(|part| (&self.output).write_all(part))
-            .map_err(broken)
+        for part in [&[kind, a, b, c, d][..]].iter().chain(parts) {
+            (&self.output).write_all(part).map_err(broken)?;
+        }
+        Ok(())
     }
 
     pub fn send_block(&self, parts: &[&[u8]]) -> Result<()> {

@@ -6,11 +6,13 @@
 
 mod blocks;
 mod channel;
-mod role;
+mod member;
+
+use std::sync::Arc;
 
 use brimful_memory::{ErrorKind, Result};
 use channel::{Channel, Message};
-pub(crate) use role::Role;
+use member::Member;
 
 use crate::{Builder, Context};
 
@@ -29,21 +31,17 @@ use crate::{Builder, Context};
 /// ```
 pub fn run(settings: Builder, job: impl FnOnce(&Context) -> Result<()>) -> Result<()> {
     let Some((channel, order)) = Channel::open()? else { return job(&settings.build()?) };
-    let role = std::sync::Arc::new(Role::new(channel, order));
-    let outcome = role.settings(settings).build().and_then(|ctx| job(&ctx));
-    match role.conclude(outcome) {
-        Ok(report) => role.channel.send(&report),
+    let member = Arc::new(Member::new(channel, order));
+    let outcome = member.settings(settings).build_for(member.clone()).and_then(|ctx| job(&ctx));
+    match outcome.and_then(|()| member.report()) {
+        Ok(report) => member.channel.send(&report),
         Err(error) => {
             // Another attempt, perhaps on another machine, may have more luck with these.
-            let retry = matches!(
-                error.kind(),
-                ErrorKind::Io { .. }
-                    | ErrorKind::Spill { .. }
-                    | ErrorKind::Damaged { .. }
-                    | ErrorKind::Allocation { .. }
-            );
-            let is_wrong_call = matches!(error.kind(), ErrorKind::Setting(_));
-            role.channel.send(&Message::Failed { message: error.to_string(), retry, is_wrong_call }).and(Err(error))
+            let retry =
+                matches!(error.kind(), ErrorKind::Io | ErrorKind::Spill | ErrorKind::Damaged | ErrorKind::Allocation);
+            let is_wrong_call = error.kind() == ErrorKind::Setting;
+            member.channel.send(&Message::Failed { message: error.to_string(), retry, is_wrong_call })?;
+            Err(error)
         }
     }
 }

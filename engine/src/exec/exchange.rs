@@ -3,31 +3,33 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use brimful_memory::Result;
-use brimful_operators::{Runs, Shuffle, Sorter};
+use brimful_memory::{Need, Result};
+use brimful_operators::{Cut, Runs, Shuffle, Sorter};
 use parking_lot::Mutex;
 
-use super::{Feed, Job, Position, Shape, Split, Stage, Task};
+use super::{Job, Pipeline, Position, Properties, Scheduler, ShuffleStage, Task};
 
 /// A shuffle that is yet to be written.
 #[derive(Clone, Copy)]
 pub(crate) struct Exchange<'a> {
     pub job: &'a Job,
     pub name: &'a str,
+    /// Where its reader may cut it.
+    pub cut: Cut,
     /// How many shuffles a task will read at once, this one included.
     pub sides: usize,
-    /// Only this many of the lowest keys are needed.
+    /// Only this many of the lowest keys are needed, by one reader.
     pub limit: Option<u64>,
 }
 
 /// A shuffle that is written, with few enough runs to be read at once.
-pub(crate) struct Side {
+pub(crate) struct ShuffleOutput {
     pub runs: Runs,
-    /// On a cluster, the number of the stage that wrote it.
-    pub stage: usize,
+    /// What the deployment calls it.
+    pub number: usize,
 }
 
-impl Deref for Side {
+impl Deref for ShuffleOutput {
     type Target = Runs;
 
     fn deref(&self) -> &Runs {
@@ -45,64 +47,64 @@ pub(crate) struct Frames<'a> {
 
 impl<'a> Exchange<'a> {
     /// A whole shuffle that is read alone.
-    pub fn new(job: &'a Job, name: &'a str) -> Self {
-        Self { job, name, sides: 1, limit: None }
+    pub fn new(job: &'a Job, name: &'a str, cut: Cut) -> Self {
+        Self { job, name, cut, sides: 1, limit: None }
     }
 
-    /// Runs a stage from a feed of this `shape`, whose tasks `write` to the shuffle with `memory`.
+    /// Runs a stage from a pipeline with these properties, whose tasks reserve `needs` and `write` to the shuffle.
     pub fn run(
         self,
-        shape: &Shape,
-        memory: usize,
+        input: &Properties,
+        needs: &[Need],
         write: &(dyn Fn(&Task<'_>, &Arc<Shuffle>) -> Result<()> + Sync),
-    ) -> Result<Side> {
-        let run = |share| {
-            let shuffle = Shuffle::new(&self.job.ctx.0.disk, self.limit);
-            Stage::new(self.job, self.name, shape, memory).only(share).run(&|task| write(task, &shuffle))?;
+    ) -> Result<ShuffleOutput> {
+        let scheduler = &self.job.scheduler;
+        let write = &|share| {
+            let shuffle = Shuffle::new(&scheduler.runtime.disk, self.limit);
+            scheduler.stage(self.name, input, needs).only(share).run(&|task| write(task, &shuffle))?;
             Ok(shuffle)
         };
-        match self.job.ctx.role() {
-            Some(role) => role.exchange(self, shape, |share| run(Some(share))),
-            None => Ok(Side { runs: self.shorten(&*run(None)?)?, stage: 0 }),
-        }
+        let cut = self.limit.is_none().then_some(self.cut);
+        let (shuffle, number) =
+            self.job.deployment.shuffle(scheduler, ShuffleStage { name: self.name, input, cut, write })?;
+        Ok(ShuffleOutput { runs: merge_until_few(scheduler, &shuffle, self.sides)?, number })
     }
 
     /// The same through the sorter. `frame` inserts each record.
     pub fn sort<K: ?Sized, V: ?Sized>(
         self,
-        feed: Feed<K, V>,
+        pipeline: Pipeline<K, V>,
         frame: impl Fn(&K, &V, Frames<'_>) -> Result<()> + Sync,
-    ) -> Result<Side> {
-        self.run(&feed.shape, Sorter::minimum(self.job.ctx.sizing()), &|task, shuffle| {
+    ) -> Result<ShuffleOutput> {
+        self.run(&pipeline.properties, &Sorter::needs(self.job.sizing()), &|task, shuffle| {
             let sorter = Sorter::new(&task.memory, shuffle)?;
-            task.each_part(|part| {
-                let (mut key, mut scratch, mut position) = (Vec::new(), Default::default(), Position::first_of(part));
-                task.drain(&feed, part, |k, v| {
-                    let (position, sorter) = (position.take(), &mut *sorter.borrow_mut());
-                    frame(k, v, Frames { key: &mut key, scratch: &mut scratch, position, sorter })
+            task.each_partition(|partition| {
+                let mut key = Vec::new();
+                let mut scratch = Default::default();
+                let mut next = Position::first_of(partition);
+                pipeline.drain(task, partition, |k, v| {
+                    let sorter = &mut *sorter.borrow_mut();
+                    frame(k, v, Frames { key: &mut key, scratch: &mut scratch, position: next.take(), sorter })
                 })
             })?;
             sorter.borrow_mut().finish()
         })
     }
+}
 
-    /// Merges runs until they are few enough.
-    pub fn shorten(self, shuffle: &Shuffle) -> Result<Runs> {
-        let sizing = self.job.ctx.sizing();
-        // A pass over the runs costs more than it gains to have more readers than cores.
-        let memory = sizing.admission_limit as usize / sizing.cores * 5 / 8;
-        loop {
-            let groups = shuffle.take_merges(memory / self.sides);
-            let Some(most) = groups.iter().map(|group| group.merge_memory(sizing)).max() else { break };
-            let shape = Shape::new("runs", Some(groups.len() as u32), Split::Chosen, most);
-            let groups: Vec<Mutex<Runs>> = groups.into_iter().map(Mutex::new).collect();
-            Stage::new(self.job, "longer runs", &shape, 0).run(&|task| {
-                task.each_part(|part| {
-                    let group = std::mem::take(&mut *groups[part.index as usize].lock());
-                    shuffle.merge(&task.memory, &group).map(|()| true)
-                })
-            })?;
-        }
-        Ok(shuffle.finish())
+/// Merges runs until a task can read this many `sides` of their like at once.
+pub(crate) fn merge_until_few(scheduler: &Scheduler, shuffle: &Shuffle, sides: usize) -> Result<Runs> {
+    loop {
+        let groups = shuffle.take_merges(scheduler.runtime.sizing().merge() / sides);
+        let Some(widest) = groups.iter().max_by_key(|group| group.need().bytes) else { return Ok(shuffle.finish()) };
+        let input = Properties::chosen("runs", groups.len() as u32, &shuffle.merge_needs(widest));
+        let groups: Vec<Mutex<Runs>> = groups.into_iter().map(Mutex::new).collect();
+        scheduler.stage("longer runs", &input, &[]).run(&|task| {
+            task.each_partition(|partition| {
+                let group = std::mem::take(&mut *groups[partition.index as usize].lock());
+                shuffle.merge(&task.memory, &group)?;
+                Ok(true)
+            })
+        })?;
     }
 }

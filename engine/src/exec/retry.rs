@@ -15,12 +15,13 @@ impl Retries {
     /// Allows another attempt after `error`, or returns the error to report.
     pub fn allow(&mut self, error: Error) -> Result<()> {
         match error.kind() {
-            ErrorKind::Damaged { .. } if self.count < Self::MOST => {
-                (self.count, self.damage) = (self.count + 1, Some(error));
+            ErrorKind::Damaged if self.count < Self::MOST => {
+                self.count += 1;
+                self.damage = Some(error);
                 Ok(())
             }
             // The source cannot be read again, or does not give the same records.
-            ErrorKind::Misuse(_) => Err(self.damage.take().unwrap_or(error)),
+            ErrorKind::Misuse => Err(self.damage.take().unwrap_or(error)),
             _ => Err(error),
         }
     }

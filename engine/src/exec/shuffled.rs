@@ -1,18 +1,17 @@
-//! The reading end of a shuffle: ranges of keys, as the partitions of a feed.
+//! The reading end of a shuffle: ranges of keys, as the partitions of a pipeline.
 
 use std::collections::BTreeSet;
 
-use brimful_memory::{Decision, Event, Result};
+use brimful_memory::{Need, Result};
 use brimful_operators::{Cut, KeyRange};
 use parking_lot::Mutex;
 
-use super::{Feed, Reads, Shape, Side, Sink, Split, Task};
-use crate::Context;
-use crate::builder::MOST_PARTITIONS;
+use super::{MOST_PARTITIONS, Pipeline, Properties, Reads, Runtime, Segment, ShuffleOutput, Sink, Split, Task};
+use crate::event::{Decision, Event};
 
 /// Shuffles, cut into partitions.
 pub(crate) struct Shuffled<const N: usize> {
-    pub sides: [Side; N],
+    pub sides: [ShuffleOutput; N],
     pub ranges: Vec<KeyRange>,
     pub cut: Cut,
     pub split: Split,
@@ -27,48 +26,45 @@ struct Progress {
 
 impl<const N: usize> Shuffled<N> {
     /// Chooses the partitions of shuffles that are read side by side.
-    pub fn new(ctx: &Context, sides: [Side; N], cut: Cut) -> Self {
+    pub fn new(runtime: &Runtime, sides: [ShuffleOutput; N], cut: Cut) -> Self {
         let shuffles = sides.each_ref().map(|side| &side.runs);
-        if let Some(role) = ctx.role() {
-            sides.iter().for_each(|side| role.route(side.stage, cut));
-        }
-        let ranges = match ctx.0.partitions {
+        let ranges = match runtime.partitions {
             Some(count) if cut == Cut::Anywhere => KeyRange::measure(&shuffles, count, cut),
             Some(count) => KeyRange::of_buckets(count),
             None => {
-                let ranges = KeyRange::measure(&shuffles, KeyRange::suitable_count(&shuffles, ctx.sizing().slots), cut);
-                let (bytes, runs) =
-                    (sides.iter().map(|side| side.bytes()).sum(), sides.iter().map(|side| side.count()).sum());
-                ctx.emit(Event::Adapted(Decision::Coalesced { bytes, runs, partitions: ranges.len() }));
+                let ranges =
+                    KeyRange::measure(&shuffles, KeyRange::suitable_count(&shuffles, runtime.sizing().slots), cut);
+                let bytes = sides.iter().map(|side| side.bytes()).sum();
+                let runs = sides.iter().map(|side| side.count()).sum();
+                runtime.events.emit(Event::Adapted(Decision::Coalesced { bytes, runs, partitions: ranges.len() }));
                 ranges
             }
         };
         if cut == Cut::HotGroups {
             let cuts = ranges.chunk_by(|a, b| a.split_group() == b.split_group());
             for cuts in cuts.filter(|cuts| cuts[0].split_group().is_some()) {
-                ctx.emit(Event::Adapted(Decision::SplitSkew { pieces: cuts.len() + 1 }));
+                runtime.events.emit(Event::Adapted(Decision::SplitSkew { pieces: cuts.len() + 1 }));
             }
         }
         Self { sides, ranges, cut, split: Split::Measured }
     }
 
-    /// The feed whose partitions `read` computes, with `memory` besides a block for each run.
-    pub fn feed<K: ?Sized, V: ?Sized>(
+    /// The pipeline whose partitions `read` computes, by opening each side and reserving `needs`.
+    pub fn pipeline<K: ?Sized, V: ?Sized>(
         self,
         name: &str,
         reads: Reads,
-        memory: usize,
-        read: impl Fn(&Task<'_>, &[Side; N], &KeyRange, Sink<'_, K, V>) -> Result<()> + Send + Sync + 'static,
-    ) -> Feed<K, V> {
-        let blocks: usize = self.sides.iter().map(|side| side.reader_memory()).sum();
-        let shape = Shape {
-            largest_record: self.sides.iter().map(|side| side.largest_frame()).sum(),
-            partition_bytes: self.sides.iter().map(|side| side.bytes()).sum::<u64>() / self.ranges.len() as u64,
-            shuffles: self.sides.iter().map(|side| side.stage).collect(),
-            ..Shape::new(name, Some(self.ranges.len() as u32), self.split, blocks + memory)
-        };
+        needs: &[Need],
+        read: impl Fn(&Task<'_>, &[ShuffleOutput; N], &KeyRange, Sink<'_, K, V>) -> Result<()> + Send + Sync + 'static,
+    ) -> Pipeline<K, V> {
+        let segment = Segment { parts: Some(self.ranges.len() as u32), split: self.split };
+        let merges = self.sides.each_ref().map(|side| side.need());
+        let mut properties = Properties::new(name, [segment], &[&merges, needs].concat());
+        properties.largest_record = self.sides.iter().map(|side| side.largest_record()).sum();
+        properties.partition_bytes = self.sides.iter().map(|side| side.bytes()).sum::<u64>() / self.ranges.len() as u64;
+        properties.shuffles = self.sides.iter().map(|side| side.number).collect();
         let progress = Mutex::new(Progress::default());
-        Feed::new(shape, move |task, part, sink| {
+        Pipeline::new(properties, move |task, part, sink| {
             // On a cluster, the number of the task comes above that of the partition.
             let index = part.index as usize % MOST_PARTITIONS;
             read(task, &self.sides, &self.ranges[index], sink)?;
@@ -87,7 +83,9 @@ impl<const N: usize> Shuffled<N> {
         }
         if let Some(range) = self.ranges.get(progress.first_unread).filter(|_| progress.first_unread > before) {
             let key = range.split_group().filter(|_| self.cut == Cut::HotGroups).unwrap_or(&range.start);
-            self.sides.iter().for_each(|runs| runs.release_below(key));
+            for side in &self.sides {
+                side.release_below(key);
+            }
         }
     }
 }

@@ -6,9 +6,12 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
 
+use brimful_formats::file_error;
 use brimful_memory::{Error, Result};
 use parking_lot::Mutex;
 use rayon::{Scope, ThreadBuilder, ThreadPool, ThreadPoolBuilder};
+
+use crate::host;
 
 pub(crate) struct Slots {
     /// `None` only during drop.
@@ -34,8 +37,13 @@ impl Slots {
             Ok(())
         });
         let pool = pool.build().map_err(|error| Error::setting(format!("cannot make {count} slots: {error}")))?;
-        let (tasks, stages) = Default::default();
-        Ok(Self { count: pool.current_num_threads(), pool: Some(pool), threads: Mutex::new(threads), tasks, stages })
+        Ok(Self {
+            count: pool.current_num_threads(),
+            pool: Some(pool),
+            threads: Mutex::new(threads),
+            tasks: AtomicUsize::new(0),
+            stages: AtomicUsize::new(0),
+        })
     }
 
     /// Runs a stage's `driver` on this thread, and then waits for the tasks that it spawned.
@@ -57,10 +65,10 @@ impl Slots {
         if self.tasks.load(Relaxed) >= threads.started.len()
             && let Some(thread) = threads.unstarted.pop()
         {
-            let builder = thread::Builder::new().name(format!("brimful-{}", thread.index())).stack_size(8 << 20);
+            let builder = thread::Builder::new().name(format!("brimful-{}", thread.index())).stack_size(host::STACK);
             match builder.spawn(|| thread.run()) {
                 Ok(handle) => threads.started.push(handle),
-                Err(error) if threads.started.is_empty() => return Err(Error::io("start", "a thread", error)),
+                Err(error) if threads.started.is_empty() => return Err(file_error("start", "a thread", error)),
                 Err(_) => {}
             }
         }

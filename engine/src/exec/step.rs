@@ -5,14 +5,13 @@ use std::fmt::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::deep::Deep;
-use crate::{Canceller, Context};
+use super::{Canceller, StackSafe};
 
 pub(crate) struct Step {
     pub id: u64,
     pub name: String,
     pub kind: StepKind,
-    pub parents: Deep<Vec<Arc<Step>>>,
+    pub parents: StackSafe<Vec<Arc<Step>>>,
     /// The size of the sources beneath it, which decides the side of a join to measure first.
     pub source_bytes: u64,
 }
@@ -31,11 +30,11 @@ pub(crate) enum StepKind {
 }
 
 impl Step {
-    pub fn new(ctx: &Context, name: impl Into<String>, kind: StepKind, parents: &[&Arc<Self>]) -> Arc<Self> {
+    pub fn new(id: u64, name: impl Into<String>, kind: StepKind, parents: &[&Arc<Self>]) -> Arc<Self> {
         let own = if let StepKind::Source(bytes) = kind { bytes } else { 0 };
         let source_bytes = parents.iter().fold(own, |sum, parent| sum.saturating_add(parent.source_bytes));
         let parents = parents.iter().copied().cloned().collect::<Vec<_>>().into();
-        Arc::new(Self { id: ctx.next_step(), name: name.into(), kind, parents, source_bytes })
+        Arc::new(Self { id, name: name.into(), kind, parents, source_bytes })
     }
 
     fn needed_parents(&self) -> &[Arc<Self>] {
@@ -47,7 +46,8 @@ impl Step {
 
     /// The steps that a job for this one runs, parents first, each with its number of readers.
     pub fn lineage(&self) -> BTreeMap<u64, (&Self, usize)> {
-        let (mut steps, mut unvisited) = (BTreeMap::new(), vec![self]);
+        let mut steps = BTreeMap::new();
+        let mut unvisited = vec![self];
         while let Some(step) = unvisited.pop() {
             let (_, readers) = steps.entry(step.id).or_insert((step, 0));
             *readers += 1;
@@ -61,7 +61,8 @@ impl Step {
     /// The stages, a line for each, in an order in which they can run.
     pub fn explain(&self) -> String {
         let mut pipelines: BTreeMap<u64, (String, usize)> = BTreeMap::new();
-        let (mut text, mut stages) = (String::new(), 0);
+        let mut text = String::new();
+        let mut stages = 0;
         let mut end_stage = |pipeline: &str, end: &str| {
             stages += 1;
             _ = writeln!(text, "stage {stages}: {pipeline} -> {end}");
@@ -75,7 +76,9 @@ impl Step {
                 inputs.push(if *readers == 0 { std::mem::take(pipeline) } else { pipeline.clone() });
             }
             if let StepKind::Shuffle = step.kind {
-                inputs.iter_mut().for_each(|input| *input = end_stage(input, "shuffle"));
+                for input in &mut inputs {
+                    *input = end_stage(input, "shuffle");
+                }
             }
             let mut pipeline = match (&step.kind, &mut inputs[..]) {
                 (_, []) => step.name.clone(),

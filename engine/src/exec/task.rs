@@ -4,14 +4,15 @@ use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use brimful_memory::{ErrorKind, Event, PagePool, Result, TaskMemory};
-use brimful_storage::Disk;
+use brimful_memory::{Error, MemoryError, Result, TaskMemory};
+use brimful_storage::Spiller;
 
-use super::{Feed, Part, Stage};
-use crate::Context;
+use super::partition::Partition;
+use super::queue::PartitionQueue;
+use super::runtime::Runtime;
+use crate::event::Event;
 
 /// How long a task keeps its slot from another job's.
 const TIME_SLICE: Duration = Duration::from_millis(50);
@@ -21,101 +22,92 @@ thread_local!(static IN_TASK: Cell<bool> = const { Cell::new(false) });
 /// An action in a task would wait for the slot and the memory that the task holds.
 pub(crate) fn check_outside() -> Result<()> {
     let advice = "an action cannot run inside a task; run it first and broadcast its result, or use a join";
-    if IN_TASK.get() { Err(ErrorKind::Misuse(advice.into()).into()) } else { Ok(()) }
+    if IN_TASK.get() { Err(Error::misuse(advice)) } else { Ok(()) }
 }
 
 pub(crate) struct Task<'a> {
     /// What steps keep from one partition to the next, by step.
     kept: RefCell<BTreeMap<u64, Rc<dyn Any>>>,
     pub memory: TaskMemory,
-    pub stage: &'a Stage,
+    pub runtime: &'a Runtime,
+    pub stage: u64,
+    pub queue: &'a PartitionQueue,
     started: Instant,
-    partition: Cell<u64>,
-    records: Cell<u64>,
+    partition_number: Cell<u64>,
+    /// How many records of the partition in hand reached the stage's sink.
+    pub(super) records: Cell<u64>,
 }
 
 impl<'a> Task<'a> {
-    pub(super) fn start(stage: &'a Stage, slot: usize, memory: TaskMemory) -> Self {
+    pub(super) fn start(
+        runtime: &'a Runtime,
+        stage: u64,
+        queue: &'a PartitionQueue,
+        slot: usize,
+        memory: TaskMemory,
+    ) -> Self {
         IN_TASK.set(true);
-        stage.ctx().emit(Event::TaskStarted { task: memory.id(), stage: stage.id(), slot });
-        let (kept, records) = Default::default();
-        Self { kept, memory, stage, started: Instant::now(), partition: Cell::new(u64::MAX), records }
+        runtime.events.emit(Event::TaskStarted { task: memory.id(), stage, slot });
+        Self {
+            kept: RefCell::default(),
+            memory,
+            runtime,
+            stage,
+            queue,
+            started: Instant::now(),
+            partition_number: Cell::new(u64::MAX),
+            records: Cell::new(0),
+        }
     }
 
-    pub fn ctx(&self) -> &Context {
-        self.stage.ctx()
+    /// Reserves a [`Spiller::need`].
+    pub fn spiller(&self) -> Result<Spiller> {
+        Spiller::new(&self.memory, &self.runtime.disk)
     }
 
-    pub fn disk(&self) -> &Arc<Disk> {
-        &self.ctx().0.disk
-    }
-
-    /// The number of the partition in hand, counted in the order of the feed.
-    pub fn partition(&self) -> u64 {
-        self.partition.get()
+    /// The number of the partition in hand, counted in the order of the pipeline.
+    pub fn partition_number(&self) -> u64 {
+        self.partition_number.get()
     }
 
     /// Takes partitions for as long as there are some and no other job needs the slot. `compute` returns whether its
     /// partition was there.
-    pub fn each_part(&self, mut compute: impl FnMut(Part) -> Result<bool>) -> Result<()> {
-        let shared = &self.ctx().0;
-        while let Some((part, number)) = self.stage.claim() {
-            self.partition.set(number);
+    pub fn each_partition(&self, mut compute: impl FnMut(Partition) -> Result<bool>) -> Result<()> {
+        while let Some((partition, number)) = self.queue.claim() {
+            self.partition_number.set(number);
             self.memory.check_cancelled()?;
             let started = Instant::now();
-            if compute(part)? {
+            if compute(partition)? {
                 let (task, records) = (self.memory.id(), self.records.take());
-                self.ctx().emit(Event::PartitionEnded { task, records, time: started.elapsed() });
+                self.runtime.events.emit(Event::PartitionEnded { task, records, time: started.elapsed() });
             } else {
-                self.stage.end_segment(part);
+                self.queue.end_segment(partition);
             }
-            self.memory.end_oversize();
-            if shared.partitions.is_some() || shared.slots.are_wanted() && self.started.elapsed() > TIME_SLICE {
+            self.memory.release_copies();
+            let must_yield = self.runtime.slots.are_wanted() && self.started.elapsed() > TIME_SLICE;
+            if must_yield || self.runtime.partitions.is_some() {
                 break;
             }
         }
-        if self.stage.has_failed() { Err(ErrorKind::Cancelled.into()) } else { Ok(()) }
-    }
-
-    /// Computes a partition into the stage's sink.
-    #[inline]
-    pub fn drain<K: ?Sized, V: ?Sized>(
-        &self,
-        feed: &Feed<K, V>,
-        part: Part,
-        mut sink: impl FnMut(&K, &V) -> Result<()>,
-    ) -> Result<bool> {
-        let mut records = 0u64;
-        let found = feed.compute(self, part, &mut |key, value| {
-            records += 1;
-            if records.is_multiple_of(4096) {
-                self.memory.check_cancelled()?;
-            }
-            sink(key, value)
-        });
-        self.records.set(records);
-        found
+        if self.queue.is_closed() { Err(MemoryError::Cancelled.into()) } else { Ok(()) }
     }
 
     /// What `step` keeps in this task, made on first use.
     pub fn kept<T: 'static>(&self, step: u64, make: impl FnOnce() -> Result<T>) -> Result<Rc<T>> {
-        if let Some(kept) = self.kept.borrow().get(&step).and_then(|kept| kept.clone().downcast().ok()) {
+        if let Some(kept) = self.kept.borrow().get(&step)
+            && let Ok(kept) = kept.clone().downcast()
+        {
             return Ok(kept);
         }
         let made = Rc::new(make()?);
         self.kept.borrow_mut().insert(step, made.clone());
         Ok(made)
     }
-
-    /// Makes room for a buffer of `len` bytes that holds records which are not ordinary, and for their copies.
-    pub fn allow_large(&self, user: &'static str, len: usize) -> Result<()> {
-        self.memory.allow_record(user, PagePool::rounded(len), len)
-    }
 }
 
 impl Drop for Task<'_> {
     fn drop(&mut self) {
         IN_TASK.set(false);
-        self.ctx().emit(Event::TaskEnded { task: self.memory.id() });
+        self.runtime.events.emit(Event::TaskEnded { task: self.memory.id() });
     }
 }

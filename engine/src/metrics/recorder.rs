@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::thread::{self, ThreadId};
 use std::time::Instant;
 
-use brimful_memory::{ByteSize, Decision, Event, Layout, TaskId, Usage};
+use brimful_memory::{ByteSize, Layout, TaskId, Usage};
 use parking_lot::Mutex;
 
 use super::{Metrics, Sample, Stage, Task, Work};
+use crate::event::{Decision, Event};
 use crate::host;
 
 const MOST_STAGES: usize = 256;
@@ -80,7 +81,6 @@ fn describe(decision: &Decision) -> String {
         Decision::PartitionedJoin { left_bytes, right_bytes } => {
             format!("Shuffled both sides of a join, of {} and {}.", ByteSize(left_bytes), ByteSize(right_bytes))
         }
-        _ => format!("{decision:?}"),
     }
 }
 
@@ -167,7 +167,9 @@ impl State {
             }
             &Event::StageEnded { stage } => {
                 self.open_stages.retain(|&open| open != stage);
-                Self::stage(stages, Some(stage)).into_iter().for_each(|stage| stage.seconds = now - stage.start);
+                if let Some(stage) = Self::stage(stages, Some(stage)) {
+                    stage.seconds = now - stage.start;
+                }
             }
             Event::Usage(usage) => {
                 for &open in &self.open_stages {
@@ -203,9 +205,9 @@ impl State {
             Event::WroteToDisk { bytes } => task.work.spilled_disk += bytes,
             Event::Wanted { bytes, shrinks_with_slots, .. } => {
                 *wanted += bytes;
-                Self::stage(stages, *id)
-                    .into_iter()
-                    .for_each(|stage| stage.wanted_shrinks_with_slots = shrinks_with_slots);
+                if let Some(stage) = Self::stage(stages, *id) {
+                    stage.wanted_shrinks_with_slots = shrinks_with_slots;
+                }
             }
             Event::PartitionEnded { records, time, .. } => {
                 task.work.add(&Work { partitions: 1, records, ..Work::default() });
@@ -214,7 +216,10 @@ impl State {
                 stage.slowest_partition = stage.slowest_partition.max(time.as_secs_f64());
             }
             Event::TaskStarted { stage, slot, .. } => {
-                (*id, task.slot, task.start, task.first_grant) = (Some(stage), slot, now, task.peak_execution);
+                *id = Some(stage);
+                task.slot = slot;
+                task.start = now;
+                task.first_grant = task.peak_execution;
                 let at_once = self.running.values().filter(|running| running.stage == Some(stage)).count();
                 let Some(stage) = Self::stage(stages, Some(stage)) else { return };
                 stage.tasks_at_once = stage.tasks_at_once.max(at_once);

@@ -1,12 +1,11 @@
 //! A value that all tasks read, kept as a block in storage memory.
 
-use std::io::Read;
 use std::ops::Deref;
 use std::sync::{Arc, Weak};
 
-use brimful_memory::{Cancel, Error, Result, TaskMemory};
+use brimful_memory::Result;
 use brimful_operators::Record;
-use brimful_storage::{Cache, CachedRun, RunReader, RunWriter, StorageLevel};
+use brimful_storage::{Cache, CachedRun, RunReader, RunWriter, Spiller, StorageLevel};
 use parking_lot::Mutex;
 
 use crate::Context;
@@ -40,13 +39,15 @@ impl Context {
     /// Stores a value for tasks to read.
     pub fn broadcast<T: Record<Owned = T> + Send + Sync>(&self, value: &T) -> Result<Broadcast<T>> {
         check_outside()?;
-        let (mut scratch, page) = (Vec::new(), self.sizing().page);
+        let mut scratch = Vec::new();
         let bytes = value.encode(&mut scratch)?;
-        let _writer = TaskMemory::admit(&self.0.manager, RunWriter::memory(page, 0) as u64, Cancel::default())?;
-        let cache = Cache::new(&self.0.disk, self.next_step(), StorageLevel::MemoryAndDisk);
-        let mut unroll = cache.unroll(0);
-        for chunk in bytes.chunks(RunWriter::capacity(page)) {
-            unroll.append(chunk.len())?.into_iter().for_each(|room| room.copy_from_slice(chunk));
+        let spiller = Spiller::alone(&self.runtime.disk)?;
+        let cache = Cache::new(&self.runtime.disk, self.runtime.next_step(), StorageLevel::MemoryAndDisk);
+        let mut unroll = cache.unroll(0, spiller.memory());
+        for chunk in bytes.chunks(RunWriter::capacity(self.sizing().page)) {
+            if let Some(room) = unroll.append(chunk.len())? {
+                room.copy_from_slice(chunk);
+            }
         }
         unroll.finish()?;
         Ok(Broadcast(Arc::new(Stored { cache, decoded: Mutex::default() })))
@@ -62,8 +63,10 @@ impl<T: Record<Owned = T>> Broadcast<T> {
         }
         let block = self.0.cache.get(0).expect("a memory-and-disk block is never lost");
         let mut bytes = Vec::with_capacity(block.run.end() as usize);
-        let read = RunReader::unreserved(block.run.clone()).read_to_end(&mut bytes);
-        read.map_err(|error| error.downcast().unwrap_or_else(Error::user))?;
+        let mut reader = RunReader::unreserved(block.run.clone());
+        while let Some(chunk) = reader.next_block()? {
+            bytes.extend_from_slice(&chunk);
+        }
         let decoded = Arc::new(Decoded { value: T::decode_owned(&bytes)?, _pin: block });
         *shared = Arc::downgrade(&decoded);
         Ok(BroadcastValue(decoded))

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use brimful_memory::Result;
 use brimful_operators::{Aggregate, Cut, GroupKey, HashAggregate, merge_states};
 
-use crate::exec::{Dataset, Exchange, Reads, Shuffled, Sink, StepKind};
+use crate::dataset::Dataset;
+use crate::exec::{Exchange, Reads, Shuffled, Sink, StepKind};
 
 type Finish<A, K, W> = fn(&A, &K, &[u8], Sink<'_, K, W>) -> Result<()>;
 
@@ -20,18 +21,26 @@ impl<K: GroupKey + ?Sized, V: ?Sized + 'static> Dataset<K, V> {
     ) -> Dataset<K, W> {
         let aggregate = Arc::new(aggregate);
         self.derive(name, StepKind::Shuffle, move |parent, job, reads| {
-            let (feed, aggregate) = (parent.prepare(job, Reads::Once)?, aggregate.clone());
-            let memory = HashAggregate::<V, A>::minimum(job.ctx.sizing());
-            let runs = Exchange::new(job, name).run(&feed.shape, memory, &|task, shuffle| {
+            let pipeline = parent.prepare(job, Reads::Once)?;
+            let aggregate = aggregate.clone();
+            let needs = HashAggregate::<V, A>::needs(job.sizing());
+            let runs = Exchange::new(job, name, Cut::Buckets).run(&pipeline.properties, &needs, &|task, shuffle| {
                 let table = HashAggregate::new(&task.memory, shuffle, &aggregate)?;
-                task.each_part(|part| task.drain(&feed, part, |key, value| table.borrow_mut().insert(key, value)))?;
+                task.each_partition(|part| {
+                    pipeline.drain(task, part, |key, value| table.borrow_mut().insert(key, value))
+                })?;
                 table.borrow_mut().finish()
             })?;
-            Ok(Shuffled::new(&job.ctx, [runs], Cut::Buckets).feed(name, reads, 0, move |task, [runs], range, sink| {
-                merge_states(&task.memory, &*aggregate, runs.open(&task.memory, range)?, |key, state| {
-                    finish(&aggregate, K::from_key(key)?.borrow(), state, sink)
-                })
-            }))
+            Ok(Shuffled::new(job.runtime(), [runs], Cut::Buckets).pipeline(
+                name,
+                reads,
+                &[],
+                move |task, [runs], range, sink| {
+                    merge_states(&task.memory, &*aggregate, runs.open(&task.memory, range)?, |key, state| {
+                        finish(&aggregate, K::from_key(key)?.borrow(), state, sink)
+                    })
+                },
+            ))
         })
     }
 }

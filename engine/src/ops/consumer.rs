@@ -1,16 +1,14 @@
 //! Users' own operators, which hold memory and spill as the built-in ones do.
 
-use std::sync::Arc;
+use brimful_memory::{Need, Reservation, Result, Spill};
+use brimful_storage::Spiller;
 
-use brimful_memory::{Reservation, Result, Spill};
-use brimful_storage::Disk;
-
-use crate::exec::Dataset;
+use crate::dataset::Dataset;
 
 /// An operator that takes in a whole partition and then gives its output. See `examples/custom_consumer.rs`.
 ///
-/// It grows its [`Reservation`] before it allocates, and spills itself when that is refused. Between any two calls it
-/// may be told to [`Spill`] for another consumer, also while its output is being read.
+/// It takes pages from its [`Reservation`], and writes them out with its [`Spiller`] when it is refused one.
+/// Between any two calls it may be told to [`Spill`] for another consumer, also while its output is being read.
 pub trait Consumer<T: ?Sized>: Spill + 'static {
     /// What it gives.
     type Output: 'static;
@@ -27,11 +25,12 @@ impl<T: ?Sized + 'static> Dataset<T, ()> {
         &self,
         name: &'static str,
         minimum: usize,
-        make: impl Fn(Reservation, &Arc<Disk>) -> C + Send + Sync + 'static,
+        make: impl Fn(Reservation, Spiller) -> C + Send + Sync + 'static,
     ) -> Dataset<C::Output, ()> {
-        self.narrow_with(name, minimum, move |input, sink| {
-            let memory = input.task.memory.reserve(name, minimum as u64)?;
-            let consumer = memory.into_consumer(|memory| make(memory, input.task.disk()));
+        let need = Need::new(name, minimum);
+        self.narrow_with(name, &[need, Spiller::need(self.ctx.sizing())], move |input, sink| {
+            let spiller = input.task.spiller()?;
+            let consumer = input.task.memory.reserve(need)?.into_consumer(|memory| make(memory, spiller));
             if !input.each(|record, ()| consumer.borrow_mut().push(record))? {
                 return Ok(false);
             }

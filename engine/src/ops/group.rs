@@ -6,10 +6,11 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use brimful_memory::{Error, Result};
-use brimful_operators::{Cut, GroupKey, GroupedKey, Key, Record, Runs, Spool};
+use brimful_operators::{Cut, GroupKey, GroupedKey, Key, Record, Spool};
 
 use crate::SortKey;
-use crate::exec::{Dataset, Exchange, Feed, Frames, Reads, Shuffled, Side, StepKind, Task};
+use crate::dataset::Dataset;
+use crate::exec::{Exchange, Frames, Pipeline, Reads, ShuffleOutput, Shuffled, StepKind, Task};
 
 /// The values of one key, in their order. They need not fit in memory, and can be read any number of times.
 ///
@@ -28,9 +29,9 @@ pub struct Values<V: ?Sized> {
 }
 
 impl<V: Record + ?Sized> Values<V> {
-    fn new(task: &Task<'_>, runs: &Runs) -> Result<Self> {
+    fn new(task: &Task<'_>) -> Result<Self> {
         Ok(Self {
-            spool: Spool::new(&task.memory, task.disk(), runs)?,
+            spool: Spool::new(&task.memory, &task.runtime.disk)?,
             failure: RefCell::default(),
             value: PhantomData,
         })
@@ -73,11 +74,11 @@ impl<V: Record + ?Sized> Values<V> {
 /// Shuffles by hash. Within a key, values sort by what `order` makes and then by position.
 pub(super) fn shuffle_groups<K: GroupKey + ?Sized, V: Record + ?Sized>(
     exchange: Exchange<'_>,
-    feed: Feed<K, V>,
+    pipeline: Pipeline<K, V>,
     keep_values: bool,
     order: impl Fn(&V, &mut SortKey<'_>) -> Result<()> + Sync,
-) -> Result<Side> {
-    exchange.sort(feed, |key, value, frames| {
+) -> Result<ShuffleOutput> {
+    exchange.sort(pipeline, |key, value, frames| {
         let Frames { key: grouped, scratch: [a, b, _], position, sorter } = frames;
         GroupedKey::start(grouped, key.key_bytes(a));
         order(value, &mut SortKey(grouped))?;
@@ -91,39 +92,52 @@ impl<K: GroupKey + ?Sized, V: Record + ?Sized> Dataset<K, V> {
         &self,
         order: impl Fn(&V, &mut SortKey<'_>) -> Result<()> + Send + Sync + 'static,
     ) -> Dataset<K, Values<V>> {
-        let (name, order) = ("group_by_key", Arc::new(order));
+        let name = "group_by_key";
+        let order = Arc::new(order);
         self.derive(name, StepKind::Shuffle, move |parent, job, reads| {
-            let runs = shuffle_groups(Exchange::new(job, name), parent.prepare(job, Reads::Once)?, true, &*order)?;
-            let memory = Spool::memory(job.ctx.sizing(), &runs);
-            Ok(Shuffled::new(&job.ctx, [runs], Cut::Buckets).feed(name, reads, memory, |task, [runs], range, sink| {
-                let (mut merge, mut values) = (runs.open(&task.memory, range)?, Values::new(task, runs)?);
-                let mut group = Vec::new();
-                while let Some((key, _)) = merge.current() {
-                    GroupedKey::of(key).group.clone_into(&mut group);
-                    values.spool.fill(&mut merge, &group)?;
-                    let passed = sink(K::from_key(GroupedKey::of(&group).key)?.borrow(), &values);
-                    values.check().and(passed)?;
-                }
-                Ok(())
-            }))
+            let runs = shuffle_groups(
+                Exchange::new(job, name, Cut::Buckets),
+                parent.prepare(job, Reads::Once)?,
+                true,
+                &*order,
+            )?;
+            let needs = Spool::needs(job.sizing());
+            Ok(Shuffled::new(job.runtime(), [runs], Cut::Buckets).pipeline(
+                name,
+                reads,
+                &needs,
+                |task, [runs], range, sink| {
+                    let mut merge = runs.open(&task.memory, range)?;
+                    let mut values = Values::new(task)?;
+                    let mut group = Vec::new();
+                    while let Some((key, _)) = merge.current() {
+                        GroupedKey::of(key).group.clone_into(&mut group);
+                        values.spool.fill(&mut merge, &group)?;
+                        let passed = sink(K::from_key(GroupedKey::of(&group).key)?.borrow(), &values);
+                        values.check().and(passed)?;
+                    }
+                    Ok(())
+                },
+            ))
         })
     }
 
     pub fn cogroup<W: Record + ?Sized>(&self, other: &Dataset<K, W>) -> Dataset<K, (Values<V>, Values<W>)> {
-        let (name, left, right) = ("cogroup", self.clone(), other.clone());
+        let name = "cogroup";
+        let (left, right) = (self.clone(), other.clone());
         Dataset::new(&self.ctx, name, StepKind::Shuffle, &[&self.step, &other.step], move |job, reads| {
-            let exchange = Exchange { sides: 2, ..Exchange::new(job, name) };
+            let exchange = Exchange { sides: 2, ..Exchange::new(job, name, Cut::Buckets) };
             let sides = [
                 shuffle_groups(exchange, left.prepare(job, Reads::Once)?, true, |_, _| Ok(()))?,
                 shuffle_groups(exchange, right.prepare(job, Reads::Once)?, true, |_, _| Ok(()))?,
             ];
-            let memory = sides.iter().map(|runs| Spool::memory(job.ctx.sizing(), runs)).sum();
-            Ok(Shuffled::new(&job.ctx, sides, Cut::Buckets).feed(
+            let needs = Spool::needs(job.sizing()).repeat(2);
+            Ok(Shuffled::new(job.runtime(), sides, Cut::Buckets).pipeline(
                 name,
                 reads,
-                memory,
+                &needs,
                 |task, [left, right], range, sink| {
-                    let mut values = (Values::new(task, left)?, Values::new(task, right)?);
+                    let mut values = (Values::new(task)?, Values::new(task)?);
                     let mut merges = [left.open(&task.memory, range)?, right.open(&task.memory, range)?];
                     let mut group = Vec::new();
                     while let Some((key, _)) =

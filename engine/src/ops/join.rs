@@ -3,11 +3,13 @@
 use std::borrow::Borrow;
 use std::sync::Arc;
 
-use brimful_memory::{Decision, Event, Result};
+use brimful_memory::Result;
 use brimful_operators::{Cut, GroupKey, JoinRule, Lookup, Record, Runs, Spool, merge_join};
 
 use super::group::shuffle_groups;
-use crate::exec::{Dataset, Exchange, Feed, Job, Reads, Shape, Shuffled, Side, Sink, StepKind};
+use crate::dataset::Dataset;
+use crate::event::{Decision, Event};
+use crate::exec::{Exchange, Job, Pipeline, Reads, ShuffleOutput, Shuffled, Sink, StepKind};
 
 /// Which rows a join gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,15 +67,17 @@ impl<K: GroupKey + ?Sized, V: Record + ?Sized> Dataset<K, V> {
         kind: JoinKind,
         joiner: impl Fn() -> J + Send + Sync + 'static,
     ) -> Dataset<K2, V2> {
-        let (left, right, joiner) = (self.clone(), other.clone(), Arc::new(joiner));
+        let (left, right) = (self.clone(), other.clone());
+        let joiner = Arc::new(joiner);
         Dataset::new(&self.ctx, "join", StepKind::Shuffle, &[&self.step, &other.step], move |job, reads| {
-            let (joiner, keep_right) = (joiner.clone(), !kind.is_filter());
+            let joiner = joiner.clone();
+            let keep_right = !kind.is_filter();
             let holding = |left| kind.rule(left).filter(|rule| !rule.lone_build);
             let left_looks_smaller = left.step.source_bytes < right.step.source_bytes;
             let sides = if let Some(rule) = holding(true).filter(|_| left_looks_smaller || holding(false).is_none()) {
                 let held = shuffle_side(job, left.prepare(job, Reads::Once)?, true)?;
                 let probing = right.prepare(job, if is_small(job, &held, 0) { reads } else { Reads::Once })?;
-                if is_small(job, &held, probing.shape.tables) {
+                if is_small(job, &held, probing.properties.kept()) {
                     return Ok(broadcast(job, probing, held, rule, move || {
                         let mut joiner = joiner();
                         move |key: &K, right: &W, left: Option<&[u8]>, sink: Sink<'_, K2, V2>| {
@@ -85,7 +89,7 @@ impl<K: GroupKey + ?Sized, V: Record + ?Sized> Dataset<K, V> {
             } else {
                 let held = shuffle_side(job, right.prepare(job, Reads::Once)?, keep_right)?;
                 let probing = left.prepare(job, if is_small(job, &held, 0) { reads } else { Reads::Once })?;
-                if let Some(rule) = holding(false).filter(|_| is_small(job, &held, probing.shape.tables)) {
+                if let Some(rule) = holding(false).filter(|_| is_small(job, &held, probing.properties.kept())) {
                     return Ok(broadcast(job, probing, held, rule, move || {
                         let mut joiner = joiner();
                         move |key: &K, left: &V, right: Option<&[u8]>, sink: Sink<'_, K2, V2>| {
@@ -103,36 +107,40 @@ impl<K: GroupKey + ?Sized, V: Record + ?Sized> Dataset<K, V> {
 
 fn shuffle_side<K: GroupKey + ?Sized, V: Record + ?Sized>(
     job: &Job,
-    feed: Feed<K, V>,
+    pipeline: Pipeline<K, V>,
     keep_values: bool,
-) -> Result<Side> {
-    shuffle_groups(Exchange { sides: 2, ..Exchange::new(job, "join") }, feed, keep_values, |_, _| Ok(()))
+) -> Result<ShuffleOutput> {
+    shuffle_groups(
+        Exchange { sides: 2, ..Exchange::new(job, "join", Cut::HotGroups) },
+        pipeline,
+        keep_values,
+        |_, _| Ok(()),
+    )
 }
 
 /// Whether a task can hold `side` besides the `tables` that its pipeline holds already.
 fn is_small(job: &Job, side: &Runs, tables: usize) -> bool {
-    job.ctx.0.partitions.is_none() && Lookup::size(side) + tables <= job.ctx.0.broadcast_limit
+    job.runtime().partitions.is_none() && Lookup::need(side).bytes + tables <= job.runtime().broadcast_limit
 }
 
 /// Each task builds a table of `held`, and the partitions of `probing` flow past it.
 fn broadcast<K: GroupKey + ?Sized, V: ?Sized + 'static, K2: ?Sized, V2: ?Sized, J>(
     job: &Job,
-    probing: Feed<K, V>,
-    held: Side,
+    probing: Pipeline<K, V>,
+    held: ShuffleOutput,
     rule: JoinRule,
     joiner: impl Fn() -> J + Send + Sync + 'static,
-) -> Feed<K2, V2>
+) -> Pipeline<K2, V2>
 where
     J: FnMut(&K, &V, Option<&[u8]>, Sink<'_, K2, V2>) -> Result<()>,
 {
-    job.ctx.emit(Event::Adapted(Decision::BroadcastJoin { bytes: held.bytes() }));
-    // The table is built before the partition is begun, so the two never need their memory at once.
-    let memory = probing.shape.memory.max(held.reader_memory());
-    let shape = Shape { memory, tables: probing.shape.tables + Lookup::size(&held), ..probing.shape.then(0) };
-    let id = job.ctx.next_step();
-    Feed::new(shape, move |task, part, sink| {
+    job.runtime().events.emit(Event::Adapted(Decision::BroadcastJoin { bytes: held.bytes() }));
+    let properties = probing.properties.then_keeping(Lookup::need(&held), held.need());
+    let id = job.runtime().next_step();
+    Pipeline::new(properties, move |task, part, sink| {
         let table = task.kept(id, || Lookup::new(&task.memory, &held))?;
-        let (mut joiner, mut scratch) = (joiner(), Vec::new());
+        let mut joiner = joiner();
+        let mut scratch = Vec::new();
         probing.compute(task, part, &mut |key, value| {
             table.probe(rule, key.key_bytes(&mut scratch), |held| joiner(key, value, held, sink))
         })
@@ -144,28 +152,31 @@ fn partitioned<K, V, W, K2: ?Sized, V2: ?Sized, J: Joiner<K, V, W, K2, V2>>(
     job: &Job,
     reads: Reads,
     kind: JoinKind,
-    [left, right]: [Side; 2],
+    [left, right]: [ShuffleOutput; 2],
     joiner: impl Fn() -> J + Send + Sync + 'static,
-) -> Feed<K2, V2>
+) -> Pipeline<K2, V2>
 where
     K: GroupKey + ?Sized,
     V: Record + ?Sized,
     W: Record + ?Sized,
 {
-    job.ctx.emit(Event::Adapted(Decision::PartitionedJoin { left_bytes: left.bytes(), right_bytes: right.bytes() }));
+    job.runtime()
+        .events
+        .emit(Event::Adapted(Decision::PartitionedJoin { left_bytes: left.bytes(), right_bytes: right.bytes() }));
     let holds_left = left.records() < right.records() && !kind.is_filter();
     let rule = kind.rule(holds_left).expect("only a filter cannot hold its left side");
     let sides = if holds_left { [right, left] } else { [left, right] };
-    let memory = Spool::memory(job.ctx.sizing(), &sides[1]);
-    Shuffled::new(&job.ctx, sides, Cut::HotGroups).feed(
+    let needs = Spool::needs(job.sizing());
+    Shuffled::new(job.runtime(), sides, Cut::HotGroups).pipeline(
         "join",
         reads,
-        memory,
+        &needs,
         move |task, [probing, held], range, sink| {
-            let (probe, build) =
-                (probing.open(&task.memory, range)?, held.open(&task.memory, &range.of_whole_groups())?);
+            let probe = probing.open(&task.memory, range)?;
+            let build = held.open(&task.memory, &range.of_whole_groups())?;
+            let spool = Spool::new(&task.memory, &task.runtime.disk)?;
             let mut joiner = joiner();
-            merge_join(rule, range, probe, build, Spool::new(&task.memory, task.disk(), held)?, |key, probing, held| {
+            merge_join(rule, range, probe, build, spool, |key, probing, held| {
                 let (left, right) = if holds_left { (held, probing) } else { (probing, held) };
                 let (left, right) = (decode::<V>(left)?, decode::<W>(right.filter(|_| !kind.is_filter()))?);
                 let (left, right) = (left.as_ref().map(Borrow::borrow), right.as_ref().map(Borrow::borrow));

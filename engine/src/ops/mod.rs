@@ -3,7 +3,6 @@
 mod broadcast;
 mod combine;
 mod consumer;
-mod external_sort;
 mod group;
 mod join;
 mod packing;
@@ -15,7 +14,6 @@ mod sort;
 pub use broadcast::{Broadcast, BroadcastValue};
 pub(crate) use combine::{Count, Nothing};
 pub use consumer::Consumer;
-pub use external_sort::ExternalSorter;
 pub use group::Values;
 pub use join::JoinKind;
 pub(crate) use packing::{append_frame, for_each_frame};

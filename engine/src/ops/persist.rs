@@ -5,54 +5,53 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use brimful_memory::{ErrorKind, Event, Result, Sizing};
+use brimful_memory::{ErrorKind, Result, Sizing};
 use brimful_operators::{Record, frame};
-use brimful_storage::{Cache, CachedRun, RunReader, RunWriter, StorageLevel};
+use brimful_storage::{Cache, CachedRun, Spiller, StorageLevel};
 use parking_lot::Mutex;
 
 use super::for_each_frame;
-use crate::exec::{Dataset, Feed, Part, Reads, Shape, Sink, StepKind, Task};
+use crate::dataset::Dataset;
+use crate::event::Event;
+use crate::exec::{Partition, Pipeline, Reads, Sink, StepKind, Task};
 
-/// The blocks of a prepared dataset. It keeps its parent's feed, and so the shuffles that a lost block is made from.
+/// The blocks of a prepared dataset. It keeps its parent's pipeline, and so the shuffles that a lost block is made from.
 struct Blocks<K: ?Sized, V: ?Sized> {
-    parent: Feed<K, V>,
+    parent: Pipeline<K, V>,
     /// `None` once the dataset is unpersisted.
     cache: Mutex<Option<Arc<Cache>>>,
     /// The partitions that have been begun, with whether a task is unrolling one now.
-    begun: Mutex<BTreeMap<Part, bool>>,
+    begun: Mutex<BTreeMap<Partition, bool>>,
     /// Lowered when a block is damaged, so that the next job prepares the dataset afresh.
     is_sound: Arc<AtomicBool>,
 }
 
-fn block_memory(sizing: &Sizing) -> usize {
-    RunWriter::memory(sizing.page, sizing.ordinary_record + frame::OVERHEAD)
-}
-
 impl<K: Record + ?Sized, V: Record + ?Sized> Dataset<K, V> {
     pub fn persist(&self, level: StorageLevel) -> Self {
-        let (prepared, wanted) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(true)));
+        let prepared = Arc::new(AtomicBool::new(false));
+        let wanted = Arc::new(AtomicBool::new(true));
         let state = Arc::new(Mutex::new(None::<Arc<Blocks<K, V>>>));
         let (shared, is_sound, is_wanted) = (state.clone(), prepared.clone(), wanted.clone());
         let mut dataset = self.derive("persist", StepKind::Persist(prepared.clone()), move |parent, job, reads| {
             let mut state = shared.lock();
-            if !is_wanted.load(Relaxed) || job.ctx.role().is_some() {
+            if !is_wanted.load(Relaxed) || !job.deployment.keeps_blocks() {
                 return parent.prepare(job, reads);
             }
             if let Some(blocks) = state.as_ref().filter(|_| is_sound.load(Relaxed)) {
-                return Ok(Blocks::feed(blocks.clone(), job.ctx.sizing()));
+                return Ok(Blocks::pipeline(blocks.clone(), job.sizing()));
             }
             *state = None;
             let parent = parent.prepare(job, Reads::Often)?.bundled();
-            let level = if level == StorageLevel::MemoryOnly && !parent.shape.repeatable {
+            let level = if level == StorageLevel::MemoryOnly && !parent.properties.repeatable {
                 StorageLevel::MemoryAndDisk
             } else {
                 level
             };
-            let cache = Mutex::new(Some(Arc::new(Cache::new(&job.ctx.0.disk, job.ctx.next_step(), level))));
+            let cache = Mutex::new(Some(Arc::new(Cache::new(&job.runtime().disk, job.runtime().next_step(), level))));
             let blocks =
                 state.insert(Arc::new(Blocks { parent, cache, begun: Mutex::default(), is_sound: is_sound.clone() }));
             is_sound.store(true, Relaxed);
-            Ok(Blocks::feed(blocks.clone(), job.ctx.sizing()))
+            Ok(Blocks::pipeline(blocks.clone(), job.sizing()))
         });
         dataset.unpersist = Some(Arc::new(move || {
             let blocks = {
@@ -61,39 +60,42 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Dataset<K, V> {
                 prepared.store(false, Relaxed);
                 state.take()
             };
-            blocks.iter().for_each(|blocks| *blocks.cache.lock() = None);
+            if let Some(blocks) = blocks {
+                *blocks.cache.lock() = None;
+            }
         }));
         dataset
     }
 }
 
 impl<K: Record + ?Sized, V: Record + ?Sized> Blocks<K, V> {
-    fn feed(blocks: Arc<Self>, sizing: &Sizing) -> Feed<K, V> {
-        let shape = Shape { repeatable: true, ..blocks.parent.shape.then(block_memory(sizing)) };
-        Feed::new(shape, move |task, part, sink| {
+    fn pipeline(blocks: Arc<Self>, sizing: &Sizing) -> Pipeline<K, V> {
+        let mut properties = blocks.parent.properties.then(&[Spiller::need(sizing)]);
+        properties.repeatable = true;
+        Pipeline::new(properties, move |task, part, sink| {
             blocks.compute(task, part, sink).inspect_err(|error| {
-                if matches!(error.kind(), ErrorKind::Damaged { .. }) && blocks.parent.shape.repeatable {
+                if error.kind() == ErrorKind::Damaged && blocks.parent.properties.repeatable {
                     blocks.is_sound.store(false, Relaxed);
                 }
             })
         })
     }
 
-    fn compute(&self, task: &Task<'_>, part: Part, sink: Sink<'_, K, V>) -> Result<bool> {
+    fn compute(&self, task: &Task<'_>, part: Partition, sink: Sink<'_, K, V>) -> Result<bool> {
         let Some(cache) = self.cache.lock().clone() else { return self.parent.compute(task, part, sink) };
-        let _memory = task.memory.set_aside("cache block", block_memory(task.memory.sizing()))?;
+        let spiller = task.spiller()?;
         let block = cache.id(part.number());
         let earlier = loop {
             let mut begun = self.begun.lock();
             if let Some(cached) = cache.get(part.number()) {
                 drop(begun);
-                task.ctx().emit(Event::CacheHit { block });
-                return read(task, cached, sink).map(|()| true);
+                task.runtime.events.emit(Event::CacheHit { block });
+                return read(&spiller, cached, sink).map(|()| true);
             }
             let earlier = begun.insert(part, true);
             drop(begun);
             match earlier {
-                Some(true) if self.parent.shape.repeatable => return self.parent.compute(task, part, sink),
+                Some(true) if self.parent.properties.repeatable => return self.parent.compute(task, part, sink),
                 // Only the task that is unrolling it can get this partition, and it may need our memory.
                 Some(true) => {
                     task.memory.spill_all()?;
@@ -104,30 +106,32 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Blocks<K, V> {
             }
         };
         let _unrolling = Unrolling { begun: &self.begun, part };
-        let found = self.unroll(task, &cache, part, sink)?;
+        let found = self.unroll(task, &spiller, &cache, part, sink)?;
         if found {
-            task.ctx().emit(Event::CacheMiss { block, again: earlier.is_some() });
+            task.runtime.events.emit(Event::CacheMiss { block, again: earlier.is_some() });
         }
         Ok(found)
     }
 
-    fn unroll(&self, task: &Task<'_>, cache: &Cache, part: Part, sink: Sink<'_, K, V>) -> Result<bool> {
-        let (mut unroll, sizing) = (cache.unroll(part.number()), task.memory.sizing());
-        let ([a, b], mut passed) = (&mut [Vec::new(), Vec::new()], Ok(()));
+    fn unroll(
+        &self,
+        task: &Task<'_>,
+        spiller: &Spiller,
+        cache: &Cache,
+        part: Partition,
+        sink: Sink<'_, K, V>,
+    ) -> Result<bool> {
+        let mut unroll = cache.unroll(part.number(), spiller.memory());
+        let [a, b] = &mut [Vec::new(), Vec::new()];
+        let mut passed = Ok(());
         let found = self.parent.compute(task, part, &mut |key, value| {
             if unroll.is_wanted() {
                 let (key, value) = (key.encode(a)?, value.encode(b)?);
-                let (len, is_large) =
-                    (frame::len(key.len(), value.len()), key.len() + value.len() > sizing.ordinary_record);
-                if is_large {
-                    task.memory.allow_record("cache", RunWriter::memory(sizing.page, len), len)?;
-                }
-                unroll.append(len)?.into_iter().for_each(|room| frame::write(room, key, value));
-                if is_large {
-                    unroll.end_block();
+                if let Some(room) = unroll.append(frame::len(key.len(), value.len()))? {
+                    frame::write(room, key, value);
                 }
             }
-            if self.parent.shape.repeatable {
+            if self.parent.properties.repeatable {
                 return sink(key, value);
             }
             // These records will not come again, so the block is finished even if its reader has stopped.
@@ -145,8 +149,8 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Blocks<K, V> {
 
 /// Ends a task's claim to unroll a partition, also in a panic.
 struct Unrolling<'a> {
-    begun: &'a Mutex<BTreeMap<Part, bool>>,
-    part: Part,
+    begun: &'a Mutex<BTreeMap<Partition, bool>>,
+    part: Partition,
 }
 
 impl Drop for Unrolling<'_> {
@@ -156,14 +160,11 @@ impl Drop for Unrolling<'_> {
 }
 
 fn read<K: Record + ?Sized, V: Record + ?Sized>(
-    task: &Task<'_>,
+    spiller: &Spiller,
     cached: CachedRun,
     sink: Sink<'_, K, V>,
 ) -> Result<()> {
-    if cached.run.reader_memory() > block_memory(task.memory.sizing()) {
-        task.allow_large("cache", cached.run.reader_memory())?;
-    }
-    let mut reader = RunReader::new(cached.run.clone());
+    let mut reader = spiller.reader(cached.run.clone(), 0);
     while let Some(block) = reader.next_block()? {
         for_each_frame(&block, sink)?;
     }

@@ -7,7 +7,8 @@ use brimful_memory::Result;
 use brimful_operators::{Cut, GroupKey, Key, KeyRange, Record};
 
 use super::packing::{pack, unpack};
-use crate::exec::{Dataset, Exchange, Feed, Reads, Shuffled, Side, Sink, Split, StepKind};
+use crate::dataset::Dataset;
+use crate::exec::{Exchange, Pipeline, Reads, ShuffleOutput, Shuffled, Sink, Split, StepKind};
 
 /// A sort key that is made part by part. The parts may borrow from the record.
 pub struct SortKey<'a>(pub(crate) &'a mut Vec<u8>);
@@ -26,20 +27,20 @@ impl SortKey<'_> {
     }
 }
 
-/// The feed of sorted `runs`, or of their first `limit` frames as one partition.
+/// The pipeline of sorted `runs`, or of their first `limit` frames as one partition.
 fn read_sorted<K: ?Sized, V: ?Sized>(
     Exchange { job, name, limit, .. }: Exchange<'_>,
-    runs: Side,
+    runs: ShuffleOutput,
     reads: Reads,
     read: impl Fn(&[u8], &[u8], Sink<'_, K, V>) -> Result<()> + Send + Sync + 'static,
-) -> Feed<K, V> {
+) -> Pipeline<K, V> {
     let shuffled = match limit {
         Some(_) => {
             Shuffled { sides: [runs], ranges: KeyRange::between([]), cut: Cut::Anywhere, split: Split::Measured }
         }
-        None => Shuffled::new(&job.ctx, [runs], Cut::Anywhere),
+        None => Shuffled::new(job.runtime(), [runs], Cut::Anywhere),
     };
-    shuffled.feed(name, reads, 0, move |task, [runs], range, sink| {
+    shuffled.pipeline(name, reads, &[], move |task, [runs], range, sink| {
         let mut merge = runs.open(&task.memory, range)?;
         for _ in 0..limit.unwrap_or(u64::MAX) {
             let Some((key, value)) = merge.current() else { break };
@@ -60,7 +61,7 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Dataset<K, V> {
     ) -> Self {
         let order = Arc::new(order);
         self.derive(name, StepKind::Shuffle, move |parent, job, reads| {
-            let exchange = Exchange { limit, ..Exchange::new(job, name) };
+            let exchange = Exchange { limit, ..Exchange::new(job, name, Cut::Anywhere) };
             let runs = exchange.sort(parent.prepare(job, Reads::Once)?, |key, value, frames| {
                 frames.key.clear();
                 order(key, value, &mut SortKey(frames.key))?;
@@ -79,7 +80,7 @@ impl<T: GroupKey + ?Sized> Dataset<T, ()> {
     /// Sorts records that are their own keys, so nothing else is stored.
     pub fn sort_keys(&self, limit: Option<u64>) -> Self {
         self.derive("sort", StepKind::Shuffle, move |parent, job, reads| {
-            let exchange = Exchange { limit, ..Exchange::new(job, "sort") };
+            let exchange = Exchange { limit, ..Exchange::new(job, "sort", Cut::Anywhere) };
             let runs = exchange.sort(parent.prepare(job, Reads::Once)?, |record, (), frames| {
                 frames.sorter.insert(record.key_bytes(frames.key), &[])
             })?;

@@ -3,7 +3,8 @@
 use brimful_memory::Result;
 use parking_lot::Mutex;
 
-use crate::exec::{Dataset, Job, Reads, Stage};
+use crate::dataset::Dataset;
+use crate::exec::{Job, Reads};
 
 impl<K: ?Sized + 'static, V: ?Sized + 'static> Dataset<K, V> {
     /// Each task folds its records into a value from `start`, and those are merged as tasks end.
@@ -14,13 +15,18 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Dataset<K, V> {
         add: impl Fn(&mut A, &K, &V) -> Result<()> + Sync,
         merge: impl Fn(A, A) -> A + Sync,
     ) -> Result<Option<A>> {
+        self.check_action()?;
         self.run(|job| {
-            let (feed, total) = (self.prepare(job, Reads::Once)?, Mutex::new(None));
-            Stage::new(job, name, &feed.shape, 0).run(&|task| {
+            let pipeline = self.prepare(job, Reads::Once)?;
+            let total = Mutex::new(None);
+            job.scheduler.stage(name, &pipeline.properties, &[]).run(&|task| {
                 let mut own = start(job);
-                task.each_part(|part| task.drain(&feed, part, |key, value| add(&mut own, key, value)))?;
+                task.each_partition(|part| pipeline.drain(task, part, |key, value| add(&mut own, key, value)))?;
                 let mut total = total.lock();
-                *total = total.take().into_iter().chain([own]).reduce(&merge);
+                *total = Some(match total.take() {
+                    Some(others) => merge(others, own),
+                    None => own,
+                });
                 Ok(())
             })?;
             Ok(total.into_inner())

@@ -1,11 +1,10 @@
 //! The actions: where a job's records end up.
 
 mod fold;
-mod outbox;
+mod ordered;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod results;
 mod save;
 
 pub use results::Iter;
-pub use save::Table;

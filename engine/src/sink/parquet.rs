@@ -1,52 +1,64 @@
 //! Saving a table as Parquet.
 
-use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
 use brimful_formats::parquet::{ParquetSchema, ParquetWriter, Shelf, Survey};
-use brimful_memory::{Error, Result, TaskMemory};
-use brimful_storage::{Disk, RunReader, RunWriter, StorageLevel};
+use brimful_formats::{Columns, Row};
+use brimful_memory::{Error, Result};
+use brimful_storage::{Run, RunWriter, Spiller, StorageLevel};
 use parking_lot::Mutex;
 
-use super::Table;
-use super::outbox::{Destination, Outbox};
-use crate::exec::Task;
+use super::ordered::{Destination, OrderedWriter};
+use crate::dataset::Dataset;
 
 /// A row group's finished pages, in a run.
-struct Pages {
-    disk: Arc<Disk>,
-    state: Mutex<State>,
-}
+#[derive(Default)]
+struct Pages(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    writer: Option<RunWriter>,
-    /// For each ticket: the position of the block that its bytes start in, their offset there, and their length.
-    places: Vec<(u64, u32, u32)>,
+    /// That of the task whose turn it is.
+    spiller: Option<Spiller>,
+    run: Option<Arc<Run>>,
+    /// For each ticket, the position of its first block and its length.
+    places: Vec<(u64, usize)>,
     taken: usize,
+}
+
+impl Pages {
+    fn with_spiller<T>(&self, spiller: &Spiller, work: impl FnOnce() -> T) -> T {
+        self.0.lock().spiller = Some(spiller.clone());
+        let result = work();
+        self.0.lock().spiller = None;
+        result
+    }
 }
 
 impl Shelf for Pages {
     fn put(&self, bytes: &[u8]) -> Result<u64> {
-        let State { writer, places, .. } = &mut *self.state.lock();
-        let writer = writer.get_or_insert_with(|| RunWriter::short_lived(&self.disk));
-        places.push((writer.run().end(), writer.block().len() as u32, bytes.len() as u32));
-        writer.write(bytes).map(|()| places.len() as u64 - 1)
+        let State { spiller, run, places, .. } = &mut *self.0.lock();
+        let spiller = spiller.as_ref().expect("the writer runs with a spiller");
+        let mut writer = match run {
+            Some(run) => RunWriter::new(run.clone(), spiller.memory()),
+            None => spiller.short_lived_writer(),
+        };
+        places.push((writer.run().end(), bytes.len()));
+        writer.write(bytes)?;
+        *run = Some(writer.finish()?);
+        Ok(places.len() as u64 - 1)
     }
 
     fn take(&self, ticket: u64) -> Result<Vec<u8>> {
-        let state = &mut *self.state.lock();
-        let (position, offset, len) = state.places[ticket as usize];
-        let writer = state.writer.as_mut().expect("a ticket's run is kept until all are taken");
-        writer.end_block();
-        let (mut reader, mut bytes) = (RunReader::at(writer.run().clone(), position), vec![0; len as usize]);
-        let read = io::copy(&mut (&mut reader).take(offset.into()), &mut io::sink())
-            .and_then(|_| reader.read_exact(&mut bytes));
-        read.map_err(|error| error.downcast().unwrap_or_else(Error::user))?;
+        let state = &mut *self.0.lock();
+        let (position, len) = state.places[ticket as usize];
+        let spiller = state.spiller.as_ref().expect("the writer runs with a spiller");
+        let run = state.run.clone().expect("a ticket's run is kept until all are taken");
+        let mut bytes = vec![0; len];
+        spiller.reader(run, position).read_exact(&mut bytes)?;
         state.taken += 1;
         if state.taken == state.places.len() {
-            *state = State::default();
+            *state = State { spiller: state.spiller.take(), ..State::default() };
         }
         Ok(bytes)
     }
@@ -58,42 +70,40 @@ struct File<'a> {
 }
 
 impl Destination for File<'_> {
-    fn write(&mut self, task: &Task<'_>, chunk: &[u8]) -> Result<()> {
+    fn write(&mut self, chunk: &[u8], spiller: &Spiller) -> Result<()> {
         // Decoding, encoding and compressing each make a copy.
-        if chunk.len() > task.memory.sizing().ordinary_record {
-            task.memory.allow_oversize("parquet", 0, 4 * chunk.len())?;
-        }
-        self.writer.write(chunk)
-    }
-
-    fn pause(&mut self) -> Result<()> {
-        self.pages.state.lock().writer.as_mut().map_or(Ok(()), RunWriter::end_short_block)
+        let is_large = chunk.len() > spiller.memory().task().sizing().ordinary_record;
+        let _copies = spiller.memory().charge(if is_large { 4 * chunk.len() } else { 0 })?;
+        self.pages.with_spiller(spiller, || self.writer.write(chunk))
     }
 }
 
-pub(super) fn save(table: &Table, path: &Path) -> Result<()> {
-    if table.columns.is_empty() {
-        return Err(Error::data("a Parquet file needs a column, and the table has none"));
+impl Dataset<Row, ()> {
+    pub fn save_parquet(&self, columns: &Columns, path: &Path) -> Result<()> {
+        if columns.is_empty() {
+            return Err(Error::data("a Parquet file needs a column, and the table has none"));
+        }
+        let mut survey = Survey::new(columns);
+        let mut rows = self.clone();
+        if survey.is_needed() {
+            let what = "Parquet output of computed or JSON columns, whose types take a pass over all rows,";
+            self.ctx.deployment.require_all_data(what)?;
+            rows = rows.persist(StorageLevel::MemoryAndDisk);
+            let look = |survey: &mut Survey, row: &Row, (): &()| {
+                survey.add(row);
+                Ok(())
+            };
+            survey = rows.fold("aggregate", |_| survey.clone(), look, Survey::merge)?.unwrap_or(survey);
+        }
+        let schema = ParquetSchema::new(columns, &survey);
+        rows.run_save(path, "parquet", |job, output, pipeline, share| {
+            let _heap = job.runtime().retain(ParquetWriter::need(&schema, job.sizing()))?;
+            let pages = Arc::new(Pages::default());
+            let mut file = File { writer: ParquetWriter::new(output, &schema, pages.clone(), job.sizing())?, pages };
+            let stage = OrderedWriter::stage(job, "save", &pipeline.properties).only(share);
+            let render = |row: &_, (): &(), out: &mut _| schema.render(row, out);
+            OrderedWriter::run(&stage, &pipeline, &mut file, u64::MAX, || render)?;
+            file.pages.with_spiller(&Spiller::alone(&job.runtime().disk)?, || file.writer.finish())
+        })
     }
-    let (mut survey, mut rows) = (Survey::new(&table.columns), table.rows.clone());
-    if survey.is_needed() {
-        rows.context()
-            .check_local("Parquet output of computed or JSON columns, whose types take a pass over all rows,")?;
-        rows = rows.persist(StorageLevel::MemoryAndDisk);
-        survey = rows.aggregate(survey, Survey::with, Survey::merge)?;
-    }
-    let schema = ParquetSchema::new(&table.columns, &survey);
-    rows.0.run_save(path, "parquet", |job, output, feed, share| {
-        let ctx = &job.ctx;
-        let heap = ParquetWriter::memory(&schema, ctx.layout()) + output.memory();
-        let pages = Arc::new(Pages { disk: ctx.0.disk.clone(), state: Mutex::default() });
-        let mut file = File { writer: ParquetWriter::new(output, &schema, pages.clone(), ctx.layout())?, pages };
-        let stage = Outbox::stage(job, "save", &feed.shape).with_heap(heap).only(share);
-        Outbox::run(&stage, &feed, &mut file, u64::MAX, || |row: &_, (): &(), out: &mut _| schema.render(row, out))?;
-
-        let task =
-            TaskMemory::admit(&ctx.0.manager, (heap + Outbox::memory(ctx.sizing())) as u64, job.cancel.flag.clone())?;
-        let _heap = task.set_aside_heap("parquet", heap)?;
-        file.writer.finish()
-    })
 }

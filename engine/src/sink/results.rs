@@ -4,14 +4,16 @@ use std::mem::needs_drop;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use brimful_formats::Ledger;
-use brimful_memory::{ErrorKind, Result, TaskMemory};
+use brimful_formats::ReplayFilter;
+use brimful_memory::{Need, Result};
 use brimful_operators::{Record, frame};
-use brimful_storage::{Run, RunReader, RunWriter};
+use brimful_storage::{Run, RunReader, RunWriter, Spiller};
 use bytes::{Buf, Bytes};
 
-use super::outbox::{Destination, Outbox};
-use crate::exec::{Dataset, Feed, Reads, Retries, Stage, Task, check_outside};
+use super::ordered::{Destination, OrderedWriter};
+use crate::dataset::Dataset;
+use crate::error::JobError;
+use crate::exec::{Pipeline, Reads, Retries, Stage, check_outside};
 use crate::ops::append_frame;
 
 /// Makes a result from a stored key and value.
@@ -35,15 +37,14 @@ impl<T> Iter<T> {
         loop {
             let mut rest = &self.block[..];
             if let Some((key, value)) = frame::take(&mut rest) {
-                let (record, read) = ((self.decode)(key, value)?, self.block.len() - rest.len());
-                self.block.advance(read);
+                let record = (self.decode)(key, value)?;
+                self.block.advance(self.block.len() - rest.len());
                 return Ok(Some(record));
             }
             self.block = Bytes::new();
-            match self.next_block.as_mut().map(|next_block| next_block()).transpose()?.flatten() {
-                Some(block) => self.block = block,
-                None => return Ok(None),
-            }
+            let Some(next_block) = &mut self.next_block else { return Ok(None) };
+            let Some(block) = next_block()? else { return Ok(None) };
+            self.block = block;
         }
     }
 }
@@ -54,46 +55,45 @@ impl<T> Iterator for Iter<T> {
     fn next(&mut self) -> Option<Result<T>> {
         let next = self.try_next().transpose();
         if !matches!(next, Some(Ok(_))) {
-            (self.next_block, self.block) = Default::default();
+            self.next_block = None;
+            self.block = Bytes::new();
         }
         next
     }
 }
 
-impl Destination for RunWriter {
-    fn write(&mut self, task: &Task<'_>, chunk: &[u8]) -> Result<()> {
-        self.append(chunk.len())?.copy_from_slice(chunk);
-        if chunk.len() > task.memory.sizing().ordinary_record { self.pause() } else { Ok(()) }
-    }
-
-    fn pause(&mut self) -> Result<()> {
-        self.end_short_block()
+impl Destination for Arc<Run> {
+    fn write(&mut self, chunk: &[u8], spiller: &Spiller) -> Result<()> {
+        let mut writer = RunWriter::new(self.clone(), spiller.memory());
+        writer.append(chunk.len())?.copy_from_slice(chunk);
+        writer.finish().map(drop)
     }
 }
 
 /// Runs a stage into one run of frames, with up to `most` from each partition. `weigh` is told each frame's size.
 fn gather<K: Record + ?Sized, V: Record + ?Sized>(
     stage: &Stage,
-    feed: &Feed<K, V>,
+    pipeline: &Pipeline<K, V>,
     most: u64,
     weigh: impl Fn(usize) -> Result<()> + Sync,
 ) -> Result<Arc<Run>> {
-    let mut writer = RunWriter::short_lived(&stage.ctx().0.disk);
-    Outbox::run(stage, feed, &mut writer, most, || {
-        let (mut a, mut b, weigh) = (Vec::new(), Vec::new(), &weigh);
+    let mut run = Run::short_lived(&stage.runtime().disk);
+    OrderedWriter::run(stage, pipeline, &mut run, most, || {
+        let [mut a, mut b] = [Vec::new(), Vec::new()];
+        let weigh = &weigh;
         move |key: &K, value: &V, out: &mut Vec<u8>| {
             let (key, value) = (key.encode(&mut a)?, value.encode(&mut b)?);
             append_frame(out, key, value);
             weigh(key.len() + value.len())
         }
     })?;
-    writer.finish()
+    Ok(run)
 }
 
 /// One attempt at a dataset's last stage, which runs as far as its blocks are asked for.
 struct Batches<K: ?Sized, V: ?Sized> {
     stage: Stage,
-    feed: Feed<K, V>,
+    pipeline: Pipeline<K, V>,
     /// How many partitions the next batch has.
     partitions: u64,
     batch: Option<RunReader>,
@@ -102,26 +102,32 @@ struct Batches<K: ?Sized, V: ?Sized> {
 impl<K: Record + ?Sized, V: Record + ?Sized> Batches<K, V> {
     /// Runs the stages before the last.
     fn start(dataset: &Dataset<K, V>) -> Result<Self> {
-        let job = dataset.local_job()?;
-        let feed = dataset.prepare(&job, Reads::Once)?;
-        Ok(Self { stage: Outbox::stage(&job, "iter", &feed.shape), feed, partitions: 1, batch: None })
+        dataset.check_action()?;
+        let job = dataset.job()?;
+        let pipeline = dataset.prepare(&job, Reads::Once)?;
+        Ok(Self {
+            stage: OrderedWriter::stage(&job, "iter", &pipeline.properties),
+            pipeline,
+            partitions: 1,
+            batch: None,
+        })
     }
 
-    /// The next block of frames that the `ledger` has not seen.
-    fn next_block(&mut self, most: u64, ledger: &mut Ledger) -> Result<Option<Bytes>> {
+    /// The next block of frames that the `replay` has not seen.
+    fn next_block(&mut self, most: u64, replay: &mut ReplayFilter) -> Result<Option<Bytes>> {
         const WORTHWHILE_RUN: u64 = 4 << 20;
         loop {
             if let Some(block) = self.batch.as_mut().map(RunReader::next_block).transpose()?.flatten() {
-                return Ok(Some(block.slice_ref(ledger.unsent(&block)?)));
+                return Ok(Some(block.slice_ref(replay.unsent(&block)?)));
             }
             self.batch = None;
             check_outside()?;
-            if self.stage.is_exhausted() {
-                return ledger.check_caught_up().map(|()| None);
+            if self.stage.queue.is_exhausted() {
+                return replay.check_caught_up().map(|()| None);
             }
-            self.stage.allow(self.partitions);
-            let run = gather(&self.stage, &self.feed, most, |_| Ok(()))?;
-            if run.end() < WORTHWHILE_RUN || self.partitions < self.stage.lead() {
+            self.stage.queue.allow(self.partitions);
+            let run = gather(&self.stage, &self.pipeline, most, |_| Ok(()))?;
+            if run.end() < WORTHWHILE_RUN || self.partitions < self.stage.queue.lead() {
                 self.partitions = (2 * self.partitions).min(1024);
             }
             self.batch = Some(RunReader::unreserved(run));
@@ -132,18 +138,26 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Batches<K, V> {
 impl<K: Record + ?Sized, V: Record + ?Sized> Dataset<K, V> {
     /// Runs the job as far as its first record. No more than `most` records are needed.
     pub fn iter<T>(&self, most: u64, decode: Decode<T>) -> Result<Iter<T>> {
-        let (dataset, mut ledger, mut retries) = (self.clone(), Ledger::default(), Retries::default());
+        let dataset = self.clone();
+        let mut replay = ReplayFilter::default();
+        let mut retries = Retries::default();
         let mut attempt = None;
+        let mut resume = move |replay: &mut ReplayFilter| {
+            let mut batches = match attempt.take() {
+                Some(batches) => batches,
+                None => Batches::start(&dataset)?,
+            };
+            let block = batches.next_block(most, replay)?;
+            attempt = Some(batches);
+            Ok(block)
+        };
         let mut next_block = move || loop {
-            let block = attempt
-                .take()
-                .map_or_else(|| Batches::start(&dataset), Ok)
-                .and_then(|mut batches| batches.next_block(most, &mut ledger).inspect(|_| attempt = Some(batches)));
+            let block = resume(&mut replay);
             match block {
                 Err(error) => retries.allow(error)?,
                 block => return block,
             }
-            ledger.restart();
+            replay.restart();
         };
         let block = next_block()?.unwrap_or_default();
         Ok(Iter { next_block: Some(Box::new(next_block)), block, decode })
@@ -154,23 +168,23 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Dataset<K, V> {
     }
 
     pub fn collect<T>(&self, decode: Decode<T>) -> Result<Vec<T>> {
-        let shared = &self.ctx.0;
+        self.check_action()?;
+        let limit = self.ctx.runtime.result_limit;
         self.run(|job| {
-            let feed = self.prepare(job, Reads::Once)?;
-            let stage = Outbox::stage(job, "collect", &feed.shape);
+            let pipeline = self.prepare(job, Reads::Once)?;
+            let stage = OrderedWriter::stage(job, "collect", &pipeline.properties);
             let (count, size) = (AtomicU64::new(0), AtomicU64::new(0));
-            let run = gather(&stage, &feed, u64::MAX, |encoded| {
+            let run = gather(&stage, &pipeline, u64::MAX, |encoded| {
                 let own = size_of::<T>() + if needs_drop::<T>() { (encoded + 24).next_multiple_of(16) } else { 0 };
                 count.fetch_add(1, Relaxed);
-                if size.fetch_add(own as u64, Relaxed) + own as u64 > shared.result_limit {
-                    return Err(ErrorKind::ResultTooLarge { limit: shared.result_limit }.into());
+                if size.fetch_add(own as u64, Relaxed) + own as u64 > limit {
+                    return Err(JobError::ResultTooLarge { limit }.into());
                 }
                 Ok(())
             })?;
             // The pools give way while the result is made. Once it is returned, it is the caller's own memory.
-            let room = size.into_inner().min(job.ctx.sizing().admission_limit);
-            let task = TaskMemory::admit(&shared.manager, room, job.cancel.flag.clone())?;
-            let _room = task.set_aside_heap("result", room as usize)?;
+            let room = size.into_inner().min(job.sizing().admission_limit);
+            let _room = job.runtime().retain(Need::new("the result", room as usize))?;
             let mut records = Vec::with_capacity(count.into_inner() as usize);
             let mut reader = RunReader::unreserved(run);
             for record in

@@ -2,51 +2,13 @@
 
 use std::path::Path;
 
-use brimful_formats::{Columns, Format, Output, Row, RowWriter, WriteOptions};
+use brimful_formats::Output;
 use brimful_memory::Result;
+use brimful_storage::Spiller;
 
-use super::outbox::{Destination, Outbox};
-use crate::Rdd;
-use crate::exec::{Dataset, Task};
-
-/// Rows with their columns.
-///
-/// ```
-/// # let (ctx, folder) = (brimful::Context::builder().memory("32m").build()?, tempfile::tempdir().unwrap());
-/// # let (csv, jsonl) = (folder.path().join("in.csv"), folder.path().join("out.jsonl"));
-/// # std::fs::write(&csv, "id;name\n007;Bond\n").unwrap();
-/// ctx.table(&csv, &Default::default())?.all().save(&jsonl)?;
-/// assert_eq!(std::fs::read_to_string(jsonl).unwrap(), "{\"id\":\"007\",\"name\":\"Bond\"}\n");
-/// # Ok::<(), brimful::Error>(())
-/// ```
-#[derive(Clone)]
-pub struct Table {
-    /// The columns.
-    pub columns: Columns,
-    /// The rows, each with a cell for each column.
-    pub rows: Rdd<Row>,
-}
-
-impl Table {
-    /// Writes the file at `path` in the format of its extension, or else as CSV. It appears whole or not at all.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.save_as(&path, Format::of_path(path.as_ref()).unwrap_or(Format::Csv).into())
-    }
-
-    /// The same in any format. The path `-` is standard output.
-    pub fn save_as(&self, path: impl AsRef<Path>, options: WriteOptions) -> Result<()> {
-        if options.format == Format::Parquet {
-            #[cfg(feature = "parquet")]
-            return super::parquet::save(self, path.as_ref());
-            #[cfg(not(feature = "parquet"))]
-            return Err(crate::no_parquet());
-        }
-        let writer = RowWriter::new(&self.columns, options);
-        self.rows
-            .0
-            .save(path.as_ref(), options.format.extension(), &writer.header()?, |row, (), out| writer.write(row, out))
-    }
-}
+use super::ordered::{Destination, OrderedWriter};
+use crate::dataset::Dataset;
+use crate::exec::{Job, Pipeline, Reads, Share, check_outside};
 
 struct TextFile<'a> {
     output: &'a mut Output,
@@ -55,13 +17,36 @@ struct TextFile<'a> {
 }
 
 impl Destination for TextFile<'_> {
-    fn write(&mut self, _: &Task<'_>, chunk: &[u8]) -> Result<()> {
+    fn write(&mut self, chunk: &[u8], _: &Spiller) -> Result<()> {
         self.output.put(std::mem::take(&mut self.header))?;
         self.output.put(chunk)
     }
 }
 
 impl<K: ?Sized + 'static, V: ?Sized + 'static> Dataset<K, V> {
+    /// Runs a job that saves. `write` is given the output, the pipeline, and the partitions to write.
+    pub(super) fn run_save(
+        &self,
+        path: &Path,
+        extension: &str,
+        write: impl Fn(&Job, &mut Output, Pipeline<K, V>, Share) -> Result<()>,
+    ) -> Result<()> {
+        check_outside()?;
+        let deployment = &self.ctx.deployment;
+        let _compressor = self.ctx.runtime.retain(Output::need(path))?;
+        // The output is opened first, so that a path that cannot be written costs no work.
+        let mut output = deployment.output(path, extension)?.as_deref().map(Output::create).transpose()?;
+        self.run(|job| {
+            deployment.begin(&job.scheduler, &self.step)?;
+            let pipeline = self.prepare(job, Reads::Once)?;
+            let share = deployment.last_stage(&pipeline.properties)?;
+            let Some(output) = &mut output else { return Ok(()) };
+            output.restart()?;
+            write(job, output, pipeline, share)
+        })?;
+        output.map_or(Ok(()), Output::finish)
+    }
+
     /// Writes `header` to a path, or to parts with an extension, and then what `render` appends for each record.
     pub fn save(
         &self,
@@ -70,10 +55,10 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Dataset<K, V> {
         header: &[u8],
         render: impl Fn(&K, &V, &mut Vec<u8>) -> Result<()> + Sync,
     ) -> Result<()> {
-        self.run_save(path, extension, |job, output, feed, share| {
-            let stage = Outbox::stage(job, "save", &feed.shape).with_heap(output.memory()).only(share);
+        self.run_save(path, extension, |job, output, pipeline, share| {
+            let stage = OrderedWriter::stage(job, "save", &pipeline.properties).only(share);
             let mut file = TextFile { output, header };
-            Outbox::run(&stage, &feed, &mut file, u64::MAX, || &render)?;
+            OrderedWriter::run(&stage, &pipeline, &mut file, u64::MAX, || &render)?;
             file.output.put(file.header)
         })
     }

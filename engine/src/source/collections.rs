@@ -3,15 +3,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use brimful_memory::{ErrorKind, Result};
+use brimful_memory::{Error, Result};
 use brimful_operators::Record;
 use brimful_storage::RunWriter;
 use parking_lot::Mutex;
 
-use super::PIECE;
-use super::stream::{Cutter, Piece, Stream};
-use crate::builder::check_partitions;
-use crate::exec::{Dataset, Feed, Shape, Sink, Split, StepKind};
+use super::stream::PIECE;
+use super::stream::{Cutter, Piece, Streams};
+use crate::dataset::Dataset;
+use crate::exec::{Pipeline, Properties, Segment, Sink, Split, StepKind, check_partitions};
 use crate::ops::{append_frame, for_each_frame, union};
 use crate::{Context, Rdd};
 
@@ -29,10 +29,12 @@ impl Context {
         partitions: usize,
         lend: impl Fn(u64, Sink<'_, T, ()>) -> Result<()> + Send + Sync + 'static,
     ) -> Rdd<T> {
-        let (lend, bytes) = (Arc::new(lend), len.saturating_mul(size_of::<T>() as u64));
+        let lend = Arc::new(lend);
+        let bytes = len.saturating_mul(size_of::<T>() as u64);
         Rdd(Dataset::new(self, name, StepKind::Source(bytes), &[], move |_, _| {
-            let (lend, count) = (lend.clone(), check_partitions(partitions)?);
-            Ok(Feed::new(Shape::new(name, Some(count), Split::Chosen, 0), move |task, part, sink| {
+            let lend = lend.clone();
+            let count = check_partitions(partitions)?;
+            Ok(Pipeline::new(Properties::chosen(name, count, &[]), move |task, part, sink| {
                 let first = |index: u32| (u128::from(len) * u128::from(index) / u128::from(count)) as u64;
                 for i in first(part.index)..first(part.index + 1) {
                     if i.is_multiple_of(4096) {
@@ -85,14 +87,15 @@ impl Context {
         let items = Arc::new(Mutex::new(Some(items.into_iter())));
         Rdd(Dataset::new(self, "stream", StepKind::Source(u64::MAX), &[], move |job, _| {
             let items = items.clone();
-            let stream = Stream::new(false, move || {
-                let used =
-                    || ErrorKind::Misuse("an iterator can be read only once; persist the dataset to reuse it".into());
-                Ok(Box::new(Items(items.lock().take().ok_or_else(used)?.fuse())))
+            let streams = Streams::new(0, move |_| match items.lock().take() {
+                Some(items) => Ok(Box::new(Items(items.fuse()))),
+                None => Err(Error::misuse("an iterator can be read only once; persist the dataset to reuse it")),
             });
-            let shape = Shape::new("stream", None, Split::Pieces, Stream::memory(job.ctx.sizing()));
-            Ok(Feed::new(Shape { repeatable: false, ..shape }, move |task, part, sink| {
-                stream.read(task, part.index, |bytes, _| for_each_frame(bytes, sink))
+            let segment = Segment { parts: None, split: Split::Pieces };
+            let mut properties = Properties::new("stream", [segment], &streams.needs(job.sizing()));
+            properties.repeatable = false;
+            Ok(Pipeline::new(properties, move |task, part, sink| {
+                streams.read(task, part, |bytes, _| for_each_frame(bytes, sink))
             }))
         }))
     }
@@ -108,7 +111,9 @@ struct Items<I>(I);
 impl<I: Iterator<Item: Record> + Send> Cutter for Items<I> {
     fn cut(&mut self, out: &mut RunWriter) -> Result<Piece> {
         const MOST_ITEMS: usize = 8192;
-        let (mut frame, mut scratch, mut piece) = (Vec::new(), Vec::new(), Piece::default());
+        let mut frame = Vec::new();
+        let mut scratch = Vec::new();
+        let mut piece = Piece::default();
         for item in self.0.by_ref().take(MOST_ITEMS) {
             frame.clear();
             append_frame(&mut frame, item.encode(&mut scratch)?, &[]);
@@ -119,5 +124,9 @@ impl<I: Iterator<Item: Record> + Send> Cutter for Items<I> {
             }
         }
         Ok(piece)
+    }
+
+    fn can_reopen(&self) -> bool {
+        false
     }
 }

@@ -3,27 +3,28 @@
 use std::sync::Arc;
 
 use brimful_formats::{
-    Cell, Column, CsvHead, CsvParser, Delimiter, Format, ReadOptions, RowBuilder, WriteOptions, check_utf8,
-    for_each_line,
+    Cell, Column, CsvHead, CsvParser, Delimiter, Format, ReadOptions, RecordError, RowBuilder, WriteOptions,
+    check_utf8, for_each_line,
 };
 use brimful_memory::{ByteSize, Error, Result};
 
 use super::Source;
 use super::files::File;
-use super::pieces::Text;
-use super::table::{Arrangement, FIRST_BYTES, FIRST_ROWS, Notes, Opened};
+use super::notes::Notes;
+use super::opened::{Arrangement, FIRST_BYTES, FIRST_ROWS, Opened, push_columns};
+use super::text::Text;
 
 /// A file's head, and the sample that it was found in, cut to whole lines.
 fn sniff(source: &Source, file: &File, format: Format) -> Result<(CsvHead, Vec<u8>)> {
     let options = ReadOptions { format: Some(format), ..source.options.clone() };
-    let limit = source.longest_head();
+    let limit = source.ctx.sizing().longest_head();
     let mut wanted = FIRST_BYTES;
     loop {
         let mut sample = file.input.head(wanted)?;
         let is_whole = sample.len() < wanted;
         // With a long first row, the header has to be enough.
         let head = CsvHead::sniff(&sample, is_whole, wanted >= limit, &options)
-            .map_err(|error| error.at(file.input.name(), 1))?;
+            .map_err(|error| RecordError::at(file.input.name(), 1, error))?;
         if let Some(head) = head {
             let newline = head.dialect.framing.newline;
             sample.extend(is_whole.then_some(newline).filter(|newline| sample.last() != Some(newline)));
@@ -35,7 +36,7 @@ fn sniff(source: &Source, file: &File, format: Format) -> Result<(CsvHead, Vec<u
                 "the first row does not end within {}; close its quote, or use a larger budget",
                 ByteSize(wanted as u64)
             );
-            return Err(Error::data(message).at(file.input.name(), 1));
+            return Err(RecordError::at(file.input.name(), 1, Error::data(message)));
         }
         wanted *= 2;
     }
@@ -66,7 +67,7 @@ pub(super) fn open(source: &Source, files: &[&File], format: Format, notes: &Arc
             *count += 1;
         }
         let own = Vec::from_iter(std::mem::take(&mut head.names).into_iter().map(Column::text));
-        columns.push(columns.last().filter(|last| last[..] == own).cloned().unwrap_or_else(|| own.into()));
+        push_columns(&mut columns, &own, &source.bookkeeping)?;
         let framing = head.dialect.framing;
         let line_end: &[u8] = if framing.newline == b'\r' { b"\r" } else { b"\n" };
         texts.push(Arc::new(Text { input: file.input.clone(), framing, start: head.start as u64, line_end }));

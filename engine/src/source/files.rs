@@ -3,11 +3,16 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use brimful_formats::{Format, Framing, Input, ReadOptions, check_utf8, find_files, for_each_line};
+use brimful_formats::{Format, Framing, Input, ReadOptions, RecordError, check_utf8, find_files, for_each_line};
 use brimful_memory::{ByteSize, Error, Result};
+use brimful_storage::Spiller;
+use parking_lot::Mutex;
 
-use super::pieces::{Pieces, Text};
-use crate::exec::{Dataset, Feed, Shape, Sink, Split, StepKind};
+use super::bookkeeping::Bookkeeping;
+use super::pieces::Pieces;
+use super::text::Text;
+use crate::dataset::Dataset;
+use crate::exec::{Pipeline, Properties, Sink, StepKind, check_outside};
 use crate::{Context, Rdd};
 
 /// One path, or several. A folder means the files below it, and `-` means standard input.
@@ -46,6 +51,7 @@ pub struct Source {
     pub(super) ctx: Context,
     pub(super) files: Arc<[File]>,
     pub(super) options: ReadOptions,
+    pub(super) bookkeeping: Arc<Bookkeeping>,
 }
 
 pub(super) struct File {
@@ -56,17 +62,24 @@ pub(super) struct File {
 impl Context {
     /// Finds the files that `paths` mean, and looks at their first bytes.
     pub fn open(&self, paths: impl IntoPaths, options: &ReadOptions) -> Result<Source> {
-        /// A file costs about a tenth of this outside the pools.
-        const BUDGET_PER_FILE: u64 = 6 << 10;
-        let found = find_files(&paths.into_paths(), (self.layout().budget / BUDGET_PER_FILE) as usize)?;
-        let files = found.into_iter().map(|found| {
+        /// What a source and a job on it keep for a file, besides its path and its columns.
+        const PER_FILE: usize = 900;
+        check_outside()?;
+        let found = find_files(&paths.into_paths(), self.sizing().most_files())?;
+        let bookkeeping = Bookkeeping::new(&self.runtime);
+        let mut files = Vec::with_capacity(found.len());
+        for found in found {
             if found.path == Path::new("-") {
-                self.check_local("a job that reads standard input")?;
+                self.deployment.require_all_data("a job that reads standard input")?;
             }
-            let input = Input::open(&found.path, options.encoding.as_deref(), self.layout())?;
-            Ok(File { input: input.into(), partition: found.partition })
-        });
-        Ok(Source { ctx: self.clone(), files: files.collect::<Result<_>>()?, options: options.clone() })
+            // The values of `key=value` folders are kept twice more.
+            let path = found.path.as_os_str().len();
+            bookkeeping.add(PER_FILE + if found.partition.is_empty() { path } else { 3 * path })?;
+            let encoding = options.encoding.as_deref();
+            let input = Input::open(&found.path, encoding, self.sizing(), |need| self.runtime.retain(need))?;
+            files.push(File { input: input.into(), partition: found.partition });
+        }
+        Ok(Source { ctx: self.clone(), files: files.into(), options: options.clone(), bookkeeping })
     }
 
     /// The lines of UTF-8 text files, without their `\n` or `\r\n`. gzip, zstd and UTF-16 are decoded.
@@ -97,15 +110,18 @@ impl Context {
         let kind = StepKind::Source(paths.iter().map(size).fold(0, u64::saturating_add));
         let name = format!("{name}({})", describe(paths.iter().map(|path| path.display().to_string())));
         // Files are looked at anew for each job, but a pipe can be opened only once.
-        let pipe: parking_lot::Mutex<Option<Rdd<T>>> = Default::default();
+        let pipe: Mutex<Option<Rdd<T>>> = Mutex::default();
+        let ctx = self.clone();
         Rdd(Dataset::new(self, name, kind, &[], move |job, reads| {
             let kept = pipe.lock().clone();
-            let dataset = kept.map(Ok).unwrap_or_else(|| {
-                let source = job.ctx.open(&paths, &ReadOptions::default())?;
-                let dataset = make(&source)?;
-                *pipe.lock() = (!source.is_repeatable()).then(|| dataset.clone());
-                Ok::<_, Error>(dataset)
-            })?;
+            if let Some(dataset) = kept {
+                return dataset.0.prepare(job, reads);
+            }
+            let source = ctx.open(&paths, &ReadOptions::default())?;
+            let dataset = make(&source)?;
+            if !source.is_repeatable() {
+                *pipe.lock() = Some(dataset.clone());
+            }
             dataset.0.prepare(job, reads)
         }))
     }
@@ -137,16 +153,17 @@ impl File {
             let advice = "read it as a table, or convert it to lines first";
             return Err(Error::data(format!("{} is Parquet, and not text; {advice}", self.input.name())));
         }
-        let (options, mut wanted) = (&source.options, 4096);
+        let options = &source.options;
+        let mut wanted = 4096;
         let (head, start) = loop {
             let head = self.input.head(wanted)?;
             let start: usize = head.split_inclusive(|&byte| byte == b'\n').take(options.skip).map(<[u8]>::len).sum();
             if start < head.len() || head.len() < wanted {
                 break (head, start as u64);
             }
-            if wanted >= source.longest_head() {
+            if wanted >= source.ctx.sizing().longest_head() {
                 let message = format!("the skipped lines take over {}; use a larger budget", ByteSize(wanted as u64));
-                return Err(Error::data(message).at(self.input.name(), 1));
+                return Err(RecordError::at(self.input.name(), 1, Error::data(message)));
             }
             wanted *= 2;
         };
@@ -178,14 +195,8 @@ impl Source {
 
     /// A copy of `input` that can be read again, and at any offset.
     pub(super) fn spool(&self, input: &Input) -> Result<Arc<Input>> {
-        self.ctx.check_local("a job that reads a pipe or a compressed Parquet file")?;
-        let disk = &self.ctx.0.disk;
-        input.spooled(|text| disk.spool(|buffer| text.read(buffer).map_err(|error| input.error(error)))).map(Arc::new)
-    }
-
-    /// The most that is held of a file's start, to find its first record.
-    pub(super) fn longest_head(&self) -> usize {
-        self.ctx.layout().budget as usize / 64
+        self.ctx.deployment.require_all_data("a job that reads a pipe or a compressed Parquet file")?;
+        Ok(Arc::new(input.copied(Spiller::alone(&self.ctx.runtime.disk)?.writer())?))
     }
 
     fn line_texts(&self) -> Result<Vec<Arc<Text>>> {
@@ -211,19 +222,19 @@ impl Source {
         parse: impl Fn(usize, &[u8], &mut usize, Sink<'_, T, ()>) -> Result<()> + Send + Sync + 'static,
     ) -> Rdd<T> {
         let size = texts.iter().map(|text| text.input.size().unwrap_or(u64::MAX)).fold(0, u64::saturating_add);
-        let (origin, parse) = (describe(texts.iter().map(|text| text.input.name())), Arc::new(parse));
-        let name = format!("{name}({origin})");
-        Rdd(Dataset::new(&self.ctx, name, StepKind::Source(size), &[], move |job, _| {
-            let (sizing, parse) = (job.ctx.sizing(), parse.clone());
-            let pieces: Vec<Pieces> = texts.iter().map(|text| Pieces::new(text, &job.ctx)).collect::<Result<_>>()?;
-            let shape = Shape {
-                segments: pieces.iter().map(Pieces::segment).collect(),
-                repeatable: texts.iter().all(|text| text.input.size().is_some()),
-                ..Shape::new(&origin, None, Split::Pieces, pieces.iter().map(|it| it.memory(sizing)).max().unwrap_or(0))
-            };
-            Ok(Feed::new(shape, move |task, part, sink| {
-                let file = part.segment as usize;
-                pieces[file].read(task, part.index, |bytes, at| parse(file, bytes, at, sink))
+        let origin = describe(texts.iter().map(|text| text.input.name()));
+        let texts: Arc<[_]> = texts.into();
+        let parse = Arc::new(parse);
+        let source = self.clone();
+        Rdd(Dataset::new(&self.ctx, format!("{name}({origin})"), StepKind::Source(size), &[], move |job, _| {
+            let pieces = Pieces::new(&texts, &source.ctx)?;
+            let mut properties = Properties::new(&origin, pieces.segments(), &pieces.needs(job.sizing()));
+            properties.repeatable = texts.iter().all(|text| text.input.size().is_some());
+            let parse = parse.clone();
+            let bookkeeping = source.bookkeeping.clone();
+            Ok(Pipeline::new(properties, move |task, part, sink| {
+                let _paid_while_the_pieces_live = &bookkeeping;
+                pieces.read(task, part, |bytes, at| parse(part.segment as usize, bytes, at, sink))
             }))
         }))
     }

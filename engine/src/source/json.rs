@@ -10,8 +10,8 @@ use brimful_memory::Result;
 
 use super::Source;
 use super::files::File;
-use super::pieces::Text;
-use super::table::{Arrangement, FIRST_BYTES, FIRST_ROWS, Opened};
+use super::opened::{Arrangement, FIRST_BYTES, FIRST_ROWS, Opened};
+use super::text::Text;
 use crate::Position;
 
 pub(super) fn open(source: &Source, files: &[&File]) -> Result<Opened> {
@@ -22,7 +22,12 @@ pub(super) fn open(source: &Source, files: &[&File]) -> Result<Opened> {
     };
     let texts = files.iter().map(text).collect::<Result<Vec<_>>>()?;
     let name = format!("keys of {} files from {}", texts.len(), texts[0].input.name());
-    let keys = source.ctx.settled(name, || find_keys(source, texts.clone()))?;
+    let local = Source { ctx: source.ctx.local(), ..source.clone() };
+    let find = || find_keys(&local, texts.clone());
+    let keys = match source.ctx.precompute(&name, find)? {
+        Some(keys) => keys,
+        None => find()?,
+    };
     let columns: Arc<[Column]> = keys.into_iter().map(Column::typed).collect();
 
     let (mut parser, mut first_rows) = (JsonParser::new(&columns), Vec::new());

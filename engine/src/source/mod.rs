@@ -1,18 +1,20 @@
 //! Where records come from.
 
+mod bookkeeping;
+mod checkpoints;
 mod collections;
 mod csv;
 mod files;
 mod json;
+mod notes;
+mod opened;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod pieces;
-mod places;
 mod stream;
 mod table;
+mod text;
 
 pub use files::{IntoPaths, Source};
+pub use notes::Note;
 pub use table::TableSource;
-
-/// The size that inputs are cut to. It is the same at every budget, and fits in a processor's cache.
-const PIECE: usize = 256 << 10;

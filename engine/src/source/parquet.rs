@@ -7,33 +7,41 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use brimful_formats::parquet::{Cost, ParquetFile};
-use brimful_formats::{Cell, Column, Format, Input, Row, RowBuilder};
-use brimful_memory::{Event, Layout, Result, Sizing};
+use brimful_formats::{Cell, Column, Format, Input, RecordError, Row, RowBuilder};
+use brimful_memory::{Need, Result, Sizing};
 use brimful_operators::{Record, frame};
-use brimful_storage::{Run, RunReader, RunWriter};
+use brimful_storage::{Run, RunReader, Spiller};
 use bytes::{Buf, Bytes};
 use parking_lot::Mutex;
 
 use super::Source;
 use super::files::File;
-use super::table::{Arrangement, Opened};
+use super::opened::{Arrangement, Opened, push_columns};
 use crate::Rdd;
-use crate::exec::{Dataset, Feed, Segment, Shape, Split, StepKind, Task};
+use crate::dataset::Dataset;
+use crate::event::Event;
+use crate::exec::{Pipeline, Properties, Runtime, Segment, Split, StepKind, Task};
 
-/// The files, of which only the last footer is kept.
-struct Files {
-    inputs: Vec<Arc<Input>>,
-    layout: Layout,
-    last: Mutex<Option<(usize, Arc<ParquetFile>)>>,
+/// The footer that a job's tasks last used. Each of them pays for it while it reads.
+#[derive(Default)]
+struct LastFooter(Mutex<Option<(usize, Arc<ParquetFile>)>>);
+
+impl LastFooter {
+    fn get(&self, inputs: &[Arc<Input>], wanted: usize) -> Result<Arc<ParquetFile>> {
+        let mut last = self.0.lock();
+        let file = match last.take() {
+            Some((number, file)) if number == wanted => file,
+            _ => Arc::new(ParquetFile::open(&inputs[wanted])?),
+        };
+        *last = Some((wanted, file.clone()));
+        Ok(file)
+    }
 }
 
-impl Files {
-    fn get(&self, number: usize) -> Result<Arc<ParquetFile>> {
-        let mut last = self.last.lock();
-        let kept = last.take().filter(|(kept, _)| *kept == number).map(|(_, file)| Ok(file));
-        let file = kept.unwrap_or_else(|| ParquetFile::open(&self.inputs[number], &self.layout).map(Arc::new))?;
-        Ok(last.insert((number, file)).1.clone())
-    }
+/// Lends a file's footer to a caller that is no task.
+fn with_footer<T>(runtime: &Runtime, input: &Arc<Input>, look: impl FnOnce(&ParquetFile) -> Result<T>) -> Result<T> {
+    let _footer = runtime.retain(ParquetFile::footer_need(input, runtime.sizing())?)?;
+    look(&ParquetFile::open(input)?)
 }
 
 /// The file's columns that the table needs, in ascending order.
@@ -47,7 +55,8 @@ fn wanted(file: &ParquetFile, arrangement: &Arrangement, needed: &[bool]) -> Vec
 
 /// Neighbouring columns that fit in the same memory as a merge gets, or else alone. There is always a band.
 fn bands(costs: &[Cost], sizing: &Sizing) -> Vec<Range<usize>> {
-    let (room, mut used) = (sizing.admission_limit as usize / sizing.slots / 2, 0);
+    let room = sizing.parquet_band();
+    let mut used = 0;
     let mut bands = Vec::from([Range::default()]);
     for (column, cost) in costs.iter().enumerate() {
         used += cost.memory;
@@ -62,78 +71,92 @@ fn bands(costs: &[Cost], sizing: &Sizing) -> Vec<Range<usize>> {
     bands
 }
 
-fn band_memory(costs: &[Cost], bands: &[Range<usize>]) -> usize {
+/// What [`read_group`] reserves: the heap of the hungriest band, a block of each stored band, and a spiller.
+fn group_needs(file: &ParquetFile, costs: &[Cost], sizing: &Sizing) -> [Need; 3] {
+    let bands = bands(costs, sizing);
     let pages = bands.iter().map(|band| costs[band.clone()].iter().map(|cost| cost.memory).sum()).max();
-    pages.unwrap_or(0) + ParquetFile::BATCH_MEMORY
-}
-
-fn run_memory(bands: usize, sizing: &Sizing) -> usize {
-    bands * sizing.page + RunWriter::memory(sizing.page, sizing.ordinary_record + frame::OVERHEAD)
+    let heap = file.memory() + pages.unwrap_or(0) + ParquetFile::BATCH_MEMORY;
+    [Need::new("parquet pages", heap), Need::new("parquet bands", bands.len() * sizing.page), Spiller::need(sizing)]
 }
 
 pub(super) fn open(source: &Source, files: &[&File]) -> Result<Opened> {
     let seekable = |file: &&File| {
         if file.input.seekable_len().is_some() { Ok(file.input.clone()) } else { source.spool(&file.input) }
     };
-    let inputs = files.iter().map(seekable).collect::<Result<_>>()?;
-    let files = Arc::new(Files { inputs, layout: source.ctx.layout().clone(), last: Mutex::default() });
+    let inputs: Arc<[Arc<Input>]> = files.iter().map(seekable).collect::<Result<_>>()?;
     let mut columns: Vec<Arc<[Column]>> = Vec::new();
-    for number in 0..files.inputs.len() {
-        let file = files.get(number)?;
-        columns.push(
-            columns.last().filter(|last| last[..] == *file.columns()).cloned().unwrap_or_else(|| file.columns().into()),
-        );
+    for input in inputs.iter() {
+        with_footer(&source.ctx.runtime, input, |file| {
+            push_columns(&mut columns, file.columns(), &source.bookkeeping)
+        })?;
     }
-    let (ctx, origin) = (source.ctx.clone(), source.name());
-    let size = files.inputs.iter().filter_map(|input| input.size()).sum();
+    let source = source.clone();
+    let size = inputs.iter().filter_map(|input| input.size()).sum();
     let rows = move |arrangements: Arc<[Arrangement]>, needed: &[bool]| {
-        let (files, needed, origin) = (files.clone(), Arc::<[bool]>::from(needed), origin.clone());
-        Rdd(Dataset::new(&ctx, format!("parquet({origin})"), StepKind::Source(size), &[], move |job, _| {
-            let (files, needed, arrangements) = (files.clone(), needed.clone(), arrangements.clone());
-            let shape = measure(&files, &origin, &arrangements, &needed, job.ctx.sizing())?;
-            Ok(Feed::new(shape, move |task, part, sink| {
-                let (file, arrangement) = (files.get(part.segment as usize)?, &arrangements[part.segment as usize]);
-                let (mut builder, mut rows) = (RowBuilder::default(), 0);
-                let read = read_group(task, &file, part.index as usize, &wanted(&file, arrangement, &needed), |row| {
-                    rows += 1;
-                    arrangement.pass(row, &mut builder, sink)
-                });
-                read.map(|()| true).map_err(|error| {
-                    let before: u64 = (0..part.index as usize).map(|group| file.rows(group)).sum();
-                    let name = files.inputs[part.segment as usize].name();
-                    if error.blames_record() && rows > 0 { error.at(name, before + rows) } else { error }
-                })
+        let scan =
+            Arc::new(Scan { source: source.clone(), inputs: inputs.clone(), arrangements, needed: needed.into() });
+        let name = format!("parquet({})", source.name());
+        Rdd(Dataset::new(&source.ctx, name, StepKind::Source(size), &[], move |_, _| {
+            let scan = scan.clone();
+            let footer = LastFooter::default();
+            Ok(Pipeline::new(scan.measure()?, move |task, part, sink| {
+                let number = part.segment as usize;
+                let file = footer.get(&scan.inputs, number)?;
+                let arrangement = &scan.arrangements[number];
+                let mut builder = RowBuilder::default();
+                let mut rows = 0;
+                let read =
+                    read_group(task, &file, part.index as usize, &wanted(&file, arrangement, &scan.needed), |row| {
+                        rows += 1;
+                        arrangement.pass(row, &mut builder, sink)
+                    });
+                match read {
+                    Err(error) if RecordError::applies_to(&error) && rows > 0 => {
+                        let before: u64 = (0..part.index as usize).map(|group| file.rows(group)).sum();
+                        Err(RecordError::at(scan.inputs[number].name(), before + rows, error))
+                    }
+                    read => read.map(|()| true),
+                }
             }))
         }))
     };
     Ok(Opened { columns, first_rows: Vec::new(), style: Format::Parquet.into(), rows: Box::new(rows) })
 }
 
-/// Finds what the hungriest row group takes, so that a page that cannot fit is refused before any work.
-fn measure(
-    files: &Files,
-    origin: &str,
-    arrangements: &[Arrangement],
-    needed: &[bool],
-    sizing: &Sizing,
-) -> Result<Shape> {
-    let (mut segments, mut memory) = (Vec::new(), 0);
-    for (number, arrangement) in arrangements.iter().enumerate() {
-        let file = files.get(number)?;
-        for group in 0..file.row_groups() {
-            let costs = file.costs(group, &wanted(&file, arrangement, needed))?;
-            let bands = bands(&costs, sizing);
-            let needs = file.memory() + band_memory(&costs, &bands) + run_memory(bands.len(), sizing);
-            let available = files.layout.execution_limit() * 3 / 4;
-            if needs as u64 > available {
-                let what = format!("reading the pages of {}", files.inputs[number].name());
-                return Err(files.layout.too_small(what, needs as u64, available));
+/// Some columns of some files.
+struct Scan {
+    source: Source,
+    inputs: Arc<[Arc<Input>]>,
+    arrangements: Arc<[Arrangement]>,
+    needed: Vec<bool>,
+}
+
+impl Scan {
+    /// Finds what the hungriest row group takes, so that a page that cannot fit is refused before any work.
+    fn measure(&self) -> Result<Properties> {
+        let runtime = &self.source.ctx.runtime;
+        let sizing = runtime.sizing();
+        let mut segments = Vec::new();
+        let mut most = 0;
+        for (input, arrangement) in self.inputs.iter().zip(self.arrangements.iter()) {
+            with_footer(runtime, input, |file| {
+                for group in 0..file.row_groups() {
+                    let costs = file.costs(group, &wanted(file, arrangement, &self.needed))?;
+                    most = most.max(group_needs(file, &costs, sizing).iter().map(|need| need.bytes).sum());
+                }
+                segments.push(Segment { parts: Some(file.row_groups() as u32), split: Split::Chosen });
+                Ok(())
+            })?;
+            if most > sizing.parquet_reader() {
+                return Err(sizing.too_small(
+                    format!("reading the pages of {}", input.name()),
+                    most,
+                    sizing.parquet_reader(),
+                ));
             }
-            memory = memory.max(needs);
         }
-        segments.push(Segment { parts: Some(file.row_groups() as u32), split: Split::Chosen });
+        Ok(Properties::new(&self.source.name(), segments, &[Need::new("a row group", most)]))
     }
-    Ok(Shape { segments: segments.into(), ..Shape::new(origin, None, Split::Chosen, memory) })
 }
 
 /// Lends the rows of a row group. Cells that are not of `columns` are absent.
@@ -144,18 +167,16 @@ fn read_group(
     columns: &[usize],
     mut emit: impl FnMut(&Row) -> Result<()>,
 ) -> Result<()> {
-    let (costs, sizing) = (file.costs(group, columns)?, task.memory.sizing());
+    let costs = file.costs(group, columns)?;
+    let sizing = task.memory.sizing();
+    let [pages, blocks, _] = group_needs(file, &costs, sizing);
+    let _pages = task.memory.reserve(pages)?.charge(pages.bytes)?;
+    let blocks = task.memory.reserve(blocks)?;
     let mut bands = bands(&costs, sizing);
-    let _pages = task.memory.set_aside_heap("parquet pages", file.memory() + band_memory(&costs, &bands))?;
-    let _runs = task.memory.set_aside("parquet bands", run_memory(bands.len(), sizing))?;
     let band = |band: Range<usize>| (&columns[band.clone()], &costs[band]);
     let last = bands.pop().unwrap_or_default();
     let runs = bands.into_iter().map(|it| store_band(task, file, group, band(it))).collect::<Result<Vec<_>>>()?;
-    let large_blocks: usize = runs.iter().map(|run| run.reader_memory() - run.reader_memory().min(sizing.page)).sum();
-    if large_blocks > sizing.ordinary_record {
-        task.memory.allow_oversize("parquet bands", large_blocks, 0)?;
-    }
-    let mut stored = Vec::from_iter(runs.into_iter().map(|run| (RunReader::new(run), Bytes::new())));
+    let mut stored = Vec::from_iter(runs.into_iter().map(|run| (RunReader::new(run, 0, &blocks), Bytes::new())));
     let (mut builder, mut bytes) = (RowBuilder::default(), 0);
     file.read(group, band(last), |row| {
         let (mut unplaced, mut width) = (columns.iter(), 0);
@@ -178,23 +199,18 @@ fn read_group(
         place(row);
         (width..file.columns().len()).for_each(|_| builder.push(Cell::ABSENT));
         let row = builder.finish();
-        if row.as_bytes().len() > sizing.ordinary_record {
-            task.allow_large("input", row.as_bytes().len())?;
-        }
+        task.memory.allow_record(row.as_bytes().len())?;
         bytes += row.as_bytes().len() as u64;
         emit(row)
     })?;
-    task.ctx().emit(Event::Read { bytes });
+    task.runtime.events.emit(Event::Read { bytes });
     Ok(())
 }
 
 fn store_band(task: &Task<'_>, file: &ParquetFile, group: usize, band: (&[usize], &[Cost])) -> Result<Arc<Run>> {
-    let (mut writer, sizing) = (RunWriter::new(task.disk()), task.memory.sizing());
+    let mut writer = task.spiller()?.writer();
     file.read(group, band, |row| {
         let len = frame::len(0, row.as_bytes().len());
-        if len > sizing.ordinary_record {
-            task.memory.allow_oversize("parquet band", RunWriter::memory(sizing.page, len), 2 * len)?;
-        }
         frame::write(writer.append(len)?, &[], row.as_bytes());
         task.memory.check_cancelled()
     })?;

@@ -1,67 +1,69 @@
-//! Cuts text into pieces of whole records, exactly.
+//! Cuts texts into pieces of whole records, exactly.
 //!
 //! Piece `i` of a file holds the records that start in its `i`th stretch of [`PIECE`] bytes.
 
-use std::io::{BufRead, BufReader, Read};
 use std::sync::Arc;
 
-use brimful_formats::{Framing, Input, Place};
-use brimful_memory::{ByteSize, Error, Event, Result, Sizing};
-use brimful_storage::RunWriter;
+use brimful_formats::RecordError;
+use brimful_memory::{Error, Need, Result, Sizing};
 
-use super::PIECE;
-use super::places::Places;
-use super::stream::{Cutter, Piece, Stream, buffer, buffer_len};
+use super::checkpoints::Checkpoints;
+use super::stream::{PIECE, Streams, buffer_need};
+use super::text::{Text, TextCutter, count_lines};
 use crate::Context;
-use crate::exec::{Segment, Split, Task};
+use crate::event::Event;
+use crate::exec::{Partition, Segment, Split, Task};
 
 /// Read past a stretch in the hope that its last record ends there.
 const OVERHANG: usize = 4096;
 const LONGEST_LINE_END: usize = 2;
 
-/// The records of one input.
-pub(super) struct Text {
-    pub input: Arc<Input>,
-    pub framing: Framing,
-    /// The offset of the first record.
-    pub start: u64,
-    /// What the last record is given if it has no newline.
-    pub line_end: &'static [u8],
+/// One job's way through some texts, each of which is a segment.
+pub(super) struct Pieces {
+    texts: Arc<[Arc<Text>]>,
+    /// `None` for a text that is a stream.
+    files: Vec<Option<SeekableText>>,
+    streams: Streams,
 }
 
-/// One job's way through a [`Text`].
-pub(super) enum Pieces {
-    /// With its length.
-    File(Arc<Text>, u64, Places),
-    Stream(Arc<Text>, Box<Stream>),
-}
-
-fn count_lines(bytes: &[u8], framing: &Framing) -> u64 {
-    memchr::memchr_iter(framing.newline, bytes).count() as u64
+struct SeekableText {
+    len: u64,
+    checkpoints: Checkpoints,
 }
 
 impl Pieces {
-    pub fn new(text: &Arc<Text>, ctx: &Context) -> Result<Self> {
-        if let Some(len) = text.input.seekable_len() {
-            return Ok(Self::File(text.clone(), len, Places::new(ctx, text, len)?));
+    pub fn new(texts: &Arc<[Arc<Text>]>, ctx: &Context) -> Result<Self> {
+        let mut files = Vec::with_capacity(texts.len());
+        let mut decoder = 0;
+        for text in texts.iter() {
+            files.push(match text.input.seekable_len() {
+                Some(len) => Some(SeekableText { len, checkpoints: Checkpoints::new(ctx, text, len, texts.len())? }),
+                None => {
+                    decoder = decoder.max(TextCutter::memory(text));
+                    None
+                }
+            });
         }
-        let (source, limit) = (text.clone(), ctx.sizing().largest_record);
-        let stream = Stream::new(text.input.size().is_some(), move || Ok(Box::new(TextCutter::open(&source, limit)?)));
-        Ok(Self::Stream(text.clone(), Box::new(stream)))
+        let limit = ctx.sizing().largest_record;
+        let all = texts.clone();
+        let streams =
+            Streams::new(decoder, move |segment| Ok(Box::new(TextCutter::open(&all[segment as usize], limit)?)));
+        Ok(Self { texts: texts.clone(), files, streams })
     }
 
-    pub fn segment(&self) -> Segment {
-        let parts = match self {
-            Self::File(text, len, _) => Some(len.saturating_sub(text.start).div_ceil(PIECE as u64) as u32),
-            Self::Stream(..) => None,
-        };
-        Segment { parts, split: Split::Pieces }
+    pub fn segments(&self) -> impl Iterator<Item = Segment> {
+        self.texts.iter().zip(&self.files).map(|(text, file)| {
+            let parts = file.as_ref().map(|file| file.len.saturating_sub(text.start).div_ceil(PIECE as u64) as u32);
+            Segment { parts, split: Split::Pieces }
+        })
     }
 
-    pub fn memory(&self, sizing: &Sizing) -> usize {
-        match self {
-            Self::File(..) => buffer_len(sizing),
-            Self::Stream(text, _) => Stream::memory(sizing) + text.input.memory(),
+    /// What [`Pieces::read`] reserves.
+    pub fn needs(&self, sizing: &Sizing) -> Vec<Need> {
+        if self.files.iter().any(Option::is_none) {
+            self.streams.needs(sizing).into()
+        } else {
+            vec![buffer_need(sizing)]
         }
     }
 
@@ -69,40 +71,39 @@ impl Pieces {
     pub fn read(
         &self,
         task: &Task<'_>,
-        index: u32,
+        partition: Partition,
         parse: impl FnOnce(&[u8], &mut usize) -> Result<()>,
     ) -> Result<bool> {
-        let (Self::File(text, ..) | Self::Stream(text, _)) = self;
-        // Gives the line within the piece, if a record is at fault.
-        let parse = |bytes: &[u8], is_cut_short: bool| {
-            task.ctx().emit(Event::Read { bytes: bytes.len() as u64 });
+        let text = &self.texts[partition.segment as usize];
+        let parse = |bytes: &[u8], is_cut_short: bool, lines_before: &dyn Fn() -> Result<u64>| {
+            task.runtime.events.emit(Event::Read { bytes: bytes.len() as u64 });
             let mut at = 0;
-            let parsed = if is_cut_short { Err(text.too_long(task, bytes, &mut at)) } else { parse(bytes, &mut at) };
-            parsed.map_err(|error| (error, 1 + count_lines(&bytes[..at.min(bytes.len())], &text.framing)))
+            let parsed = match is_cut_short {
+                true => Err(text.too_long(task.memory.sizing(), bytes, &mut at)),
+                false => parse(bytes, &mut at),
+            };
+            parsed.map_err(|error| locate(error, text, &bytes[..at.min(bytes.len())], lines_before))
         };
-        let locate = |(error, line): (Error, u64), before: Result<u64>| match before {
-            Ok(before) if error.blames_record() => error.at(text.input.name(), before + line),
-            _ => error,
+        let Some(file) = &self.files[partition.segment as usize] else {
+            return self
+                .streams
+                .read(task, partition, |bytes, piece| parse(bytes, piece.is_cut_short, &|| Ok(piece.lines_before)));
         };
-        match self {
-            Self::Stream(_, stream) => {
-                let _codec = task.memory.set_aside_heap("input codec", text.input.memory())?;
-                stream.read(task, index, |bytes, piece| {
-                    parse(bytes, piece.is_cut_short).map_err(|failure| locate(failure, Ok(piece.lines_before)))
-                })
-            }
-            Self::File(_, len, places) => {
-                let _memory = task.memory.set_aside("input", buffer_len(task.memory.sizing()))?;
-                text.read_stretch(task, *len, places, index, |bytes, offset, is_cut_short| {
-                    parse(bytes, is_cut_short).map_err(|failure| match failure.0.blames_record() {
-                        true => locate(failure, text.lines_before(offset)),
-                        false => failure.0,
-                    })
-                })?;
-                Ok(true)
-            }
-        }
+        text.read_stretch(task, file, partition.index as usize, |bytes, offset, is_cut_short| {
+            parse(bytes, is_cut_short, &|| text.lines_before(offset))
+        })?;
+        Ok(true)
     }
+}
+
+/// Adds the line to an error, if the record after `parsed` is at fault.
+fn locate(error: Error, text: &Text, parsed: &[u8], lines_before: &dyn Fn() -> Result<u64>) -> Error {
+    if RecordError::applies_to(&error)
+        && let Ok(before) = lines_before()
+    {
+        return RecordError::at(text.input.name(), before + count_lines(parsed, &text.framing) + 1, error);
+    }
+    error
 }
 
 impl Text {
@@ -110,37 +111,43 @@ impl Text {
     fn read_stretch(
         &self,
         task: &Task<'_>,
-        len: u64,
-        places: &Places,
-        index: u32,
+        file: &SeekableText,
+        index: usize,
         parse: impl FnOnce(&[u8], u64, bool) -> Result<()>,
     ) -> Result<()> {
         let offset = |index: usize| self.start + (index * PIECE) as u64;
-        let (index, limit) = (index as usize, task.memory.sizing().largest_record);
-        let left = usize::try_from(len - offset(index)).unwrap_or(usize::MAX);
-        let (stretch, mut filled) = (left.min(PIECE), left.min(PIECE + OVERHANG));
-        let mut page = buffer(task, 0)?;
+        let limit = task.memory.sizing().largest_record;
+        let left = usize::try_from(file.len - offset(index)).unwrap_or(usize::MAX);
+        let stretch = left.min(PIECE);
+        let mut filled = left.min(PIECE + OVERHANG);
+        let need = buffer_need(task.memory.sizing());
+        let memory = task.memory.reserve(need)?;
+        let mut page = memory.page(need.bytes)?;
         self.input.read_at(&mut page[..filled], offset(index))?;
 
-        let first_place = places.find(task, self, index, &mut page[PIECE + OVERHANG..])?;
-        let mut place = self.framing.advance(first_place, &page[..stretch]);
+        let first_state = file.checkpoints.find(task, self, index, &mut page[PIECE + OVERHANG..])?;
+        let mut state = self.framing.advance(first_state, &page[..stretch]);
         if self.framing.quotes {
-            places.note(index + 1, place);
+            file.checkpoints.note(index + 1, state);
         }
-        let Some(first) = self.framing.next_start(first_place, &page[..stretch]).ok().filter(|&first| first < stretch)
+        let Some(first) = self.framing.next_start(first_state, &page[..stretch]).ok().filter(|&first| first < stretch)
         else {
             return Ok(());
         };
 
         // The last record's end is found before there is room for it, so one that is too long is never held.
-        let (mut end, mut window) = (stretch, stretch..filled);
+        let mut end = stretch;
+        let mut window = stretch..filled;
         let ends_in_newline = loop {
-            match self.framing.next_start(place, &page[window.clone()]) {
+            match self.framing.next_start(state, &page[window.clone()]) {
                 Ok(rest) => {
                     end += rest;
                     break true;
                 }
-                Err(later) => (place, end) = (later, end + window.len()),
+                Err(later) => {
+                    state = later;
+                    end += window.len();
+                }
             }
             if end == left {
                 break false;
@@ -156,7 +163,7 @@ impl Text {
         };
         if end > filled {
             drop(page);
-            page = buffer(task, end + LONGEST_LINE_END)?;
+            page = memory.page(need.bytes.max(end + LONGEST_LINE_END))?;
             self.input.read_at(&mut page[..end], offset(index))?;
         }
         if !ends_in_newline {
@@ -164,91 +171,5 @@ impl Text {
             end += self.line_end.len();
         }
         parse(&page[first..end], offset(index) + first as u64, false)
-    }
-
-    /// Lines are counted only for a message.
-    fn lines_before(&self, offset: u64) -> Result<u64> {
-        let mut reader = BufReader::with_capacity(PIECE / 4, self.input.stream()?.take(offset));
-        skip_lines(&mut reader, &self.framing).map_err(|error| self.input.error(error))
-    }
-
-    /// The error for the last record that starts in `bytes`.
-    fn too_long(&self, task: &Task<'_>, bytes: &[u8], at: &mut usize) -> Error {
-        let framing = &self.framing;
-        let place = loop {
-            let Some((first, rest)) = bytes[*at..].split_at_checked(1) else { break Place::START };
-            match framing.next_start(framing.advance(Place::START, first), rest) {
-                Ok(len) => *at += 1 + len,
-                Err(place) => break place,
-            }
-        };
-        let limit = task.memory.sizing().largest_record as u64;
-        if place.is_quoted() {
-            return Error::data(format!(
-                "a quote is not closed within {}; close it, read quotes as text with --quotes no, or use a larger budget",
-                ByteSize(limit)
-            ));
-        }
-        let (limit, budget) = (ByteSize(limit), ByteSize(task.ctx().layout().budget));
-        Error::data(format!(
-            "a record is longer than the {limit} that a budget of {budget} allows; use a budget of 16 times its length"
-        ))
-    }
-}
-
-/// Reads to the end, and returns how many lines that was.
-fn skip_lines(reader: &mut impl BufRead, framing: &Framing) -> std::io::Result<u64> {
-    let mut lines = 0;
-    while let bytes @ [_, ..] = reader.fill_buf()? {
-        let len = bytes.len();
-        lines += count_lines(bytes, framing);
-        reader.consume(len);
-    }
-    Ok(lines)
-}
-
-struct TextCutter {
-    text: Arc<Text>,
-    reader: BufReader<Box<dyn Read + Send>>,
-    lines: u64,
-    limit: usize,
-}
-
-impl TextCutter {
-    fn open(text: &Arc<Text>, limit: usize) -> Result<Self> {
-        let mut reader = BufReader::with_capacity(PIECE / 4, text.input.stream()?);
-        let lines =
-            skip_lines(&mut (&mut reader).take(text.start), &text.framing).map_err(|error| text.input.error(error))?;
-        Ok(Self { text: text.clone(), reader, lines, limit })
-    }
-}
-
-impl Cutter for TextCutter {
-    fn cut(&mut self, out: &mut RunWriter) -> Result<Piece> {
-        let Text { input, framing, line_end, .. } = &*self.text;
-        let (mut piece, mut place) = (Piece { lines_before: self.lines, ..Piece::default() }, Place::START);
-        while (piece.len < PIECE || place != Place::START) && !piece.is_cut_short {
-            let bytes = match self.reader.fill_buf() {
-                Err(error) if error.kind() == std::io::ErrorKind::Interrupted => continue,
-                read => read.map_err(|error| input.error(error))?,
-            };
-            if bytes.is_empty() {
-                let missing = if place == Place::START { &[] } else { *line_end };
-                out.write(missing)?;
-                piece.len += missing.len();
-                break;
-            }
-            let len = match PIECE.checked_sub(piece.len) {
-                Some(room @ 1..) => room.min(bytes.len()),
-                _ => framing.next_start(place, bytes).unwrap_or(bytes.len()),
-            };
-            place = framing.advance(place, &bytes[..len]);
-            self.lines += count_lines(&bytes[..len], framing);
-            out.write(&bytes[..len])?;
-            self.reader.consume(len);
-            piece.len += len;
-            piece.is_cut_short = piece.len > PIECE + self.limit;
-        }
-        Ok(piece)
     }
 }

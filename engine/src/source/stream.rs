@@ -1,20 +1,26 @@
 //! Sources that can only be read from the front. Whichever task needs a piece cuts all up to it.
+//!
+//! A source's streams are read one after another, so it keeps one open, and pays for one decoder.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::sync::Arc;
 
-use brimful_memory::{Error, ErrorKind, Page, Result, Sizing};
-use brimful_storage::{Run, RunReader, RunWriter};
+use brimful_memory::{Charge, MemoryError, Need, Result, Sizing};
+use brimful_storage::{Run, RunWriter, Spiller};
 use parking_lot::Mutex;
 
-use super::PIECE;
-use crate::exec::{Task, longest_bundle};
+use crate::exec::{Partition, Task, longest_bundle};
 
-/// Cuts a stream into pieces of whole records. It holds the stream's lock, so it must not ask for memory.
+/// The size that inputs are cut to. It is the same at every budget, and fits in a processor's cache.
+pub(super) const PIECE: usize = 256 << 10;
+
+/// Cuts a stream into pieces of whole records. It holds the streams' lock, so it must not ask for memory.
 pub(super) trait Cutter: Send {
     /// Writes the next piece, which is empty at the end.
     fn cut(&mut self, out: &mut RunWriter) -> Result<Piece>;
+
+    /// Whether the stream could be opened again, for a piece that was passed over.
+    fn can_reopen(&self) -> bool;
 }
 
 #[derive(Clone, Copy, Default)]
@@ -26,95 +32,139 @@ pub(super) struct Piece {
     pub is_cut_short: bool,
 }
 
-type Open = dyn Fn() -> Result<Box<dyn Cutter>> + Send + Sync;
+/// Opens the stream of a segment.
+type Open = dyn Fn(u32) -> Result<Box<dyn Cutter>> + Send + Sync;
 
-pub(super) struct Stream {
+pub(super) struct Streams {
     open: Box<Open>,
-    can_reopen: bool,
+    decoder: Need,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
-    cutter: Option<Box<dyn Cutter>>,
-    next: u32,
-    end: Option<u32>,
+    current: Option<OpenStream>,
+    /// The number of pieces of each segment that has been read to its end.
+    ends: BTreeMap<u32, u32>,
     /// The stage that is cutting, left set if that fails.
     broken_in: Option<u64>,
     /// Pieces that are cut, for the tasks that have claimed them.
-    parked: BTreeMap<u32, (Arc<Run>, Piece)>,
+    parked: BTreeMap<Partition, (Arc<Run>, Piece)>,
+}
+
+struct OpenStream {
+    cutter: Box<dyn Cutter>,
+    next: Partition,
+    _decoder: Charge,
 }
 
 /// The buffer that holds a piece with its last record, if that is ordinary.
-pub(super) fn buffer_len(sizing: &Sizing) -> usize {
-    (PIECE + sizing.ordinary_record).next_power_of_two()
+pub(super) fn buffer_need(sizing: &Sizing) -> Need {
+    Need::new("input", (PIECE + sizing.ordinary_record).next_power_of_two())
 }
 
-/// A buffer for a piece of `len` bytes, under a reservation of [`buffer_len`] or the oversize allowance.
-pub(super) fn buffer(task: &Task<'_>, len: usize) -> Result<Page> {
-    let usual = buffer_len(task.memory.sizing());
-    if len > usual {
-        task.allow_large("input", len)?;
-    }
-    task.memory.page(len.max(usual))
-}
-
-impl Stream {
-    pub fn new(can_reopen: bool, open: impl Fn() -> Result<Box<dyn Cutter>> + Send + Sync + 'static) -> Self {
-        Self { open: Box::new(open), can_reopen, state: Mutex::default() }
+impl Streams {
+    /// Streams whose cutters take up to `decoder` bytes of the heap.
+    pub fn new(decoder: usize, open: impl Fn(u32) -> Result<Box<dyn Cutter>> + Send + Sync + 'static) -> Self {
+        Self { open: Box::new(open), decoder: Need::new("decoder", decoder), state: Mutex::default() }
     }
 
-    /// What reading takes from a task's first grant.
-    pub fn memory(sizing: &Sizing) -> usize {
-        buffer_len(sizing) + RunWriter::memory(sizing.page, 0)
+    /// What [`Streams::read`] reserves.
+    pub fn needs(&self, sizing: &Sizing) -> [Need; 3] {
+        [buffer_need(sizing), Spiller::need(sizing), self.decoder]
     }
 
-    /// Lends a piece to `parse`, unless the stream ends before it.
-    pub fn read(&self, task: &Task<'_>, index: u32, parse: impl FnOnce(&[u8], Piece) -> Result<()>) -> Result<bool> {
-        let _memory = task.memory.set_aside("input", Self::memory(task.memory.sizing()))?;
-        let Some((run, piece)) = self.take(task, index)? else { return Ok(false) };
+    /// Lends a piece to `parse`, unless its stream ends before it.
+    pub fn read(
+        &self,
+        task: &Task<'_>,
+        wanted: Partition,
+        parse: impl FnOnce(&[u8], Piece) -> Result<()>,
+    ) -> Result<bool> {
+        let spiller = task.spiller()?;
+        let Some((run, piece)) = self.take(task, &spiller, wanted)? else { return Ok(false) };
         let len = if piece.is_cut_short { PIECE } else { piece.len };
-        let mut buffer = buffer(task, len)?;
-        let read = RunReader::new(run).read_exact(&mut buffer[..len]);
-        read.map_err(|error| error.downcast().unwrap_or_else(Error::user))?;
-        parse(&buffer[..len], piece).map(|()| true)
+        let need = buffer_need(task.memory.sizing());
+        let mut buffer = task.memory.reserve(need)?.page(len.max(need.bytes))?;
+        spiller.reader(run, 0).read_exact(&mut buffer[..len])?;
+        parse(&buffer[..len], piece)?;
+        Ok(true)
     }
 
-    fn take(&self, task: &Task<'_>, index: u32) -> Result<Option<(Arc<Run>, Piece)>> {
-        // Pieces further back than this are nobody's: they were cached, or their job has stopped.
-        let most_parked = 1024.max(2 * task.memory.sizing().slots as u32 * longest_bundle(index));
-        let state = &mut *self.state.lock();
-        if let Some(parked) = state.parked.remove(&index) {
-            return Ok(Some(parked));
-        }
-        if state.end.is_some_and(|end| index >= end) {
-            return Ok(None);
-        }
-        // The task that broke it reports why.
-        if state.broken_in == Some(task.stage.id()) {
-            return Err(ErrorKind::Cancelled.into());
-        }
-        if state.cutter.is_none() || state.broken_in.is_some() || index < state.next {
-            state.cutter = Some((self.open)()?);
-            state.next = 0;
-        }
-        while let Some(cutter) = &mut state.cutter {
-            task.memory.check_cancelled()?;
-            let mut out = RunWriter::short_lived(task.disk());
-            state.broken_in = Some(task.stage.id());
-            let piece = cutter.cut(&mut out)?;
-            let (number, run) = (state.next, out.finish()?);
-            (state.next, state.broken_in) = (number + 1, None);
-            if piece.len == 0 || piece.is_cut_short {
-                (state.cutter, state.end) = (None, Some(number + u32::from(piece.is_cut_short)));
+    /// The task that opens a stream pays for its decoder, and the charge goes on after that task has ended.
+    fn charge_decoder(&self, task: &Task<'_>) -> Result<Charge> {
+        // The need may be paying for a stream that an earlier source of a union has left open.
+        let memory = task.memory.reserve(self.decoder).or_else(|_| task.memory.reserve(Need::new("decoder", 0)))?;
+        memory.charge(self.decoder.bytes)
+    }
+
+    fn take(&self, task: &Task<'_>, spiller: &Spiller, wanted: Partition) -> Result<Option<(Arc<Run>, Piece)>> {
+        let mut decoder = None;
+        loop {
+            let mut state = self.state.lock();
+            if let Some(parked) = state.parked.remove(&wanted) {
+                return Ok(Some(parked));
             }
-            if piece.len > 0 && number == index {
+            if state.ends.get(&wanted.segment).is_some_and(|&end| wanted.index >= end) {
+                return Ok(None);
+            }
+            // The task that broke it reports why.
+            if state.broken_in == Some(task.stage) {
+                return Err(MemoryError::Cancelled.into());
+            }
+            let reaches = |stream: &OpenStream| stream.next.segment == wanted.segment && stream.next <= wanted;
+            if let Some(stream) = state.current.take().filter(reaches) {
+                return state.cut_up_to(task, spiller, stream, wanted);
+            }
+            if let Some(_decoder) = decoder {
+                let cutter = (self.open)(wanted.segment)?;
+                let stream = OpenStream { cutter, next: Partition { index: 0, ..wanted }, _decoder };
+                return state.cut_up_to(task, spiller, stream, wanted);
+            }
+            // A charge may take a wait, which the manager must be able to see.
+            drop(state);
+            decoder = Some(self.charge_decoder(task)?);
+        }
+    }
+}
+
+impl State {
+    fn cut_up_to(
+        &mut self,
+        task: &Task<'_>,
+        spiller: &Spiller,
+        mut stream: OpenStream,
+        wanted: Partition,
+    ) -> Result<Option<(Arc<Run>, Piece)>> {
+        // Pieces further back than this are nobody's: they were cached, or their job has stopped.
+        let most_parked = 1024.max(2 * task.memory.sizing().slots as u32 * longest_bundle(wanted.index));
+        loop {
+            if let Err(cancelled) = task.memory.check_cancelled() {
+                self.current = Some(stream);
+                return Err(cancelled);
+            }
+            self.broken_in = Some(task.stage);
+            let mut out = spiller.short_lived_writer();
+            let piece = stream.cutter.cut(&mut out)?;
+            let run = out.finish()?;
+            self.broken_in = None;
+
+            let partition = stream.next;
+            stream.next.index += 1;
+            let has_ended = piece.len == 0 || piece.is_cut_short;
+            if has_ended {
+                self.ends.insert(partition.segment, partition.index + u32::from(piece.is_cut_short));
+            }
+            if piece.len > 0 && partition == wanted {
+                self.current = (!has_ended).then_some(stream);
                 return Ok(Some((run, piece)));
             }
-            if piece.len > 0 && (!self.can_reopen || index - number < most_parked) {
-                state.parked.insert(number, (run, piece));
+            if piece.len > 0 && (!stream.cutter.can_reopen() || wanted.index - partition.index < most_parked) {
+                self.parked.insert(partition, (run, piece));
+            }
+            if has_ended {
+                return Ok(None);
             }
         }
-        Ok(None)
     }
 }

@@ -2,22 +2,16 @@
 
 use std::sync::Arc;
 
-use brimful_formats::{
-    Cell, Column, Columns, Format, Irregular, ReadOptions, RecordReader, Row, RowBuf, RowBuilder, WriteOptions,
-};
+use brimful_formats::{Cell, Column, Columns, Format, ReadOptions, RecordReader, RowBuf, RowBuilder, WriteOptions};
 use brimful_memory::Result;
-use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 use super::files::File;
+use super::notes::{Note, Notes};
+use super::opened::{Arrangement, FIRST_BYTES, FIRST_ROWS, MakeRows};
 use super::{IntoPaths, Source, csv, json};
-use crate::exec::Sink;
-use crate::sink::Table;
+use crate::api::Table;
 use crate::{Context, Rdd};
-
-/// How many of a table's first rows are kept, and how many bytes of it are looked at for them.
-pub(super) const FIRST_ROWS: usize = 1000;
-pub(super) const FIRST_BYTES: usize = 128 << 10;
 
 /// Files whose columns are known, and whose rows have not been read.
 ///
@@ -40,51 +34,9 @@ pub struct TableSource {
     notes: Arc<Notes>,
 }
 
-/// What reading passed over or filled in.
-#[derive(Default)]
-pub(super) struct Notes {
-    /// The first title, and how many there were.
-    pub titles: Mutex<(String, usize)>,
-    pub irregular: Mutex<Irregular>,
-}
-
-/// Neighbouring files of one format, as that format's reader has opened them.
-pub(super) struct Opened {
-    /// For each file, its columns. Files that have the same share them.
-    pub columns: Vec<Arc<[Column]>>,
-    /// With the file that each is from.
-    pub first_rows: Vec<(usize, RowBuf)>,
-    pub style: WriteOptions,
-    pub rows: Box<MakeRows>,
-}
-
-/// Makes the dataset, given how to arrange each file's rows and which of the table's columns are needed.
-pub(super) type MakeRows = dyn Fn(Arc<[Arrangement]>, &[bool]) -> Rdd<Row> + Send + Sync;
-
 struct Batch {
     arrangements: Arc<[Arrangement]>,
     rows: Box<MakeRows>,
-}
-
-/// How a file's row becomes the table's.
-#[derive(Clone)]
-pub(super) struct Arrangement {
-    /// For each of the table's columns, the file's. `None` if they are the same.
-    pub cells: Option<Arc<[Option<usize>]>>,
-    /// The table's columns that come from `key=value` folders.
-    constants: Vec<(usize, String)>,
-}
-
-impl Arrangement {
-    #[inline(always)]
-    pub fn pass(&self, row: &Row, builder: &mut RowBuilder, sink: Sink<'_, Row, ()>) -> Result<()> {
-        let Some(cells) = &self.cells else { return sink(row, &()) };
-        for (column, cell) in cells.iter().enumerate() {
-            let constant = || self.constants.iter().find(|(at, _)| *at == column).map(|(_, value)| Cell::text(value));
-            builder.push(cell.map(|i| row.cell(i)).or_else(constant).unwrap_or(Cell::ABSENT));
-        }
-        sink(builder.finish(), &())
-    }
 }
 
 impl Context {
@@ -134,14 +86,14 @@ impl Source {
             opened.push(match format {
                 Format::Jsonl => json::open(self, &files)?,
                 #[cfg(not(feature = "parquet"))]
-                Format::Parquet => return Err(crate::no_parquet()),
+                Format::Parquet => return Err(crate::error::no_parquet()),
                 #[cfg(feature = "parquet")]
                 Format::Parquet => super::parquet::open(self, &files)?,
                 Format::Csv | Format::Tsv | Format::Lines => csv::open(self, &files, format, &notes)?,
             });
         }
         let own = Vec::from_iter(opened.iter().flat_map(|batch| &batch.columns));
-        let (columns, arrangements) = arrange(&self.files, &own)?;
+        let (columns, arrangements) = arrange(self, &own)?;
 
         let style = opened.first().map_or(Format::Csv.into(), |batch| batch.style);
         let mut table =
@@ -162,12 +114,12 @@ impl Source {
 }
 
 /// The columns of all files, then those of their folders, and how each file's are arranged among them.
-fn arrange(files: &[File], own: &[&Arc<[Column]>]) -> Result<(Columns, Vec<Arrangement>)> {
+fn arrange(source: &Source, own: &[&Arc<[Column]>]) -> Result<(Columns, Vec<Arrangement>)> {
     let mut columns = Columns::default();
     let alike = Vec::from_iter(own.chunk_by(|a, b| Arc::ptr_eq(a, b)));
     let places = alike.iter().map(|files| columns.unite(files[0])).collect::<Result<Vec<_>>>()?;
     let mut arrangements = Vec::new();
-    for file in files {
+    for file in source.files.iter() {
         let keys = Vec::from_iter(file.partition.iter().map(|(key, _)| Column::text(key)));
         let values = file.partition.iter().map(|(_, value)| value.clone());
         let places = if keys.is_empty() { Vec::new() } else { columns.unite(&keys)? };
@@ -175,6 +127,7 @@ fn arrange(files: &[File], own: &[&Arc<[Column]>]) -> Result<(Columns, Vec<Arran
     }
     let mut unset = arrangements.iter_mut();
     for (files, places) in alike.iter().zip(places) {
+        source.bookkeeping.add(columns.len() * size_of::<Option<usize>>())?;
         let mut cells = vec![None; columns.len()];
         places.iter().enumerate().for_each(|(i, &place)| cells[place] = Some(i));
         let cells = (!places.iter().copied().eq(0..columns.len())).then(|| Arc::from(cells));
@@ -201,7 +154,7 @@ impl TableSource {
             out.push(builder.finish());
             Ok(())
         });
-        self.source.ctx.locally(|| short.take(FIRST_ROWS.min(FIRST_BYTES / (self.columns.len() + 1))))
+        Rdd(short.0.local()).take(FIRST_ROWS.min(FIRST_BYTES / (self.columns.len() + 1)))
     }
 
     /// How to write a file like the first one.
@@ -227,25 +180,14 @@ impl TableSource {
     /// The rows as `T`. See [`Context::records`].
     pub fn records<T: DeserializeOwned + 'static>(&self) -> Rdd<T> {
         let reader = RecordReader::<T>::new(&self.columns, &self.source.options.nulls);
-        Rdd(self.only(reader.needed()).rows.0.narrow_with("deserialize", 0, move |input, sink| {
+        Rdd(self.only(reader.needed()).rows.0.narrow_with("deserialize", &[], move |input, sink| {
             let mut reader = reader.clone();
             input.each(|row, ()| sink(&reader.read(row)?, &()))
         }))
     }
 
-    /// What reading has passed over or filled in so far, as sentences for the user.
-    pub fn notes(&self) -> Vec<String> {
-        let ((title, titles), Irregular { short, long, empty }) =
-            (self.notes.titles.lock().clone(), *self.notes.irregular.lock());
-        let name = self.source.name();
-        let rows = |count: u64| format!("{count} row{}", if count == 1 { "" } else { "s" });
-        let others = if titles > 1 { format!(", and {} more", titles - 1) } else { String::new() };
-        let notes = [
-            (titles as u64, format!("{title}: skipped a title above the header{others}")),
-            (short, format!("{name}: {} had missing last cells, which were read as empty", rows(short))),
-            (long, format!("{name}: {} had extra cells, which were dropped", rows(long))),
-            (empty, format!("{name}: skipped {} of nothing but delimiters; --keep-empty-rows keeps them", rows(empty))),
-        ];
-        notes.into_iter().filter(|(count, _)| *count > 0).map(|(_, note)| note).collect()
+    /// What reading has passed over or filled in so far.
+    pub fn notes(&self) -> Vec<Note> {
+        self.notes.list(&self.source.name())
     }
 }

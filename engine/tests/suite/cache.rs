@@ -70,7 +70,8 @@ fn a_stream_is_read_once_unless_it_is_persisted() {
     let ctx = small().build().unwrap();
     let once = ctx.stream(0..10u64);
     assert_eq!(once.count().unwrap(), 10);
-    assert!(matches!(once.count().unwrap_err().kind(), ErrorKind::Misuse(advice) if advice.contains("persist")));
+    let error = once.count().unwrap_err();
+    assert!(error.kind() == ErrorKind::Misuse && error.to_string().contains("persist"));
     let kept = ctx.stream((0..200_000u64).map(|n| [n; 16])).cache();
     assert_eq!(kept.take(1).unwrap(), [[0; 16]]);
     assert!((0..2).all(|_| kept.iter().unwrap().map(|record| record.unwrap()[0]).eq(0..200_000)));

@@ -1,6 +1,5 @@
 use std::fs;
 
-use brimful::ErrorKind;
 use serde::{Deserialize, Serialize};
 
 use crate::{at_each_budget, small};
@@ -44,7 +43,7 @@ fn the_first_bad_line_is_the_one_reported() {
         .unwrap();
     at_each_budget(|ctx| {
         let error = ctx.text_file(&path).try_map(str::parse::<u64>).sort().count().unwrap_err();
-        assert!(matches!(error.kind(), ErrorKind::Input { line: 77_777, .. }), "{error}");
+        assert!(matches!(error.cause(), Some(brimful::cause::RecordError { line: 77_777, .. })), "{error}");
     });
 }
 
@@ -92,4 +91,49 @@ fn typed_csv_finds_its_columns_and_names_a_bad_cell() {
     let trips = ctx.records::<Trip>(&path);
     assert_eq!(trips.take(1).unwrap(), [Trip { id: 1, from_city: "NA".into(), delay: None, paid: true }]);
     assert!(trips.count().unwrap_err().to_string().contains("line 3: column \"delay\" holds \"soon\""));
+}
+
+#[test]
+fn an_input_may_grow_during_a_job_and_must_not_change_otherwise() {
+    type Change = fn(&std::path::Path, &str);
+    let changes: [(Change, Option<&str>); 4] = [
+        (
+            |path, _| {
+                std::io::Write::write_all(&mut fs::File::options().append(true).open(path).unwrap(), b"b\n").unwrap()
+            },
+            None,
+        ),
+        (
+            |path, other| {
+                fs::write(path.with_extension("new"), other).and(fs::rename(path.with_extension("new"), path)).unwrap()
+            },
+            Some("replaced"),
+        ),
+        (|path, other| fs::write(path, other.repeat(2)).unwrap(), Some("changed")),
+        (|path, other| fs::write(path, &other[2..]).unwrap(), Some("shrank")),
+    ];
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("lines.txt");
+    for (change, word) in changes {
+        fs::write(&path, "a\n".repeat(1 << 20)).unwrap();
+        let mut lines = crate::small().build().unwrap().text_file(&path).iter().unwrap();
+        change(&path, &"b\n".repeat(1 << 20));
+        let outcome = lines.try_fold(0, |count, line| line.map(|line| count + usize::from(line == "a")));
+        match word {
+            Some(word) => assert!(outcome.unwrap_err().to_string().contains(word)),
+            None => assert_eq!(outcome.unwrap(), 1 << 20),
+        }
+    }
+}
+
+#[test]
+fn an_error_in_a_file_has_its_cause_and_names_no_option_of_the_command() {
+    use brimful::cause::FormatError;
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("t.csv");
+    for text in [&b"a,b\n1,\"2\n"[..], b"a,b\n1,2\n1,2,3\n", b"a,b\n1,\xFF\n", b"a,b;c\n1,2;3\n", b"a\0,b\n1,2\n"] {
+        fs::write(&path, text).unwrap();
+        let error = crate::small().build().unwrap().records::<Vec<String>>(&path).count().unwrap_err();
+        assert!(error.cause::<FormatError>().is_some() && !error.to_string().contains("--"), "{error}");
+    }
 }

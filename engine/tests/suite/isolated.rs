@@ -9,7 +9,7 @@ use brimful::Context;
 use brimful::memory::Holdings;
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 
-use crate::{scaled, scatter};
+use crate::{scaled, scatter, soon};
 
 #[global_allocator]
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
@@ -23,7 +23,7 @@ fn within(budgets_mib: &[u64], test: impl Fn(&Context)) {
         assert_eq!(ctx.holdings(), Holdings::default());
         drop(ctx);
         // The kernel lists a thread for a moment after it is joined.
-        return assert!((0..100).any(|_| (thread::sleep(std::time::Duration::from_millis(5)), threads() == before).1));
+        return assert!(soon(|| threads() == before));
     }
     for budget in budgets_mib {
         let mut child = Command::new("/usr/bin/time");
@@ -193,5 +193,32 @@ fn records_of_a_sixteenth_of_the_budget_pass_every_operator() {
             kept.union(&kept.sort_by_key()).iter().map(|records| records.filter(Result::is_ok).count() as u64),
         ];
         assert_eq!(counts.map(Result::unwrap), [2, 2, 24, 48]);
+    });
+}
+
+#[test]
+#[cfg(target_env = "gnu")]
+fn a_context_leaves_the_hosts_allocator_as_it_is() {
+    within(&[64], |ctx| {
+        ctx.range(0..1000).sort().count().unwrap();
+        // Left alone, glibc learns from a freed block to keep the next of its size in the heap.
+        let anonymous_kib = || {
+            let status = fs::read_to_string("/proc/self/status").unwrap();
+            status.split_once("RssAnon:").unwrap().1.split_whitespace().next().unwrap().parse::<u64>().unwrap()
+        };
+        drop(std::hint::black_box(vec![1u8; 8 << 20]));
+        let before = anonymous_kib();
+        drop(std::hint::black_box(vec![1u8; 7 << 20]));
+        assert!(anonymous_kib() > before + (6 << 10), "the threshold for mapping is pinned");
+    });
+}
+
+#[test]
+fn the_copies_of_large_records_leave_rss_before_the_pool_fills() {
+    within(&[64], |ctx| {
+        let len = ctx.layout().budget as usize / 16 - 64;
+        let long = ctx.range_in(0..16, 16).map(move |&n| (n, "x".repeat(len - n as usize * 4096))).pairs();
+        assert_eq!(long.reduce_by_key(Ord::max).sort_by_key().iter().unwrap().count(), 16);
+        sort_is_right(ctx, 1_000_000);
     });
 }

@@ -1,6 +1,7 @@
 use std::sync::Barrier;
 use std::thread;
 
+use brimful::cause::{JobError, MemoryError};
 use brimful::memory::Holdings;
 use brimful::{Context, ErrorKind};
 
@@ -11,12 +12,12 @@ fn errors_and_panics_reach_the_action_and_leave_nothing() {
     let ctx = small().build().unwrap();
     let numbers = ctx.range(0..1_000_000);
     let fails = numbers.try_map(|&n| if n == 900_000 { "x".parse::<u64>() } else { Ok(n) }).sort().count().unwrap_err();
-    assert!(matches!(fails.kind(), ErrorKind::User(error) if error.is::<std::num::ParseIntError>()));
+    assert!(fails.kind() == ErrorKind::User && fails.cause::<std::num::ParseIntError>().is_some());
     let panics = numbers.map(|&n| if n == 900_000 { panic!("at {n}") } else { n }).sort().count().unwrap_err();
-    assert!(matches!(panics.kind(), ErrorKind::Panic(message) if message == "at 900000"));
+    assert!(matches!(panics.cause(), Some(JobError::Panic(message)) if message == "at 900000"));
     let inner = numbers.clone();
     let nested = numbers.try_map(move |_| inner.count()).count().unwrap_err();
-    assert!(matches!(nested.kind(), ErrorKind::Misuse(_)));
+    assert!(matches!(nested.kind(), ErrorKind::Misuse));
     assert_eq!(ctx.holdings(), Holdings::default());
 }
 
@@ -26,7 +27,7 @@ fn a_record_too_large_for_the_budget_names_one_that_will_do() {
         Context::builder().memory(budget).build()?.range(0..5).map(|_| "x".repeat(6 << 20)).sort_by(String::len).count()
     };
     let error = sort(16 << 20).unwrap_err();
-    let &ErrorKind::BudgetTooSmall { enough, .. } = error.kind() else { panic!("{error}") };
+    let Some(&MemoryError::BudgetTooSmall { enough, .. }) = error.cause() else { panic!("{error}") };
     assert_eq!(sort(enough).unwrap(), 5);
 }
 
@@ -71,4 +72,14 @@ fn the_advised_budget_ends_the_spills_and_half_of_it_does_not() {
         let advised = run(20 << 20).advised_budget.unwrap();
         assert_eq!((run(advised).spills, run(advised / 2).spills > 0), (0, true));
     }
+}
+
+#[test]
+fn spill_files_are_open_while_they_are_needed_and_no_longer() {
+    let folder = tempfile::tempdir().unwrap();
+    let ctx = small().spill_dir(folder.path()).build().unwrap();
+    let sorted = ctx.range(0..300_000).map(|&n| [scatter(n); 8]).sort_by(|record| record[0]).iter().unwrap();
+    assert!(crate::open_files_in(folder.path()) > 0);
+    drop(sorted);
+    assert!(crate::soon(|| crate::open_files_in(folder.path()) == 0));
 }

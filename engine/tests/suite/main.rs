@@ -1,6 +1,7 @@
 //! The library, as its users see it.
 
 mod cache;
+mod cluster;
 mod files;
 mod isolated;
 mod jobs;
@@ -8,6 +9,10 @@ mod model;
 mod operations;
 mod simulator;
 mod slips;
+
+use std::path::Path;
+use std::time::Duration;
+use std::{fs, thread};
 
 use brimful::memory::Holdings;
 use brimful::{Builder, Context};
@@ -19,10 +24,23 @@ fn small() -> Builder {
 /// Runs `test` at a roomy, a tight and the least budget, and finds nothing left after each.
 fn at_each_budget(test: impl Fn(&Context)) {
     for (budget, slots) in [("512m", 2), ("40m", 3), ("16m", 1)] {
-        let ctx = Context::builder().memory(budget).slots(slots).build().unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let ctx = Context::builder().memory(budget).slots(slots).spill_dir(folder.path()).build().unwrap();
         test(&ctx);
         assert_eq!(ctx.holdings(), Holdings::default(), "at {budget}");
+        assert!(soon(|| open_files_in(folder.path()) == 0), "a spill file is still open at {budget}");
     }
+}
+
+/// Spill files have no names, so only the process's descriptors show them.
+fn open_files_in(folder: &Path) -> usize {
+    let targets = fs::read_dir("/proc/self/fd").unwrap().filter_map(|entry| entry.ok()?.path().read_link().ok());
+    targets.filter(|target| target.starts_with(folder)).count()
+}
+
+/// Whether something that another thread is about to finish holds within a second.
+fn soon(holds: impl Fn() -> bool) -> bool {
+    (0..200).any(|_| holds() || (thread::sleep(Duration::from_millis(5)), false).1)
 }
 
 /// The size of a large case: as given with `BRIMFUL_FULL_SIZE`, and else a fifth.

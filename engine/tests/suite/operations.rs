@@ -40,7 +40,7 @@ fn take_stops_early() {
 fn collect_past_its_limit_names_the_streaming_way() {
     let numbers = small().build().unwrap().range(0..2_000_000);
     let error = numbers.collect().unwrap_err();
-    assert!(matches!(error.kind(), ErrorKind::ResultTooLarge { .. }) && error.to_string().contains("iter()"));
+    assert!(matches!(error.kind(), ErrorKind::ResultTooLarge) && error.to_string().contains("iter()"));
     assert!(numbers.iter().unwrap().map(Result::unwrap).eq(0..2_000_000));
 }
 
@@ -65,7 +65,7 @@ fn partitions_are_as_many_and_as_even_as_asked() {
     assert_eq!(sizes(ctx.range(0..1000).filter(|&n| n < 10).repartition(4)), [2, 3, 2, 3]);
     assert_eq!(sizes(ctx.range_in(0..60, 6).coalesce(2)), [30, 30]);
     assert_eq!(sizes(small().partitions(7).build().unwrap().range(0..1000).distinct()).len(), 7);
-    assert!(matches!(ctx.range(0..9).repartition(0).count().unwrap_err().kind(), ErrorKind::Setting(_)));
+    assert!(matches!(ctx.range(0..9).repartition(0).count().unwrap_err().kind(), ErrorKind::Setting));
 }
 
 #[test]

@@ -156,17 +156,17 @@ fn simulate(seed: u64, fault: Fault, step: u64) -> bool {
         1 => through_a_pipe(&rdd),
         _ => rdd.collect(),
     };
-    match outcome.as_ref().map_err(brimful::Error::kind) {
+    match &outcome {
         Ok(result) => assert!(pipeline.agrees(result.clone()), "a wrong answer under {fault:?}\n{}", rdd.stages()),
-        Err(kind) => {
-            let is_expected = match (kind, fault) {
-                (ErrorKind::Spill { .. }, Fault::WriteFails | Fault::DiskFills | Fault::ReadFails) => true,
-                (ErrorKind::Damaged { .. }, Fault::BitFlips | Fault::BitRots) => !pipeline.is_repeatable,
-                (ErrorKind::Panic(message), Fault::Panic) => message == "planted",
+        Err(error) => {
+            let is_expected = match (error.kind(), fault) {
+                (ErrorKind::Spill, Fault::WriteFails | Fault::DiskFills | Fault::ReadFails) => true,
+                (ErrorKind::Damaged, Fault::BitFlips | Fault::BitRots) => !pipeline.is_repeatable,
+                (ErrorKind::Panic, Fault::Panic) => error.to_string().ends_with("planted"),
                 (ErrorKind::Cancelled, Fault::Cancel) => true,
                 _ => false,
             };
-            assert!(is_expected && saboteur.has_struck(), "{kind} under {fault:?}\n{}", rdd.stages());
+            assert!(is_expected && saboteur.has_struck(), "{error} under {fault:?}\n{}", rdd.stages());
         }
     }
     let struck = saboteur.has_struck();

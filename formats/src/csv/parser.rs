@@ -1,10 +1,10 @@
 //! Whole records of delimited text to rows.
 
-use brimful_memory::{Error, Result};
+use brimful_memory::Result;
 use brimful_operators::Record;
 
 use crate::framing::{BLOCK, QUOTE, positions};
-use crate::{Cell, CsvHead, Delimiter, Dialect, Framing, Kind, Place, Row, RowBuilder, check_utf8};
+use crate::{Cell, CsvHead, Delimiter, Dialect, FormatError, Framing, Kind, Row, RowBuilder, ScanState, check_utf8};
 
 /// How many rows were not as wide as the header, or had nothing in them.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -37,10 +37,10 @@ pub(super) struct Raw<'a> {
 /// taken as part of the last.
 #[inline(always)]
 fn next_record<'a>(framing: &Framing, bytes: &'a [u8], next: &mut usize, ends: &'a mut [u32]) -> Result<Raw<'a>> {
-    let (offset, mut place, mut cells, mut quotes) = (*next, Place::START, 0, 0);
+    let (offset, mut state, mut cells, mut quotes) = (*next, ScanState::START, 0, 0);
     let text = &bytes[offset..];
     for (number, block) in text.chunks(BLOCK).enumerate() {
-        let marks = framing.scan(&mut place, block);
+        let marks = framing.scan(&mut state, block);
         let inside = !marks.newlines & marks.newlines.wrapping_sub(1);
         let mut delimiters = marks.delimiters & inside;
         while delimiters != 0 {
@@ -59,7 +59,7 @@ fn next_record<'a>(framing: &Framing, bytes: &'a [u8], next: &mut usize, ends: &
             return Ok(Raw { offset, text: &text[..=end], ends: &ends[..=cells], quotes });
         }
     }
-    Err(Error::data("a quote is never closed; close it, or read quotes as text with --quotes no"))
+    Err(FormatError::UnclosedQuote.into())
 }
 
 /// Lends each record that is no comment, with up to one cell more than `most_cells`.
@@ -180,10 +180,7 @@ pub(super) fn unquote(dialect: &Dialect, cell: &[u8], out: &mut Vec<u8>) -> Resu
         }
         // Its quotes hid nothing, so they are part of the text, as in `"Weird Al" Yankovic`.
         None if memchr::memchr2(framing.delimiter, framing.newline, cell).is_none() => out.extend_from_slice(cell),
-        None => {
-            let remedy = "double the quotes inside a cell, or read quotes as text with --quotes no";
-            return Err(Error::data(format!("a quoted cell goes on after its closing quote; {remedy}")));
-        }
+        None => return Err(FormatError::TextAfterQuote.into()),
     }
     Ok(())
 }
@@ -267,11 +264,7 @@ impl CsvParser {
             self.builder.push_with(Kind::Text, |text| unquote(&self.dialect, cell, text))
         })?;
         if cells > self.width && !self.ragged {
-            return Err(Error::data(format!(
-                "this row has more cells than the {} of the first; quote cells that hold the delimiter, pass over \
-                lines above the header with --skip, or drop extra cells with --ragged",
-                self.width
-            )));
+            return Err(FormatError::ExtraCells { width: self.width }.into());
         }
         self.irregular.long += u64::from(cells > self.width);
         self.irregular.short += u64::from(cells < self.width);

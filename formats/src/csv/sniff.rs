@@ -2,31 +2,15 @@
 
 use std::cmp::Reverse;
 
-use brimful_memory::{Error, Result};
+use brimful_memory::Result;
 
 use super::parser::{quoted_content, split, unquote};
 use crate::column::too_many_columns;
 use crate::framing::QUOTE;
-use crate::{Delimiter, Dialect, Format, Framing, MOST_COLUMNS, ReadOptions, check_utf8};
+use crate::{CsvHead, Delimiter, Dialect, Format, FormatError, Framing, MOST_COLUMNS, ReadOptions, check_utf8};
 
 const SAMPLE_ROWS: usize = 200;
 const MOST_TITLES: usize = 10;
-
-/// All above a file's first row.
-#[derive(Clone, Debug)]
-pub struct CsvHead {
-    /// How the file is written.
-    pub dialect: Dialect,
-    /// The columns' names. An empty file has none.
-    pub names: Vec<String>,
-    /// The offset of the first row.
-    pub start: usize,
-    /// The lines that were passed over as a title, counted from 1.
-    pub titles: Vec<u64>,
-    pub(super) width: usize,
-    pub(super) ragged: bool,
-    pub(super) keep_empty_rows: bool,
-}
 
 /// The shape of a record.
 #[derive(Default)]
@@ -153,7 +137,7 @@ impl Reading {
         match &readings[..] {
             [a, b, ..] if a.width() > 1 && a.fit() == b.fit() => {
                 let [a, b] = [a, b].map(|reading| char::from(reading.dialect.framing.delimiter));
-                Err(Error::data(format!("the delimiter could be {a:?} or {b:?}; name it with --delimiter")))
+                Err(FormatError::AmbiguousDelimiter(a, b).into())
             }
             _ => Ok(readings.swap_remove(0)),
         }
@@ -205,12 +189,13 @@ impl CsvHead {
 
     fn read_header(&mut self, text: &[u8], start: usize) -> Result<()> {
         let framing = self.dialect.framing;
-        let rest = framing.next_start(framing.advance(crate::Place::START, &text[start..=start]), &text[start + 1..]);
+        let rest =
+            framing.next_start(framing.advance(crate::ScanState::START, &text[start..=start]), &text[start + 1..]);
         self.start = start + 1 + rest.unwrap_or(0);
         let header = &text[start..self.start];
         check_utf8(header, &mut 0)?;
         if header.contains(&0) {
-            return Err(Error::data("the header holds zero bytes; if this is UTF-16 text, use --encoding utf-16le"));
+            return Err(FormatError::ZeroInHeader.into());
         }
         split(&self.dialect, header, self.width, |raw| {
             raw.cells(self.dialect.delimiter, |cell| {

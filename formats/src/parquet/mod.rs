@@ -10,6 +10,5 @@ mod schema;
 mod write;
 
 pub use read::{Cost, ParquetFile};
-pub(crate) use schema::Stored;
 pub use schema::{ParquetSchema, Survey};
 pub use write::{ParquetWriter, Shelf};

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Schema, TimeUnit};
-use brimful_memory::{Error, Layout, Result};
+use brimful_memory::{Need, Result, Sizing};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::arrow::{ProjectionMask, parquet_to_arrow_schema};
 use parquet::basic::Type as PhysicalType;
@@ -12,8 +12,9 @@ use parquet::file::metadata::{ParquetMetaDataOptions, ParquetMetaDataReader, Par
 
 use super::cells::{Cells, encoder_options};
 use super::pages::{Chunks, PageSizes};
-use super::schema::{Stored, map_leaves};
-use crate::{Column, Input, Row, RowBuilder};
+use super::schema::map_leaves;
+use crate::column::Stored;
+use crate::{Column, FormatError, Input, Row, RowBuilder};
 
 /// A file whose footer has been read.
 pub struct ParquetFile {
@@ -44,22 +45,26 @@ impl ParquetFile {
     /// The memory for one batch of decoded values, besides the columns' [`Cost`].
     pub const BATCH_MEMORY: usize = 1 << 20;
 
-    /// Reads the footer of a seekable input.
-    pub fn open(input: &Arc<Input>, layout: &Layout) -> Result<Self> {
+    /// What [`ParquetFile::open`] takes at most, going by the footer's length.
+    pub fn footer_need(input: &Input, sizing: &Sizing) -> Result<Need> {
         /// How much larger a footer is once it is decoded.
-        const EXPANSION: u64 = 6;
-        let (mut end, len) = ([0; 8], input.seekable_len().unwrap_or(0));
+        const EXPANSION: usize = 6;
+        let mut end = [0; 8];
+        let len = input.seekable_len().unwrap_or(0);
         if len >= 8 {
             input.read_at(&mut end, len - 8)?;
         }
-        let footer = u64::from(u32::from_le_bytes([end[0], end[1], end[2], end[3]]));
-        if end.ends_with(b"PAR1") && footer < len && footer * EXPANSION > layout.budget / 4 {
-            return Err(layout.too_small(
-                format!("the footer of {}", input.name()),
-                footer * EXPANSION,
-                layout.budget / 4,
-            ));
+        let footer = u32::from_le_bytes([end[0], end[1], end[2], end[3]]);
+        let is_valid = end.ends_with(b"PAR1") && u64::from(footer) < len;
+        let bytes = if is_valid { footer as usize * EXPANSION } else { 0 };
+        if bytes > sizing.parquet_footer() {
+            return Err(sizing.too_small(format!("the footer of {}", input.name()), bytes, sizing.parquet_footer()));
         }
+        Ok(Need::new("a Parquet footer", bytes))
+    }
+
+    /// Reads the footer of a seekable input.
+    pub fn open(input: &Arc<Input>) -> Result<Self> {
         guarded(input, || {
             let options = ParquetMetaDataOptions::new().with_column_stats_policy(ParquetStatisticsPolicy::SkipAll);
             let footer = ParquetMetaDataReader::new()
@@ -156,14 +161,10 @@ impl ParquetFile {
         while let Some(batch) = guarded(&self.input, || batches.next().transpose())? {
             let arrays = batch.schema_ref().fields().iter().zip(batch.columns());
             let cells = arrays.map(|(field, array)| {
-                let unfit = |error| {
-                    format!(
-                        "column {:?} of {} cannot be read ({error}); leave it out with --select",
-                        field.name(),
-                        self.input.name()
-                    )
-                };
-                Cells::new(field, array, &options).map_err(|error| Error::data(unfit(error)))
+                Cells::new(field, array, &options).map_err(|error| {
+                    let (column, file) = (field.name().clone(), self.input.name());
+                    FormatError::UnreadableColumn { column, file, reason: error.to_string() }.into()
+                })
             });
             let mut cells = cells.collect::<Result<Vec<_>>>()?;
             for row in 0..batch.num_rows() {

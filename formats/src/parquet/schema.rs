@@ -12,15 +12,6 @@ const EXTENSION: &str = "ARROW:extension:name";
 const JSON: &str = "arrow.json";
 const MOST_DECIMAL_DIGITS: usize = 38;
 
-/// A column's type in a file.
-#[derive(Debug, PartialEq)]
-pub(crate) struct Stored {
-    /// As Parquet has it.
-    pub(super) plain: Field,
-    /// As the Arrow schema in the footer has it, with its time zone or its dictionary.
-    pub(super) hinted: Field,
-}
-
 pub(super) fn holds_json(field: &Field) -> bool {
     field.extension_type_name() == Some(JSON)
 }
@@ -136,9 +127,10 @@ impl Survey {
     }
 
     /// Looks at a row.
-    pub fn with(mut self, row: &Row) -> Self {
-        self.0.iter_mut().for_each(|(i, seen)| *seen = seen.and(Seen::of(row.cell(*i))));
-        self
+    pub fn add(&mut self, row: &Row) {
+        for (column, seen) in &mut self.0 {
+            *seen = seen.and(Seen::of(row.cell(*column)));
+        }
     }
 
     /// Adds what another has seen.

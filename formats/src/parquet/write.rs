@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_json::ReaderBuilder;
 use arrow_json::reader::Decoder;
-use brimful_memory::{Error, Layout, Result};
+use brimful_memory::{Error, Need, Result, Sizing};
 use bytes::Bytes;
 use parquet::arrow::arrow_writer::{ArrowWriterOptions, PageKey, PageStore, PageStoreArgs, PageStoreFactory};
 use parquet::arrow::{ArrowWriter, add_encoded_arrow_schema_to_metadata};
@@ -14,7 +14,7 @@ use parquet::errors::ParquetError;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
 use super::ParquetSchema;
-use crate::Output;
+use crate::{Output, file_error};
 
 /// Keeps bytes outside the heap.
 pub trait Shelf: Send + Sync + 'static {
@@ -57,7 +57,7 @@ pub struct ParquetWriter<'a> {
     /// The bytes of rows in the decoder, and how many make a batch.
     undecoded: usize,
     batch: usize,
-    layout: Layout,
+    sizing: Sizing,
     path: std::path::PathBuf,
 }
 
@@ -66,26 +66,24 @@ const FOOTER_ENTRY: usize = 640;
 const ROW_GROUP: usize = 128 << 20;
 
 fn failure(path: &std::path::Path, error: ParquetError) -> Error {
-    let ParquetError::External(source) = error else { return Error::io("write", path, std::io::Error::other(error)) };
+    let ParquetError::External(source) = error else { return file_error("write", path, std::io::Error::other(error)) };
     match source.downcast::<std::io::Error>() {
-        Ok(io) => io.downcast().unwrap_or_else(|io| Error::io("write", path, io)),
+        Ok(io) => io.downcast().unwrap_or_else(|io| file_error("write", path, io)),
         Err(other) => Error::user(other),
     }
 }
 
 impl<'a> ParquetWriter<'a> {
-    fn allowance(layout: &Layout) -> usize {
-        (layout.execution_limit() as usize / 6).min(128 << 20)
-    }
-
-    /// The memory that writing takes.
-    pub fn memory(schema: &ParquetSchema, layout: &Layout) -> usize {
-        Self::allowance(layout) * 3 / 2 + schema.plain.flattened_fields().len() * (12 << 10)
+    /// The memory that writing takes: pages and dictionaries, half as much for the footer, and each column's state.
+    pub fn need(schema: &ParquetSchema, sizing: &Sizing) -> Need {
+        let columns = schema.plain.flattened_fields().len() * (12 << 10);
+        Need::new("the Parquet writer", sizing.parquet_writer() * 3 / 2 + columns)
     }
 
     /// Starts a file.
-    pub fn new(output: &'a mut Output, schema: &ParquetSchema, shelf: Arc<dyn Shelf>, layout: &Layout) -> Result<Self> {
-        let (allowance, fields) = (Self::allowance(layout), schema.plain.flattened_fields().len().max(1));
+    pub fn new(output: &'a mut Output, schema: &ParquetSchema, shelf: Arc<dyn Shelf>, sizing: &Sizing) -> Result<Self> {
+        let allowance = sizing.parquet_writer();
+        let fields = schema.plain.flattened_fields().len().max(1);
         let page = (allowance / 8 / fields).clamp(2 << 10, 1 << 20);
         // A dictionary and a Snappy encoder each keep a table for every column, which a wide file has no room for.
         let is_roomy = page >= 32 << 10;
@@ -110,7 +108,7 @@ impl<'a> ParquetWriter<'a> {
             ReaderBuilder::new(schema.plain.clone()).with_batch_size((batch / 24 / fields).max(1)).build_decoder();
         let decoder = decoder.map_err(|error| failed(error.into()))?;
         let writer = ArrowWriter::try_new_with_options(output, schema.plain.clone(), options).map_err(failed)?;
-        Ok(Self { writer, decoder, undecoded: 0, batch, layout: layout.clone(), path })
+        Ok(Self { writer, decoder, undecoded: 0, batch, sizing: *sizing, path })
     }
 
     /// Takes whole rows, as [`ParquetSchema::render`] makes them.
@@ -133,12 +131,10 @@ impl<'a> ParquetWriter<'a> {
         };
         encode().map_err(|error| failure(&self.path, error))?;
         let groups = self.writer.flushed_row_groups();
-        let (footer, room) = (
-            groups.len() * groups.first().map_or(0, |it| it.num_columns()) * FOOTER_ENTRY,
-            Self::allowance(&self.layout) / 2,
-        );
+        let footer = groups.len() * groups.first().map_or(0, |group| group.num_columns()) * FOOTER_ENTRY;
+        let room = self.sizing.parquet_writer() / 2;
         if footer > room {
-            return Err(self.layout.too_small("the Parquet footer", footer as u64, room as u64));
+            return Err(self.sizing.too_small("the Parquet footer", footer, room));
         }
         Ok(())
     }

@@ -47,7 +47,7 @@ fn blocks_of_every_size_are_cut_at_the_same_records() {
         let framing = CsvHead::sniff(&text, true, true, &commas()).unwrap().unwrap().dialect.framing;
         let expected = reference(&text);
         for size in 1..=text.len() {
-            let (mut place, mut starts) = (Place::START, Vec::new());
+            let (mut place, mut starts) = (ScanState::START, Vec::new());
             for (i, block) in text.chunks(size).enumerate() {
                 starts.extend(framing.next_start(place, block).map(|first| i * size + first));
                 place = framing.advance(place, block);

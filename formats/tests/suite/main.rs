@@ -8,7 +8,7 @@ use brimful_formats::{CsvHead, CsvParser, ReadOptions};
 use brimful_memory::Result;
 use fastrand::Rng;
 
-fn each_seed(test: impl Fn(&mut Rng)) {
+fn each_seed(mut test: impl FnMut(&mut Rng)) {
     struct Named(u64);
     impl Drop for Named {
         fn drop(&mut self) {

@@ -10,6 +10,7 @@ fn noise(random: &mut Rng, parts: &[&[u8]]) -> Vec<u8> {
 
 #[test]
 fn csv_noise_gives_rows_of_one_width_or_an_error() {
+    let (mut tables, mut errors) = (0, 0);
     each_seed(|random| {
         let text = noise(
             random,
@@ -25,9 +26,11 @@ fn csv_noise_gives_rows_of_one_width_or_an_error() {
             ..Default::default()
         };
         _ = CsvHead::sniff(&text, false, random.bool(), &options);
-        let rows = read(&text, &options).unwrap_or_default();
+        let Ok(rows) = read(&text, &options) else { return errors += 1 };
         assert!(rows.iter().all(|row| row.len() == rows[0].len()));
+        tables += usize::from(rows.len() > 2);
     });
+    assert!(tables > errors / 2 && errors > tables / 10, "{tables} tables and {errors} errors");
 }
 
 #[test]
@@ -37,8 +40,8 @@ fn scanning_by_blocks_ends_where_scanning_by_bytes_does() {
         let framing =
             Framing { newline: b'\n', delimiter: b',', quotes: random.bool(), comment: random.bool().then_some(b'#') };
         assert_eq!(
-            framing.advance(Place::START, &text),
-            text.chunks(1).fold(Place::START, |place, byte| framing.advance(place, byte))
+            framing.advance(ScanState::START, &text),
+            text.chunks(1).fold(ScanState::START, |state, byte| framing.advance(state, byte))
         );
     });
 }
@@ -46,6 +49,7 @@ fn scanning_by_blocks_ends_where_scanning_by_bytes_does() {
 #[test]
 fn json_noise_is_rejected_or_written_back_with_the_same_value() {
     let columns = ["a", "b"].map(Column::typed);
+    let mut compared = 0;
     each_seed(|random| {
         let mut line = br#"{"a": {"x": [1, "\u00e9\n", null]}, "b": "say \"\\\"", "a": -1.5e3 }"#.to_vec();
         for _ in 0..random.usize(..3) {
@@ -56,14 +60,16 @@ fn json_noise_is_rejected_or_written_back_with_the_same_value() {
             );
         }
         let (mut parser, mut out) = (JsonParser::new(&columns), Vec::new());
-        if let Ok(Some(row)) = parser.parse(&line) {
-            _ = json_member(row.cell(0), &["x".into(), "2".into()], &mut RowBuilder::default());
-            RowWriter::new(&columns, Format::Jsonl.into()).write(row, &mut out).unwrap();
-            let Ok(before) = serde_json::from_slice::<serde_json::Value>(&line) else { return };
-            let after: serde_json::Value = serde_json::from_slice(&out).unwrap();
-            assert_eq!((&before["a"], &before["b"]), (&after["a"], &after["b"]));
-        }
+        let before = serde_json::from_slice::<serde_json::Value>(&line).ok().filter(serde_json::Value::is_object);
+        let Ok(Some(row)) = parser.parse(&line) else { return assert_eq!(before, None, "a valid line was refused") };
+        _ = json_member(row.cell(0), &["x".into(), "2".into()], &mut RowBuilder::default());
+        RowWriter::new(&columns, Format::Jsonl.into()).write(row, &mut out).unwrap();
+        let Some(before) = before else { return };
+        let after: serde_json::Value = serde_json::from_slice(&out).unwrap();
+        assert_eq!((&before["a"], &before["b"]), (&after["a"], &after["b"]));
+        compared += 1;
     });
+    assert!(compared > 0);
 }
 
 #[test]

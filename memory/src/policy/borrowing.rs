@@ -1,6 +1,6 @@
 //! Borrowing is asymmetric: either side takes what the other leaves free, but only execution takes memory back.
 
-use super::Pools;
+use super::pools::Pools;
 use crate::Policy;
 
 /// Under the static policy, unrolling may evict only this part of the storage pool.

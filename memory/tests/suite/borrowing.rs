@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use brimful_memory::PageKind::{OffHeap, OnHeap};
 use brimful_memory::*;
 
-use crate::{manager_with, regions, task};
+use crate::{Holder, manager_with, regions, task};
 
 struct Content;
 
@@ -15,7 +15,7 @@ impl Evict for Content {
 struct Pools {
     manager: Arc<MemoryManager>,
     kind: PageKind,
-    task: Reservation,
+    task: Holder,
     blocks: Vec<BlockId>,
     evicted: Arc<AtomicU64>,
 }
@@ -29,7 +29,7 @@ impl Pools {
         let (evicted, mut events) = (Arc::new(AtomicU64::new(0)), Events::default());
         let listener = evicted.clone();
         events.listen(move |event| {
-            if let Event::Evicted { bytes, .. } = event {
+            if let MemoryEvent::Evicted { bytes, .. } = event {
                 listener.fetch_add(*bytes, Relaxed);
             }
         });

@@ -4,13 +4,13 @@ use std::thread;
 use brimful_memory::PageKind::{OffHeap, OnHeap};
 use brimful_memory::*;
 
-use crate::{manager_with, regions, task};
+use crate::{Holder, manager_with, regions, task};
 
-fn manager(events: Events) -> Arc<MemoryManager> {
+fn manager(events: Events<MemoryEvent>) -> Arc<MemoryManager> {
     manager_with(regions(1000, 0), regions(1000, 0), events)
 }
 
-fn ask<const N: usize>(task: &mut Reservation, requests: [u64; N]) -> [u64; N] {
+fn ask<const N: usize>(task: &mut Holder, requests: [u64; N]) -> [u64; N] {
     requests.map(|bytes| task.grow_up_to(bytes).unwrap())
 }
 
@@ -43,9 +43,9 @@ fn two_tasks_are_capped_at_half_and_nothing_is_revoked() {
 }
 
 /// What a second task gets, whose first request waits until `free` has been done to a first task that holds all.
-fn after_waiting<const N: usize>(requests: [u64; N], free: fn(Reservation) -> Option<Reservation>) -> [u64; N] {
+fn after_waiting<const N: usize>(requests: [u64; N], free: fn(Holder) -> Option<Holder>) -> [u64; N] {
     let ((waits, waiting), mut events) = (mpsc::channel(), Events::default());
-    events.listen(move |event| _ = matches!(event, Event::Waiting { .. }).then(|| waits.send(())));
+    events.listen(move |event| _ = matches!(event, MemoryEvent::Waiting { .. }).then(|| waits.send(())));
     let manager = manager(events);
     let mut first = task(&manager, OnHeap);
     assert_eq!(ask(&mut first, [1000]), [1000]);

@@ -4,13 +4,13 @@ use std::rc::Rc;
 use brimful_memory::PageKind::{OffHeap, OnHeap};
 use brimful_memory::*;
 
-use crate::{manager_with, regions};
+use crate::{Holder, manager_with, regions, task};
 
-struct Consumer(char, Reservation, Rc<RefCell<String>>);
+struct Consumer(char, Holder, Rc<RefCell<String>>);
 
 impl Spill for Consumer {
     fn spill(&mut self) -> Result<()> {
-        self.1.spilled();
+        self.1.shrink(u64::MAX);
         self.2.borrow_mut().push(self.0);
         Ok(())
     }
@@ -21,7 +21,11 @@ fn play(kinds: [PageKind; 4], steps: &[(&str, [u64; 4], &str)]) {
     let manager = manager_with(regions(100, 0), Regions::default(), Events::default());
     let (task, log) =
         (TaskMemory::without_admission(&manager, Cancel::default()), Rc::new(RefCell::new(String::new())));
-    let make = |(name, kind)| task.reserve_in("test", kind).into_consumer(|memory| Consumer(name, memory, log.clone()));
+    let make = |(name, kind)| {
+        task.reserve_in(Need::new("test", 0), kind)
+            .unwrap()
+            .into_consumer(|memory| Consumer(name, Holder::new(memory), log.clone()))
+    };
     let consumers = Vec::from_iter(('A'..).zip(kinds).map(make));
     for &(operations, holdings, spilled) in steps {
         for operation in operations.split(' ') {
@@ -93,7 +97,8 @@ fn pages_of_both_kinds_are_found_by_address_and_return_on_drop() {
     let manager = MemoryManager::new(Layout::from_budget(32 << 20).unwrap(), 1, Events::default());
     for kind in [OnHeap, OffHeap] {
         let (mut table, size) = (PageTable::default(), manager.sizing().page);
-        (0..2).for_each(|_| table.push(manager.pages().allocate(kind, size).unwrap()));
+        let memory = task(&manager, kind).reservation;
+        (0..2).for_each(|_| table.push(memory.try_page(size).unwrap().unwrap()));
         table.append(42).unwrap();
         let (address, room) = table.append(1).unwrap();
         room[0] = 7;

@@ -10,7 +10,7 @@ mod encoder;
 use std::any::type_name;
 use std::fmt;
 
-use brimful_memory::{Error, ErrorKind, Result};
+use brimful_memory::{Cause, Error, ErrorKind, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -50,7 +50,7 @@ impl Unfit {
 
     #[cold]
     fn of<T>(self) -> Error {
-        ErrorKind::Encoding { type_name: type_name::<T>(), reason: self.0.into() }.into()
+        EncodingError { type_name: type_name::<T>(), reason: self.0.into() }.into()
     }
 }
 
@@ -61,6 +61,22 @@ impl fmt::Display for Unfit {
 }
 
 impl std::error::Error for Unfit {}
+
+/// A type's values cannot be stored and read back.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot store a {type_name}: {reason}")]
+pub struct EncodingError {
+    /// The type.
+    pub type_name: &'static str,
+    /// What it does that the encoding cannot follow.
+    pub reason: String,
+}
+
+impl Cause for EncodingError {
+    fn kind(&self) -> ErrorKind {
+        ErrorKind::Encoding
+    }
+}
 
 impl serde::ser::Error for Unfit {
     fn custom<T: fmt::Display>(reason: T) -> Self {

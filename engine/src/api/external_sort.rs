@@ -3,12 +3,13 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use brimful_memory::{Cancel, Result, TaskMemory};
+use brimful_memory::Result;
 use brimful_operators::{Key, Record};
-use brimful_storage::{RunReader, RunWriter};
+use brimful_storage::{Run, RunWriter, Spiller};
 
-use super::{append_frame, for_each_frame};
-use crate::exec::{Dataset, Feed, Shape, Split, StepKind, check_outside};
+use crate::dataset::Dataset;
+use crate::exec::{Pipeline, Properties, StepKind, check_outside};
+use crate::ops::{append_frame, for_each_frame};
 use crate::{Context, Iter};
 
 /// A stable external sort inside a context's budget. Between calls it holds no slot and no grant, so other jobs can
@@ -25,7 +26,7 @@ use crate::{Context, Iter};
 /// ```
 pub struct ExternalSorter<T: ?Sized> {
     ctx: Context,
-    writer: RunWriter,
+    run: Arc<Run>,
     /// Frames of a key and a record, on their way to the next block.
     block: Vec<u8>,
     /// Where each partition ends in the run. They grow with it, and so stay few.
@@ -37,13 +38,20 @@ pub struct ExternalSorter<T: ?Sized> {
 impl<T: Record + ?Sized> ExternalSorter<T> {
     /// An empty sorter.
     pub fn new(ctx: &Context) -> Self {
-        let (block, ends, scratch, record) = Default::default();
-        Self { ctx: ctx.clone(), writer: RunWriter::new(&ctx.0.disk), block, ends, scratch, record }
+        Self {
+            ctx: ctx.clone(),
+            run: Run::new(&ctx.runtime.disk),
+            block: Vec::new(),
+            ends: Vec::new(),
+            scratch: Default::default(),
+            record: PhantomData,
+        }
     }
 
     /// Adds a record. All keys must be of one type.
     pub fn push(&mut self, key: impl Key, record: &T) -> Result<()> {
-        let ([a, b], filled) = (&mut self.scratch, self.block.len());
+        let [a, b] = &mut self.scratch;
+        let filled = self.block.len();
         append_frame(&mut self.block, key.key_bytes(a), record.encode(b)?);
         if self.block.len() > RunWriter::capacity(self.ctx.sizing().page) { self.store(filled) } else { Ok(()) }
     }
@@ -55,12 +63,12 @@ impl<T: Record + ?Sized> ExternalSorter<T> {
             return Ok(());
         }
         check_outside()?;
-        let memory = RunWriter::memory(self.ctx.sizing().page, len) as u64;
-        let _task = TaskMemory::admit(&self.ctx.0.manager, memory, Cancel::default())?;
-        self.writer.append(len)?.copy_from_slice(&self.block[..len]);
-        self.writer.end_short_block()?;
+        let spiller = Spiller::alone(&self.ctx.runtime.disk)?;
+        let mut writer = RunWriter::new(self.run.clone(), spiller.memory());
+        writer.append(len)?.copy_from_slice(&self.block[..len]);
+        writer.finish()?;
         self.block.drain(..len);
-        let end = self.writer.run().end();
+        let end = self.run.end();
         if end - self.ends.last().unwrap_or(&0) >= PARTITION.max(end / 256) {
             self.ends.push(end);
         }
@@ -70,22 +78,21 @@ impl<T: Record + ?Sized> ExternalSorter<T> {
     /// Sorts, on all slots, and gives the records in order.
     pub fn finish(mut self) -> Result<Iter<T::Owned>> {
         self.store(self.block.len())?;
-        let run = self.writer.run().clone();
+        let run = self.run.clone();
         let bounds: Arc<[u64]> = [&[0], &self.ends[..], &[run.end()]].concat().into();
-        let pushed = Dataset::<[u8], [u8]>::new(&self.ctx, "pushed", StepKind::Source(run.end()), &[], move |_, _| {
-            let (run, bounds, memory) = (run.clone(), bounds.clone(), run.reader_memory());
-            Ok(Feed::new(
-                Shape::new("pushed", Some(bounds.len() as u32 - 1), Split::Chosen, memory),
-                move |task, part, sink| {
-                    let _memory = task.memory.set_aside("input", memory)?;
-                    let mut reader = RunReader::at(run.clone(), bounds[part.index as usize]);
+        let pushed =
+            Dataset::<[u8], [u8]>::new(&self.ctx, "pushed", StepKind::Source(run.end()), &[], move |job, _| {
+                let (run, bounds) = (run.clone(), bounds.clone());
+                let need = Spiller::need(job.sizing());
+                let properties = Properties::chosen("pushed", bounds.len() as u32 - 1, &[need]);
+                Ok(Pipeline::new(properties, move |task, part, sink| {
+                    let mut reader = task.spiller()?.reader(run.clone(), bounds[part.index as usize]);
                     while reader.position() < bounds[part.index as usize + 1] {
                         for_each_frame(&reader.next_block()?.unwrap_or_default(), sink)?;
                     }
                     Ok(true)
-                },
-            ))
-        });
+                }))
+            });
         let sorted = pushed.sort_with("sort", None, |key, _, order| {
             order.push(key);
             Ok(())

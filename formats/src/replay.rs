@@ -1,22 +1,22 @@
 //! What has been given out and cannot be taken back.
 
-use brimful_memory::{ErrorKind, Result};
+use brimful_memory::{Error, Result};
 use crc32fast::Hasher;
 
 /// Lets a job that starts again go on where it stopped: it passes over the bytes that were given out before, and checks
 /// that they are the same.
 ///
 /// ```
-/// let mut ledger = brimful_formats::Ledger::default();
-/// assert_eq!(ledger.unsent(b"abc")?, b"abc");
-/// ledger.restart();
-/// assert_eq!(ledger.unsent(b"abcde")?, b"de");
-/// ledger.restart();
-/// assert!(ledger.unsent(b"edcba").is_err());
+/// let mut replay = brimful_formats::ReplayFilter::default();
+/// assert_eq!(replay.unsent(b"abc")?, b"abc");
+/// replay.restart();
+/// assert_eq!(replay.unsent(b"abcde")?, b"de");
+/// replay.restart();
+/// assert!(replay.unsent(b"edcba").is_err());
 /// # Ok::<(), brimful_memory::Error>(())
 /// ```
 #[derive(Default)]
-pub struct Ledger {
+pub struct ReplayFilter {
     /// The length and checksum of what earlier attempts gave out.
     sent: (u64, u32),
     /// The same of this attempt so far.
@@ -24,7 +24,7 @@ pub struct Ledger {
     checksum: Hasher,
 }
 
-impl Ledger {
+impl ReplayFilter {
     fn so_far(&self) -> (u64, u32) {
         (self.len, self.checksum.clone().finalize())
     }
@@ -57,6 +57,6 @@ impl Ledger {
             return Ok(());
         }
         let cause = "a spill file was damaged, and the records that were made again differ from those already given";
-        Err(ErrorKind::Misuse(format!("{cause}; run the job again")).into())
+        Err(Error::misuse(format!("{cause}; run the job again")))
     }
 }

@@ -9,15 +9,15 @@ pub(crate) fn with_stack<T>(work: impl FnOnce() -> T) -> T {
 
 /// A link in a long chain, which is dropped [`with_stack`].
 #[derive(Clone)]
-pub(crate) struct Deep<T>(Option<T>);
+pub(crate) struct StackSafe<T>(Option<T>);
 
-impl<T> From<T> for Deep<T> {
+impl<T> From<T> for StackSafe<T> {
     fn from(link: T) -> Self {
         Self(Some(link))
     }
 }
 
-impl<T> Deref for Deep<T> {
+impl<T> Deref for StackSafe<T> {
     type Target = T;
 
     #[inline]
@@ -26,7 +26,7 @@ impl<T> Deref for Deep<T> {
     }
 }
 
-impl<T> Drop for Deep<T> {
+impl<T> Drop for StackSafe<T> {
     fn drop(&mut self) {
         with_stack(|| self.0 = None);
     }

@@ -1,30 +1,49 @@
 //! What the machine or the container allows, and what the process uses.
 
+mod cgroup;
+
 use std::path::{Path, PathBuf};
 
-use brimful_memory::{Error, Result, parse_size};
-use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+use brimful_memory::{Error, Result, Sizing, arena_address_space, parse_size};
+use cgroup::Allowance;
+use rustix::process::{Resource, getrlimit};
+use sysinfo::System;
 
 const MIB: u64 = 1 << 20;
+/// The stack of a slot's thread.
+pub(crate) const STACK: usize = 8 << 20;
 
-/// The total and the free memory of the machine, or of the process's control group if that has less.
-fn memory() -> (u64, u64) {
-    let Ok(mut system) = System::new() else { return (0, 0) };
-    system.refresh_memory();
-    let limits = sysinfo::get_current_pid().ok().and_then(|pid| {
-        let only_us = ProcessesToUpdate::Some(&[pid]);
-        system.refresh_processes_specifics(only_us, false, ProcessRefreshKind::nothing().without_tasks());
-        system.process(pid)?.cgroup_limits()
+/// What the machine, the control groups and the process's own limits allow together.
+fn memory() -> Allowance {
+    let machine = System::new().map_or(Allowance::new(0, 0), |mut system| {
+        system.refresh_memory();
+        Allowance { total: system.total_memory(), free: system.available_memory() }
     });
-    // A group's own figure for free memory leaves out the page cache, which gives way.
-    let (total, free) =
-        limits.map_or((u64::MAX, u64::MAX), |it| (it.total_memory, it.total_memory.saturating_sub(it.rss)));
-    (system.total_memory().min(total), system.available_memory().min(free))
+    machine
+        .min(cgroup::allowance())
+        .min(process_limit(Resource::As, "VmSize:"))
+        .min(process_limit(Resource::Data, "VmData:"))
 }
 
-/// A quarter of what the machine or container has free, so that a pipeline of jobs fits, and 32 MiB at least.
+/// What `ulimit` allows of a resource whose use the kernel reports in `field`.
+fn process_limit(resource: Resource, field: &str) -> Allowance {
+    getrlimit(resource).current.map_or(Allowance::UNLIMITED, |limit| Allowance::new(limit, status([field])[0]))
+}
+
+/// A quarter of the memory that is free, and 32 MiB at least. That is the least of what the machine has, what each
+/// control group above the process leaves, and what `ulimit -v` and `ulimit -d` do.
 pub fn default_budget() -> u64 {
-    (memory().1 / 4 / MIB).max(32) * MIB
+    Sizing::default_budget(memory().free)
+}
+
+/// How many slots fit beside `budget` under `ulimit -v`, which counts all of a thread's stack and arena.
+pub(crate) fn slots_in_address_space(budget: u64) -> usize {
+    /// For aligning huge pages, and for the heap's growth.
+    const SLACK: u64 = 32 * MIB;
+    let free = process_limit(Resource::As, "VmSize:").free;
+    // One arena is the sweeper's, and making one takes twice its size for a moment.
+    let spare = free.saturating_sub(budget + SLACK + 2 * arena_address_space());
+    (spare / (STACK as u64 + arena_address_space())).max(1) as usize
 }
 
 /// The cores that the process may use.
@@ -41,7 +60,7 @@ pub fn default_slots() -> usize {
 pub fn parse_budget(text: &str) -> Result<u64> {
     let Some(percent) = text.trim().strip_suffix('%') else { return parse_size(text) };
     match percent.trim().parse::<f64>() {
-        Ok(percent) if percent > 0.0 && percent <= 100.0 => Ok((memory().0 as f64 * percent / 100.0) as u64),
+        Ok(percent) if percent > 0.0 && percent <= 100.0 => Ok((memory().total as f64 * percent / 100.0) as u64),
         _ => Err(Error::setting(format!("{text:?} is not a percentage above 0 and up to 100"))),
     }
 }

@@ -1,0 +1,50 @@
+//! What the command tells its user, in terms of its own options.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use brimful::cause::{FileError, FormatError, SpillError};
+use brimful::table::Note;
+use brimful::{Error, Result};
+
+/// Writes a line to standard error, which may be closed.
+pub fn say(message: impl Display) {
+    _ = writeln!(io::stderr(), "brimful: {message}");
+}
+
+pub fn print(text: &[u8]) -> Result<()> {
+    io::stdout()
+        .write_all(text)
+        .map_err(|source| FileError { action: "write", path: "standard output".into(), source }.into())
+}
+
+/// The options that carry out the remedy which the library describes.
+fn options_for(error: &Error) -> Option<&'static str> {
+    if let Some(error) = error.cause::<SpillError>() {
+        return Some(if let SpillError::LimitReached { .. } = error { "--max-spill, --memory" } else { "--spill-dir" });
+    }
+    Some(match error.cause::<FormatError>()? {
+        FormatError::UnclosedQuote | FormatError::LongQuote { .. } | FormatError::TextAfterQuote => "--quotes no",
+        FormatError::ExtraCells { .. } => "--skip, --ragged",
+        FormatError::AmbiguousDelimiter(..) => "--delimiter",
+        FormatError::ZeroInHeader => "--encoding utf-16le",
+        FormatError::NotUtf8(_) => "--encoding windows-1252, or for one side of a join --encoding utf-8,windows-1252",
+        FormatError::TooManyColumns { .. } => "--format lines",
+        FormatError::UnreadableColumn { .. } => "--select",
+        _ => return None,
+    })
+}
+
+pub fn explain(error: &Error) -> String {
+    match options_for(error) {
+        Some(options) => format!("{error} ({options})"),
+        None => error.to_string(),
+    }
+}
+
+pub fn explain_note(note: &Note) -> String {
+    match note {
+        Note::EmptyRows { .. } => format!("{note}; --keep-empty-rows keeps them"),
+        _ => note.to_string(),
+    }
+}

@@ -1,0 +1,47 @@
+//! Rows whose columns are known only at run time.
+
+use std::path::Path;
+
+use brimful_formats::{Columns, Format, Row, RowWriter, WriteOptions};
+use brimful_memory::Result;
+
+use crate::Rdd;
+
+/// Rows with their columns.
+///
+/// ```
+/// # let (ctx, folder) = (brimful::Context::builder().memory("32m").build()?, tempfile::tempdir().unwrap());
+/// # let (csv, jsonl) = (folder.path().join("in.csv"), folder.path().join("out.jsonl"));
+/// # std::fs::write(&csv, "id;name\n007;Bond\n").unwrap();
+/// ctx.table(&csv, &Default::default())?.all().save(&jsonl)?;
+/// assert_eq!(std::fs::read_to_string(jsonl).unwrap(), "{\"id\":\"007\",\"name\":\"Bond\"}\n");
+/// # Ok::<(), brimful::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Table {
+    /// The columns.
+    pub columns: Columns,
+    /// The rows, each with a cell for each column.
+    pub rows: Rdd<Row>,
+}
+
+impl Table {
+    /// Writes the file at `path` in the format of its extension, or else as CSV. It appears whole or not at all.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.save_as(&path, Format::of_path(path.as_ref()).unwrap_or(Format::Csv).into())
+    }
+
+    /// The same in any format. The path `-` is standard output.
+    pub fn save_as(&self, path: impl AsRef<Path>, options: WriteOptions) -> Result<()> {
+        if options.format == Format::Parquet {
+            #[cfg(feature = "parquet")]
+            return self.rows.0.save_parquet(&self.columns, path.as_ref());
+            #[cfg(not(feature = "parquet"))]
+            return Err(crate::error::no_parquet());
+        }
+        let writer = RowWriter::new(&self.columns, options);
+        self.rows
+            .0
+            .save(path.as_ref(), options.format.extension(), &writer.header()?, |row, (), out| writer.write(row, out))
+    }
+}

@@ -1,0 +1,58 @@
+//! A prepared dataset: partitions, and how to compute one.
+
+use std::sync::Arc;
+
+use brimful_memory::Result;
+
+use super::{Partition, Properties, StackSafe, Task};
+
+/// Where records go. Those of an `Rdd<T>` are keys whose value is `()`.
+pub(crate) type Sink<'a, K, V> = &'a mut dyn FnMut(&K, &V) -> Result<()>;
+
+type Compute<K, V> = dyn Fn(&Task<'_>, Partition, Sink<'_, K, V>) -> Result<bool> + Send + Sync;
+
+pub(crate) struct Pipeline<K: ?Sized, V: ?Sized> {
+    pub properties: Properties,
+    compute: StackSafe<Arc<Compute<K, V>>>,
+}
+
+impl<K: ?Sized, V: ?Sized> Pipeline<K, V> {
+    pub fn new(
+        properties: Properties,
+        compute: impl Fn(&Task<'_>, Partition, Sink<'_, K, V>) -> Result<bool> + Send + Sync + 'static,
+    ) -> Self {
+        Self { properties, compute: (Arc::new(compute) as Arc<Compute<K, V>>).into() }
+    }
+
+    /// Pushes a partition's records to `sink`. Returns `false` if the partition is past the end of a stream.
+    #[inline]
+    pub fn compute(&self, task: &Task<'_>, partition: Partition, sink: Sink<'_, K, V>) -> Result<bool> {
+        (self.compute)(task, partition, sink)
+    }
+
+    /// The same for the sink that ends a stage. It counts the records, and notices a cancellation.
+    #[inline]
+    pub fn drain(
+        &self,
+        task: &Task<'_>,
+        partition: Partition,
+        mut sink: impl FnMut(&K, &V) -> Result<()>,
+    ) -> Result<bool> {
+        let mut records = 0u64;
+        let found = self.compute(task, partition, &mut |key, value| {
+            records += 1;
+            if records.is_multiple_of(4096) {
+                task.memory.check_cancelled()?;
+            }
+            sink(key, value)
+        });
+        task.records.set(records);
+        found
+    }
+}
+
+impl<K: ?Sized, V: ?Sized> Clone for Pipeline<K, V> {
+    fn clone(&self) -> Self {
+        Self { properties: self.properties.clone(), compute: self.compute.clone() }
+    }
+}

@@ -1,0 +1,101 @@
+//! What a stage must know of a pipeline.
+
+use std::sync::Arc;
+
+use brimful_memory::Need;
+
+use super::partition::{Segment, Share, Split};
+
+#[derive(Clone)]
+pub(crate) struct Properties {
+    /// Where the records come from.
+    pub origin: Arc<str>,
+    pub segments: Arc<[Segment]>,
+    /// The sum of the needs that computing a partition reserves.
+    needs: usize,
+    /// The same for what a task keeps from one partition to the next.
+    kept: usize,
+    /// The largest record that a shuffle gives.
+    pub largest_record: usize,
+    /// The usual size of a partition, if it has been measured.
+    pub partition_bytes: u64,
+    /// The number of steps that a record passes.
+    pub depth: usize,
+    /// Whether a partition can be computed twice.
+    pub repeatable: bool,
+    /// The shuffles that it reads, by the numbers that the deployment gave them.
+    pub shuffles: Arc<[usize]>,
+}
+
+fn total(needs: &[Need]) -> usize {
+    needs.iter().map(|need| need.bytes).sum()
+}
+
+impl Properties {
+    /// Those of a source or a shuffle that reserves `needs`.
+    pub fn new(origin: &str, segments: impl IntoIterator<Item = Segment>, needs: &[Need]) -> Self {
+        Self {
+            origin: origin.into(),
+            segments: segments.into_iter().collect(),
+            needs: total(needs),
+            kept: 0,
+            largest_record: 0,
+            partition_bytes: 0,
+            depth: 1,
+            repeatable: true,
+            shuffles: [].into(),
+        }
+    }
+
+    /// The same with one segment of `count` partitions that do not depend on the budget.
+    pub fn chosen(origin: &str, count: u32, needs: &[Need]) -> Self {
+        Self::new(origin, [Segment { parts: Some(count), split: Split::Chosen }], needs)
+    }
+
+    /// Those after a step that reserves `needs`.
+    pub fn then(&self, needs: &[Need]) -> Self {
+        Self { needs: self.needs + total(needs), depth: self.depth + 1, ..self.clone() }
+    }
+
+    /// Those after a step that keeps a table. It is built before the partition is begun, so the two never need their
+    /// memory at once.
+    pub fn then_keeping(&self, table: Need, building: Need) -> Self {
+        Self { needs: self.needs.max(building.bytes), kept: self.kept + table.bytes, ..self.then(&[]) }
+    }
+
+    /// Those of pipelines that follow each other. A task is in one at a time, and keeps the tables of all.
+    pub fn union(all: &[Self]) -> Self {
+        let most = |of: fn(&Self) -> usize| all.iter().map(of).max().unwrap_or(0);
+        Self {
+            origin: "union".into(),
+            segments: all.iter().flat_map(|one| one.segments.iter().copied()).collect(),
+            needs: most(|one| one.needs),
+            kept: all.iter().map(|one| one.kept).sum(),
+            largest_record: most(|one| one.largest_record),
+            partition_bytes: most(|one| one.partition_bytes as usize) as u64,
+            depth: most(|one| one.depth) + 1,
+            repeatable: all.iter().all(|one| one.repeatable),
+            shuffles: all.iter().flat_map(|one| one.shuffles.iter().copied()).collect(),
+        }
+    }
+
+    pub fn with_segments(&self, segments: impl IntoIterator<Item = Segment>) -> Self {
+        Self { segments: segments.into_iter().collect(), ..self.then(&[]) }
+    }
+
+    pub fn kept(&self) -> usize {
+        self.kept
+    }
+
+    pub fn first_grant(&self) -> Need {
+        Need::new("one task", self.needs + self.kept)
+    }
+
+    pub fn partitions(&self) -> Option<u64> {
+        self.segments.iter().map(|segment| segment.parts.map(u64::from)).sum()
+    }
+
+    pub fn all_partitions(&self) -> Share {
+        self.segments.iter().map(|segment| 0..segment.parts.unwrap_or(u32::MAX)).collect()
+    }
+}

@@ -1,0 +1,48 @@
+//! What all jobs of a context share.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use brimful_memory::{Cancel, Charge, Events, MemoryManager, Need, Reservation, Result, Sizing, Unmanaged};
+use brimful_storage::Disk;
+
+use super::slots::Slots;
+use crate::event::Event;
+use crate::host;
+
+pub(crate) struct Runtime {
+    pub manager: Arc<MemoryManager>,
+    pub disk: Arc<Disk>,
+    pub slots: Slots,
+    pub events: Events<Event>,
+    pub unmanaged: Unmanaged,
+    /// Set when adaptive execution is off.
+    pub partitions: Option<usize>,
+    pub broadcast_limit: usize,
+    pub result_limit: u64,
+    pub stages: AtomicU64,
+    pub steps: AtomicU64,
+}
+
+impl Runtime {
+    pub fn sizing(&self) -> &Sizing {
+        self.manager.sizing()
+    }
+
+    /// A step's number is greater than its parents'.
+    pub fn next_step(&self) -> u64 {
+        self.steps.fetch_add(1, Relaxed)
+    }
+
+    pub fn poll_unmanaged(&self) -> Result<u64> {
+        self.unmanaged.poll(&self.manager, host::code_beyond(self.manager.layout().reserved))
+    }
+
+    /// Pays for heap that no one task owns, unless there is none. The caller must not be a task.
+    pub fn retain(&self, need: Need) -> Result<Option<Charge>> {
+        if need.bytes == 0 {
+            return Ok(None);
+        }
+        Reservation::alone(&self.manager, need, Cancel::default())?.charge(need.bytes).map(Some)
+    }
+}

@@ -1,0 +1,172 @@
+//! Brings the output of parallel tasks to one destination, in the order of their partitions.
+//!
+//! The task whose partition is next writes straight through. The others leave their bytes in runs, which the writing
+//! task passes on when their turn comes. No task waits for another.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use brimful_memory::{Cause, ErrorKind, Need, Result, Sizing};
+use brimful_storage::{Run, RunWriter, Spiller};
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::exec::{Job, Partition, Pipeline, Properties, Stage, Task};
+
+/// Takes chunks of whole records.
+pub(super) trait Destination: Send {
+    /// The `spiller` is the writing task's, and must not be kept.
+    fn write(&mut self, chunk: &[u8], spiller: &Spiller) -> Result<()>;
+}
+
+pub(super) struct OrderedWriter<'a> {
+    /// Only the task that has the turn locks it for long.
+    destination: Mutex<&'a mut dyn Destination>,
+    turns: Mutex<Turns>,
+}
+
+struct Turns {
+    /// The partition whose turn it is.
+    next: u64,
+    /// Later ones, with what they have left to write.
+    finished: BTreeMap<u64, Option<Arc<Run>>>,
+}
+
+impl Turns {
+    fn take_next(&mut self) -> Option<Option<Arc<Run>>> {
+        self.finished.remove(&self.next)
+    }
+}
+
+/// One task's way to the destination.
+struct TaskWriter<'a, 'd> {
+    shared: &'a OrderedWriter<'d>,
+    task: &'a Task<'a>,
+    /// For the runs of partitions that wait.
+    own: Spiller,
+    /// For the destination.
+    lent: Spiller,
+    waiting: Option<RunWriter>,
+}
+
+/// Stops a partition that has given all the records that are wanted of it.
+#[derive(Debug, thiserror::Error)]
+#[error("no more records are wanted")]
+struct Enough;
+
+impl Cause for Enough {
+    fn kind(&self) -> ErrorKind {
+        ErrorKind::Cancelled
+    }
+}
+
+/// It may have doubled.
+fn buffer_need(sizing: &Sizing) -> Need {
+    Need::new("output buffer", 2 * sizing.page)
+}
+
+impl<'a> OrderedWriter<'a> {
+    /// A stage that [`OrderedWriter::run`] can run.
+    pub fn stage(job: &Job, name: &str, input: &Properties) -> Stage {
+        let spiller = Spiller::need(job.sizing());
+        job.scheduler.stage(name, input, &[buffer_need(job.sizing()), spiller, spiller]).in_order(input.partition_bytes)
+    }
+
+    /// Runs `stage`. Each partition has a `renderer` to append its records, up to `most` of them.
+    pub fn run<K: ?Sized, V: ?Sized, R: FnMut(&K, &V, &mut Vec<u8>) -> Result<()>>(
+        stage: &Stage,
+        pipeline: &Pipeline<K, V>,
+        destination: &'a mut dyn Destination,
+        most: u64,
+        renderer: impl Fn() -> R + Sync,
+    ) -> Result<()> {
+        let turns = Turns { next: stage.queue.begun(), finished: BTreeMap::new() };
+        stage.queue.follow(turns.next);
+        let shared = Self { destination: Mutex::new(destination), turns: Mutex::new(turns) };
+        stage.run(&|task| {
+            let need = buffer_need(task.memory.sizing());
+            let _charge = task.memory.reserve(need)?.charge(need.bytes)?;
+            let mut buffer = Vec::new();
+            let mut writer =
+                TaskWriter { shared: &shared, task, own: task.spiller()?, lent: task.spiller()?, waiting: None };
+            task.each_partition(|partition| {
+                let found = writer.write_partition(pipeline, partition, most, renderer(), &mut buffer);
+                buffer.shrink_to(need.bytes);
+                found
+            })
+        })
+    }
+}
+
+impl TaskWriter<'_, '_> {
+    fn write_partition<K: ?Sized, V: ?Sized>(
+        &mut self,
+        pipeline: &Pipeline<K, V>,
+        partition: Partition,
+        mut wanted: u64,
+        mut render: impl FnMut(&K, &V, &mut Vec<u8>) -> Result<()>,
+        buffer: &mut Vec<u8>,
+    ) -> Result<bool> {
+        let capacity = RunWriter::capacity(self.task.memory.sizing().page);
+        let drained = pipeline.drain(self.task, partition, |key, value| {
+            let before = buffer.len();
+            render(key, value, buffer)?;
+            // A long record leaves at once, so that the buffer never holds two.
+            for len in [before, buffer.len() - before] {
+                if buffer.len() > capacity {
+                    self.send(&buffer[..len])?;
+                    buffer.drain(..len);
+                }
+            }
+            wanted -= 1;
+            if wanted == 0 { Err(Enough.into()) } else { Ok(()) }
+        });
+        let found = match drained {
+            Err(error) if error.cause::<Enough>().is_some() => true,
+            drained => drained?,
+        };
+        self.send(buffer)?;
+        buffer.clear();
+        self.end_partition()?;
+        Ok(found)
+    }
+
+    fn send(&mut self, chunk: &[u8]) -> Result<()> {
+        if chunk.is_empty() {
+            return Ok(());
+        }
+        self.task.memory.allow_record(chunk.len())?;
+        if self.shared.turns.lock().next != self.task.partition_number() {
+            let waiting = self.waiting.get_or_insert_with(|| self.own.short_lived_writer());
+            waiting.append(chunk.len())?.copy_from_slice(chunk);
+            return Ok(());
+        }
+        if let Some(waiting) = self.waiting.take() {
+            self.pass_on(waiting.finish()?)?;
+        }
+        self.shared.destination.lock().write(chunk, &self.lent)
+    }
+
+    fn pass_on(&self, run: Arc<Run>) -> Result<()> {
+        let mut reader = self.own.reader(run, 0);
+        while let Some(block) = reader.next_block()? {
+            self.task.memory.check_cancelled()?;
+            self.shared.destination.lock().write(&block, &self.lent)?;
+        }
+        Ok(())
+    }
+
+    /// Queues this partition, and passes on all whose turn has come.
+    fn end_partition(&mut self) -> Result<()> {
+        let run = self.waiting.take().map(RunWriter::finish).transpose()?;
+        let mut turns = self.shared.turns.lock();
+        turns.finished.insert(self.task.partition_number(), run);
+        while let Some(left) = turns.take_next() {
+            if let Some(run) = left {
+                MutexGuard::unlocked(&mut turns, || self.pass_on(run))?;
+            }
+            turns.next += 1;
+            self.task.queue.follow(turns.next);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,54 @@
+//! Records that are larger than a first grant allows for.
+//!
+//! Whatever exceeds its reservation's need comes from the oversize allowance, which stands outside the shares and
+//! which one task holds at a time. So every task can be admitted for ordinary records alone.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::account::{Account, TaskAccount};
+use crate::{Charge, Grant, Result, spill};
+
+/// All of `bytes`: from the account's minimum if that covers them, and else from the allowance.
+pub(crate) fn grant(account: &Arc<Account>, bytes: usize) -> Result<Grant> {
+    if account.shortfall(bytes as u64) == 0 {
+        let grant = Grant::of_share(account, account.debit(bytes as u64, 0));
+        if grant.bytes() == bytes {
+            return Ok(grant);
+        }
+    }
+    let task = &account.task;
+    if !task.manager.try_acquire_oversize(&task.who, bytes as u64) {
+        // The task that has the allowance may be waiting for our memory.
+        spill::spill_all(task)?;
+        task.manager.acquire_oversize(&task.who, bytes as u64)?;
+    }
+    Ok(Grant::of_allowance(account, bytes))
+}
+
+/// Room on the heap for the copies of the largest record so far. Buffers keep their size, so it only grows.
+#[derive(Default)]
+pub(crate) struct Copies(Mutex<Option<Charge>>);
+
+impl Copies {
+    #[cold]
+    pub fn allow(&self, task: &Arc<TaskAccount>, record: usize) -> Result<()> {
+        let room = task.manager.sizing().room_for_copies(record, task.first_grant as usize);
+        let held = self.0.lock().as_ref().map_or(0, Charge::bytes);
+        if room > held {
+            let account = task.open_acquired("copies", task.manager.layout().page_kind, 0);
+            let more = grant(&account, room - held)?.into_charge()?;
+            match &mut *self.0.lock() {
+                Some(charge) => charge.merge(more),
+                empty => *empty = Some(more),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn release(&self) {
+        let charge = self.0.lock().take();
+        drop(charge);
+    }
+}
