@@ -3,6 +3,8 @@
 use std::io::{self, Read, Write};
 use std::path::Path;
 
+use crate::gzip::GzipReader;
+
 /// Buffers and tables, besides a zstd window.
 const CODEC_STATE: usize = 640 << 10;
 const WRITTEN_WINDOW_LOG: u32 = 19;
@@ -67,7 +69,7 @@ impl Compression {
 
     pub fn decoder(self, compressed: Box<dyn Read + Send>) -> io::Result<Box<dyn Read + Send>> {
         Ok(match self {
-            Self::Gzip => Box::new(flate2::read::MultiGzDecoder::new(compressed)),
+            Self::Gzip => Box::new(GzipReader::new(compressed)),
             Self::Zstd { window_log } => {
                 let mut decoder = zstd::Decoder::new(compressed)?;
                 decoder.window_log_max(window_log)?;

@@ -25,6 +25,7 @@ mod draft;
 mod error;
 mod format;
 mod framing;
+mod gzip;
 mod identity;
 mod input;
 mod json;

@@ -33,16 +33,16 @@ pub fn arena_address_space() -> u64 {
     if cfg!(target_env = "gnu") && !IS_TUNED.load(Relaxed) { 64 << 20 } else { 0 }
 }
 
-/// Drops from RSS about `bytes` that this thread has just freed, and that its arena would otherwise keep.
+/// Drops from RSS the `bytes` that this thread has just freed, and that its arena would otherwise keep.
 ///
 /// `malloc_trim` leaves the top of every arena but the main one alone. So this takes the free memory back, in blocks
-/// too small to be mapped, and discards their pages.
+/// too small to be mapped, and discards their pages. It takes twice as much, since older holes are handed out first.
 pub(crate) fn release_free_heap(bytes: usize) {
     const BLOCK: usize = MMAP_THRESHOLD - (8 << 10);
     if IS_TUNED.load(Relaxed) {
         return;
     }
-    let mut blocks = Vec::with_capacity(bytes.div_ceil(BLOCK));
+    let mut blocks = Vec::with_capacity((2 * bytes).div_ceil(BLOCK));
     while blocks.len() < blocks.capacity() {
         let mut block = Vec::<u8>::new();
         if block.try_reserve_exact(BLOCK).is_err() {

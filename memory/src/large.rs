@@ -8,7 +8,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::account::{Account, TaskAccount};
-use crate::{Charge, Grant, Result, spill};
+use crate::{Charge, Grant, Result, allocator, spill};
 
 /// All of `bytes`: from the account's minimum if that covers them, and else from the allowance.
 pub(crate) fn grant(account: &Arc<Account>, bytes: usize) -> Result<Grant> {
@@ -22,6 +22,7 @@ pub(crate) fn grant(account: &Arc<Account>, bytes: usize) -> Result<Grant> {
     if !task.manager.try_acquire_oversize(&task.who, bytes as u64) {
         // The task that has the allowance may be waiting for our memory.
         spill::spill_all(task)?;
+        spill::spill_unrolls()?;
         task.manager.acquire_oversize(&task.who, bytes as u64)?;
     }
     Ok(Grant::of_allowance(account, bytes))
@@ -35,6 +36,9 @@ impl Copies {
     #[cold]
     pub fn allow(&self, task: &Arc<TaskAccount>, record: usize) -> Result<()> {
         let room = task.manager.sizing().room_for_copies(record, task.first_grant as usize);
+        task.manager.note_large_record(record);
+        // The holes that earlier copies left may be too small for this record's, and would stay in RSS beside them.
+        allocator::release_free_heap(room / 2);
         let held = self.0.lock().as_ref().map_or(0, Charge::bytes);
         if room > held {
             let account = task.open_acquired("copies", task.manager.layout().page_kind, 0);
@@ -47,8 +51,12 @@ impl Copies {
         Ok(())
     }
 
-    pub fn release(&self) {
+    pub fn release(&self, task: &TaskAccount) {
         let charge = self.0.lock().take();
+        if charge.is_none() {
+            // Large records that this task never asked room for may have passed through its arena too.
+            allocator::release_free_heap(task.manager.pages().headroom());
+        }
         drop(charge);
     }
 }

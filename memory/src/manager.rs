@@ -53,6 +53,8 @@ pub(crate) struct State {
     wake_ups: u64,
     /// The task that has the oversize allowance, and how much it has.
     oversize: Option<(TaskId, u64)>,
+    /// The largest record that has needed it.
+    largest_record: usize,
 }
 
 impl State {
@@ -101,6 +103,7 @@ impl MemoryManager {
             retained_bytes: 0,
             wake_ups: 0,
             oversize: None,
+            largest_record: 0,
         };
         Arc::new(Self {
             pages: PagePool::new(layout.pools.unified + layout.off_heap.unified, &sizing),
@@ -275,7 +278,8 @@ impl MemoryManager {
     pub(crate) fn admit(&self, who: &Requester, what: &str, bytes: u64) -> Result<()> {
         self.demand(who, what, bytes, |state, pool, _| {
             let alone = state.admitted_tasks == 0;
-            let allowed = alone || state.admitted_bytes + state.retained_bytes + bytes <= self.sizing.admission_limit;
+            let limit = self.sizing.admission_beside(state.largest_record, state.pools[pool].unmanaged as usize);
+            let allowed = alone || state.admitted_bytes + state.retained_bytes + bytes <= limit as u64;
             if allowed && state.pools[pool].demand_execution(Some(who.task), bytes, alone) {
                 state.admitted_tasks += 1;
                 state.admitted_bytes += bytes;
@@ -307,6 +311,14 @@ impl MemoryManager {
             state.retained_bytes -= bytes;
             state.pools[self.layout.pool_index(kind)].release_unshared(bytes);
         });
+    }
+
+    /// Expects more records of this size from now on.
+    pub(crate) fn note_large_record(&self, len: usize) {
+        let mut state = self.lock();
+        state.largest_record = state.largest_record.max(len);
+        drop(state);
+        self.pages.keep_headroom(self.sizing.unseen_copies(len));
     }
 
     /// Adds `bytes` to the oversize allowance if that can be done at once.

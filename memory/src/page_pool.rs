@@ -36,6 +36,8 @@ struct State {
     /// Pages and charges in use, and idle pages.
     resident: usize,
     unmanaged: usize,
+    /// Kept free for the copies that are made of a large record before anything has seen its size.
+    headroom: usize,
     /// By length and kind. No list is empty.
     idle: BTreeMap<(usize, PageKind), Vec<RawMemory>>,
     /// The last is reclaimed first.
@@ -44,6 +46,11 @@ struct State {
 }
 
 impl State {
+    /// What idle and reclaimable pages give way to.
+    fn outside(&self) -> usize {
+        self.unmanaged + self.headroom
+    }
+
     fn take_idle(&mut self, class: (usize, PageKind)) -> Option<RawMemory> {
         let list = self.idle.get_mut(&class)?;
         let memory = list.pop();
@@ -79,8 +86,8 @@ impl PagePool {
 
     /// Whether `len` bytes can be had without writing to disk.
     pub fn has_room(&self, len: usize) -> bool {
-        let unmanaged = self.0.state.lock().unmanaged;
-        self.in_use() + unmanaged + len <= self.0.limit
+        let outside = self.0.state.lock().outside();
+        self.in_use() + outside + len <= self.0.limit
     }
 
     /// A page of at least `len` bytes, with arbitrary content. Only pages of the usual size are ever on the heap.
@@ -125,6 +132,16 @@ impl PagePool {
         self.make_room(0, None).map(drop)
     }
 
+    pub(crate) fn headroom(&self) -> usize {
+        self.0.state.lock().headroom
+    }
+
+    /// Keeps at least `bytes` free from now on, as far as idle and reclaimable pages go.
+    pub(crate) fn keep_headroom(&self, bytes: usize) {
+        let mut state = self.0.state.lock();
+        state.headroom = state.headroom.max(bytes);
+    }
+
     /// Counts `len` more bytes as resident, or returns an idle page of that length and `kind`.
     fn make_room(&self, len: usize, kind: Option<PageKind>) -> Result<Option<RawMemory>> {
         // Between losing its grant and being freed, a page is neither idle nor reclaimable, but only for a moment.
@@ -132,12 +149,12 @@ impl PagePool {
         let mut waits = 0;
         let mut state = self.0.state.lock();
         loop {
-            if state.resident + state.unmanaged <= self.0.limit
+            if state.resident + state.outside() <= self.0.limit
                 && let Some(recycled) = kind.and_then(|kind| state.take_idle((len, kind)))
             {
                 return Ok(Some(recycled));
             }
-            if state.resident + state.unmanaged + len <= self.0.limit {
+            if state.resident + state.outside() + len <= self.0.limit {
                 break;
             }
             if let Some(memory) = state.idle.keys().next_back().copied().and_then(|class| state.take_idle(class)) {
@@ -179,7 +196,7 @@ impl PagePool {
             return RawMemory::on_heap(len);
         }
         let mut state = self.0.state.lock();
-        let room = self.0.limit.saturating_sub(state.resident + state.unmanaged);
+        let room = self.0.limit.saturating_sub(state.resident + state.outside());
         if len != self.0.page || room < HUGE_PAGE || state.resident < HUGE_PAGE {
             drop(state);
             return RawMemory::map(len);

@@ -119,10 +119,18 @@ impl Sizing {
         wanted.min(spare).max(record * 3 / 2)
     }
 
-    /// The most for the first grants of a stage whose records are known to be up to this long.
-    pub fn admission_beside(&self, record: usize) -> usize {
-        let oversize = if record > self.ordinary_record { 3 * record + self.room_for_copies(record, 0) } else { 0 };
-        self.execution.saturating_sub(oversize).min(self.admission_limit as usize)
+    /// The heap that all tasks may take for a large record and its stored form, before they ask for room for it.
+    pub(crate) fn unseen_copies(&self, record: usize) -> usize {
+        (2 * self.slots * record).min(self.execution / 3)
+    }
+
+    /// The most for all first grants where records are known to be up to this long, beside `unmanaged` memory.
+    pub fn admission_beside(&self, record: usize, unmanaged: usize) -> usize {
+        if record <= self.ordinary_record {
+            return self.admission_limit as usize;
+        }
+        let oversize = 3 * record + self.room_for_copies(record, 0);
+        self.execution.saturating_sub(oversize + unmanaged).min(self.admission_limit as usize)
     }
 }
 

@@ -31,6 +31,21 @@ pub(crate) fn register<S: Spill + 'static>(account: &Arc<Account>, owner: &Rc<Re
     });
 }
 
+// What holds storage memory that cannot be evicted, because this thread's task is still unrolling it.
+thread_local!(static UNROLLS: RefCell<Vec<rc::Weak<RefCell<dyn Spill>>>> = const { RefCell::new(Vec::new()) });
+
+pub(crate) fn register_unroll<S: Spill + 'static>(unroll: &Rc<RefCell<S>>) {
+    UNROLLS.with_borrow_mut(|unrolls| {
+        unrolls.retain(|other| other.strong_count() > 0);
+        unrolls.push(Rc::<RefCell<S>>::downgrade(unroll));
+    });
+}
+
+pub(crate) fn spill_unrolls() -> Result<()> {
+    let unrolls: Vec<_> = UNROLLS.with_borrow(|unrolls| unrolls.iter().filter_map(rc::Weak::upgrade).collect());
+    unrolls.iter().try_for_each(|unroll| unroll.borrow_mut().spill())
+}
+
 /// A live consumer with its account.
 struct Candidate(Arc<Account>, Rc<RefCell<dyn Spill>>);
 

@@ -40,7 +40,7 @@ struct RunningTask {
 
 impl Drop for RunningTask {
     fn drop(&mut self) {
-        self.copies.release();
+        self.copies.release(&self.account);
         self.account.end();
     }
 }
@@ -116,7 +116,12 @@ impl TaskMemory {
 
     /// Ends the room for copies of large records. Call it once the buffers that may hold them are freed.
     pub fn release_copies(&self) {
-        self.0.copies.release();
+        self.0.copies.release(&self.0.account);
+    }
+
+    /// Lists a block that this task is unrolling. It is told to leave memory if a large record must wait for room.
+    pub fn register_unroll<S: Spill + 'static>(&self, unroll: &Rc<RefCell<S>>) {
+        spill::register_unroll(unroll);
     }
 
     /// Tells every consumer to spill. A task does so before it blocks on another, which may need the memory.

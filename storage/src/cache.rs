@@ -1,9 +1,11 @@
 //! The memory store: runs kept under storage memory, and what becomes of them when they are evicted.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::{Arc, Weak};
 
-use brimful_memory::{BlockId, Evict, PageKind, Pin, Reservation, Result, StorageGrant};
+use brimful_memory::{BlockId, Evict, PageKind, Pin, Reservation, Result, Spill, StorageGrant};
 use parking_lot::Mutex;
 
 use crate::run::Residence;
@@ -95,11 +97,14 @@ impl Cache {
         let mut grant = StorageGrant::new(self.disk.manager(), self.id(partition), self.page_kind());
         let granted = self.level != StorageLevel::DiskOnly && grant.try_unroll(FIRST_RESERVATION);
         let writer = RunWriter::new(self.new_run(), memory);
-        let mut unroll = Unroll { cache: self, partition, writer: Some(writer), grant: Some(grant), pages: 0 };
+        let is_droppable = self.level == StorageLevel::MemoryOnly;
+        let stored = Rc::new(RefCell::new(Stored { run: writer.run().clone(), grant: Some(grant), is_droppable }));
+        memory.task().register_unroll(&stored);
         if !granted {
-            unroll.leave_memory();
+            stored.borrow_mut().leave_memory();
         }
-        unroll
+        let writer = (granted || !is_droppable).then_some(writer);
+        Unroll { cache: self, partition, writer, stored, pages: 0 }
     }
 
     /// Stores a block of known size in memory, if all of it can be granted. Only then is `fill` called.
@@ -148,9 +153,38 @@ pub struct Unroll<'a> {
     partition: u64,
     /// `None` once the block is given up.
     writer: Option<RunWriter>,
-    /// `None` once the block has left memory. Otherwise it covers `pages`.
-    grant: Option<StorageGrant>,
+    stored: Rc<RefCell<Stored>>,
     pages: u64,
+}
+
+/// The finished pages of an [`Unroll`].
+struct Stored {
+    run: Arc<Run>,
+    /// `None` once the block has left memory. Otherwise it covers the pages.
+    grant: Option<StorageGrant>,
+    is_droppable: bool,
+}
+
+impl Stored {
+    fn leave_memory(&mut self) {
+        if self.is_droppable {
+            self.run.release_before(u64::MAX);
+        } else {
+            self.run.evict();
+        }
+        self.grant = None;
+    }
+
+    fn is_given_up(&self) -> bool {
+        self.is_droppable && self.grant.is_none()
+    }
+}
+
+impl Spill for Stored {
+    fn spill(&mut self) -> Result<()> {
+        self.leave_memory();
+        Ok(())
+    }
 }
 
 impl Unroll<'_> {
@@ -172,35 +206,39 @@ impl Unroll<'_> {
     #[cold]
     fn prepare_block(&mut self, len: usize) -> Result<()> {
         let Some(writer) = &mut self.writer else { return Ok(()) };
-        writer.end_block();
+        let stored = &mut *self.stored.borrow_mut();
         self.pages += writer.page_for(len) as u64;
-        let Some(grant) = &mut self.grant else { return writer.run().move_to_disk() };
-        // Spark's growth factor of 1.5. Sizes are exact here, so a refusal is followed by a request for just enough.
-        let ample = (self.pages * 3 / 2).saturating_sub(grant.bytes());
-        let enough = self.pages.saturating_sub(grant.bytes());
-        if enough > 0 && !grant.try_unroll(ample) && !grant.try_unroll(enough) {
-            self.leave_memory();
+        if let Some(grant) = &mut stored.grant {
+            // Spark's growth factor of 1.5. Sizes are exact here, so a refusal is followed by a request for just enough.
+            let ample = (self.pages * 3 / 2).saturating_sub(grant.bytes());
+            let enough = self.pages.saturating_sub(grant.bytes());
+            writer.end_block();
+            if enough > 0 && !grant.try_unroll(ample) && !grant.try_unroll(enough) {
+                stored.leave_memory();
+            }
+        } else if !stored.is_droppable {
+            writer.end_block();
+            stored.run.move_to_disk()?;
+        }
+        if stored.is_given_up() {
+            self.writer = None;
         }
         Ok(())
-    }
-
-    fn leave_memory(&mut self) {
-        match &self.writer {
-            Some(writer) if self.cache.level != StorageLevel::MemoryOnly => writer.run().evict(),
-            _ => self.writer = None,
-        }
-        self.grant = None;
     }
 
     /// Stores the block, and returns whether there was one to store.
     pub fn finish(self) -> Result<bool> {
         let Some(writer) = self.writer else { return Ok(false) };
         let run = writer.finish()?;
-        if self.grant.is_none() {
+        if self.stored.borrow().is_given_up() {
+            return Ok(false);
+        }
+        let grant = self.stored.borrow_mut().grant.take();
+        if grant.is_none() {
             run.move_to_disk()?;
         }
         let bytes = run.resident_bytes();
-        self.cache.insert(self.partition, run, self.grant.map(|grant| (grant, bytes)));
+        self.cache.insert(self.partition, run, grant.map(|grant| (grant, bytes)));
         Ok(true)
     }
 }

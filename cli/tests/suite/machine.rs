@@ -141,10 +141,15 @@ fn an_output_is_synced_before_it_replaces_a_file_and_a_failed_close_spares_that(
         |output| desk.ok(&format!("strace -qqo log -e fsync,/^rename $BRIMFUL sort t -o {output}; cut -c 1-5 log"));
     assert_eq!((calls("new"), calls("new")), (String::new(), "fsync\nrenam\n".into()));
 
-    desk.write("old", "older output");
-    let closes = desk.ok("strace -qqo log -e close,fsync $BRIMFUL sort t -o new; sed /fsync/q log | wc -l");
-    let failing = format!("strace -qqo log -e inject=close:error=EIO:when={} $BRIMFUL sort t -o old", closes.trim());
-    let outcome = desk.sh(&failing);
+    // strace counts the calls, and how many come before the output's varies with the job's time.
+    let attempt = |_| {
+        desk.write("old", "older output");
+        let closes = desk.ok("strace -qqo log -e close,fsync $BRIMFUL sort t -o new; sed /fsync/q log | wc -l");
+        let inject = format!("-e close,fsync -e inject=close:error=EIO:when={}", closes.trim());
+        let outcome = desk.sh(&format!("strace -qqo log {inject} $BRIMFUL sort t -o old"));
+        desk.ok("sed -n '/fsync/{n;p}' log").contains("INJECTED").then_some(outcome)
+    };
+    let outcome = (0..50).find_map(attempt).unwrap();
     assert!(outcome.status == 1 && outcome.err.contains("cannot write old"), "{}", outcome.err);
     assert_eq!(desk.read("old"), "older output");
 }

@@ -63,7 +63,7 @@ impl<T: Record + ?Sized> ExternalSorter<T> {
             return Ok(());
         }
         check_outside()?;
-        let spiller = Spiller::alone(&self.ctx.runtime.disk)?;
+        let spiller = self.ctx.runtime.spiller()?;
         let mut writer = RunWriter::new(self.run.clone(), spiller.memory());
         writer.append(len)?.copy_from_slice(&self.block[..len]);
         writer.finish()?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use brimful_memory::{BoxError, Error, Result};
+use brimful_memory::{BoxError, Error, Result, TaskMemory};
 use brimful_operators::{GroupKey, Record};
 
 use crate::exec::Sink;
@@ -14,8 +14,11 @@ type Joined<K, V, W> = PairRdd<K, (V, W)>;
 /// Makes a joined value of the two sides, unless one that it needs is missing.
 type Combine<V, W, U> = fn(Option<V>, Option<W>) -> Option<U>;
 
-fn own<T: Record + ?Sized>(value: Option<&T>, scratch: &mut Vec<u8>) -> Result<Option<T::Owned>> {
-    value.map(|value| T::decode_owned(value.encode(scratch)?)).transpose()
+fn own<T: Record + ?Sized>(value: Option<&T>, scratch: &mut Vec<u8>, memory: &TaskMemory) -> Result<Option<T::Owned>> {
+    let Some(value) = value else { return Ok(None) };
+    let stored = value.encode(scratch)?;
+    memory.allow_record(stored.len())?;
+    T::decode_owned(stored).map(Some)
 }
 
 impl<K: GroupKey + ?Sized, V: Record + ?Sized> PairRdd<K, V> {
@@ -26,16 +29,18 @@ impl<K: GroupKey + ?Sized, V: Record + ?Sized> PairRdd<K, V> {
         kind: JoinKind,
         combine: Combine<V::Owned, W::Owned, U>,
     ) -> PairRdd<K, U> {
-        PairRdd(self.0.join(&other.0, kind, move || {
+        PairRdd(self.0.join(&other.0, kind, move |memory| {
             let mut scratch = Vec::new();
             move |key: &K, left: Option<&V>, right: Option<&W>, sink: Sink<'_, K, U>| {
-                combine(own(left, &mut scratch)?, own(right, &mut scratch)?).map_or(Ok(()), |value| sink(key, &value))
+                let left = own(left, &mut scratch, &memory)?;
+                let right = own(right, &mut scratch, &memory)?;
+                combine(left, right).map_or(Ok(()), |value| sink(key, &value))
             }
         }))
     }
 
     fn filter_by<W: Record + ?Sized>(&self, other: &PairRdd<K, W>, kind: JoinKind) -> Self {
-        Self(self.0.join(&other.0, kind, || {
+        Self(self.0.join(&other.0, kind, |_| {
             |key: &K, left: Option<&V>, _: Option<&W>, sink: Sink<'_, K, V>| left.map_or(Ok(()), |left| sink(key, left))
         }))
     }
@@ -91,7 +96,7 @@ impl<K: GroupKey + ?Sized, V: Record + ?Sized> PairRdd<K, V> {
         each: impl Fn(&mut S, Option<&V>, Option<&W>, &mut Emitter<'_, U>) -> Result<(), BoxError> + Shared,
     ) -> Rdd<U> {
         let each = Arc::new(each);
-        Rdd(self.0.join(&other.0, kind, move || {
+        Rdd(self.0.join(&other.0, kind, move |_| {
             let (mut state, each) = (start(), each.clone());
             move |_: &K, left: Option<&V>, right: Option<&W>, sink: Sink<'_, U, ()>| {
                 Emitter::lend(sink, |out| each(&mut state, left, right, out).map_err(Error::user))

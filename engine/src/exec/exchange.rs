@@ -8,6 +8,7 @@ use brimful_operators::{Cut, Runs, Shuffle, Sorter};
 use parking_lot::Mutex;
 
 use super::{Job, Pipeline, Position, Properties, Scheduler, ShuffleStage, Task};
+use crate::ops::Encoder;
 
 /// A shuffle that is yet to be written.
 #[derive(Clone, Copy)]
@@ -40,7 +41,7 @@ impl Deref for ShuffleOutput {
 /// Buffers in which to make a frame, and the sorter that takes it.
 pub(crate) struct Frames<'a> {
     pub key: &'a mut Vec<u8>,
-    pub scratch: &'a mut [Vec<u8>; 3],
+    pub encoder: &'a mut Encoder,
     pub position: Position,
     pub sorter: &'a mut Sorter,
 }
@@ -80,11 +81,11 @@ impl<'a> Exchange<'a> {
             let sorter = Sorter::new(&task.memory, shuffle)?;
             task.each_partition(|partition| {
                 let mut key = Vec::new();
-                let mut scratch = Default::default();
+                let mut encoder = Encoder::new(&task.memory);
                 let mut next = Position::first_of(partition);
                 pipeline.drain(task, partition, |k, v| {
                     let sorter = &mut *sorter.borrow_mut();
-                    frame(k, v, Frames { key: &mut key, scratch: &mut scratch, position: next.take(), sorter })
+                    frame(k, v, Frames { key: &mut key, encoder: &mut encoder, position: next.take(), sorter })
                 })
             })?;
             sorter.borrow_mut().finish()

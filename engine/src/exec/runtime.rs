@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use brimful_memory::{Cancel, Charge, Events, MemoryManager, Need, Reservation, Result, Sizing, Unmanaged};
-use brimful_storage::Disk;
+use brimful_storage::{Disk, Spiller};
 
 use super::slots::Slots;
 use crate::event::Event;
@@ -38,7 +38,20 @@ impl Runtime {
         self.unmanaged.poll(&self.manager, host::code_beyond(self.manager.layout().reserved))
     }
 
-    /// Pays for heap that no one task owns, unless there is none. The caller must not be a task.
+    /// A spiller for a caller that is no task. It may fill the pool, which no running stage is watching meanwhile.
+    pub fn spiller(&self) -> Result<Spiller> {
+        self.poll_unmanaged()?;
+        Spiller::alone(&self.disk)
+    }
+
+    /// Pays for the heap that `work` takes, for a caller that is no task. Tasks that lack that memory wait for it.
+    pub fn with_heap<T>(&self, need: Need, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let memory = Reservation::alone(&self.manager, need, Cancel::default())?;
+        let _heap = memory.charge(need.bytes)?;
+        work()
+    }
+
+    /// Pays for heap that no one task owns and that lives long, unless there is none. The caller must not be a task.
     pub fn retain(&self, need: Need) -> Result<Option<Charge>> {
         if need.bytes == 0 {
             return Ok(None);

@@ -60,7 +60,7 @@ impl Scheduler {
         let first_grant = properties.then(needs).then(&[in_flight]).first_grant();
         let retained = runtime.manager.retained_bytes() as usize;
         let most_tasks =
-            sizing.admission_beside(properties.largest_record).saturating_sub(retained) / first_grant.bytes;
+            sizing.admission_beside(properties.largest_record, 0).saturating_sub(retained) / first_grant.bytes;
         Stage {
             scheduler: self.clone(),
             id,

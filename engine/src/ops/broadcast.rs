@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use brimful_memory::Result;
 use brimful_operators::Record;
-use brimful_storage::{Cache, CachedRun, RunReader, RunWriter, Spiller, StorageLevel};
+use brimful_storage::{Cache, CachedRun, RunReader, RunWriter, StorageLevel};
 use parking_lot::Mutex;
 
 use crate::Context;
@@ -41,7 +41,7 @@ impl Context {
         check_outside()?;
         let mut scratch = Vec::new();
         let bytes = value.encode(&mut scratch)?;
-        let spiller = Spiller::alone(&self.runtime.disk)?;
+        let spiller = self.runtime.spiller()?;
         let cache = Cache::new(&self.runtime.disk, self.runtime.next_step(), StorageLevel::MemoryAndDisk);
         let mut unroll = cache.unroll(0, spiller.memory());
         for chunk in bytes.chunks(RunWriter::capacity(self.sizing().page)) {

@@ -79,11 +79,11 @@ pub(super) fn shuffle_groups<K: GroupKey + ?Sized, V: Record + ?Sized>(
     order: impl Fn(&V, &mut SortKey<'_>) -> Result<()> + Sync,
 ) -> Result<ShuffleOutput> {
     exchange.sort(pipeline, |key, value, frames| {
-        let Frames { key: grouped, scratch: [a, b, _], position, sorter } = frames;
-        GroupedKey::start(grouped, key.key_bytes(a));
+        let Frames { key: grouped, encoder, position, sorter } = frames;
+        GroupedKey::start(grouped, key.key_bytes(&mut encoder.key));
         order(value, &mut SortKey(grouped))?;
         position.write_key(grouped, true);
-        sorter.insert(grouped, if keep_values { value.encode(b)? } else { &[] })
+        sorter.insert(grouped, if keep_values { value.encode(&mut encoder.value)? } else { &[] })
     })
 }
 

@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 use std::sync::Arc;
 
-use brimful_memory::Result;
+use brimful_memory::{Result, TaskMemory};
 use brimful_operators::{Cut, GroupKey, JoinRule, Lookup, Record, Runs, Spool, merge_join};
 
 use super::group::shuffle_groups;
@@ -65,7 +65,7 @@ impl<K: GroupKey + ?Sized, V: Record + ?Sized> Dataset<K, V> {
         &self,
         other: &Dataset<K, W>,
         kind: JoinKind,
-        joiner: impl Fn() -> J + Send + Sync + 'static,
+        joiner: impl Fn(TaskMemory) -> J + Send + Sync + 'static,
     ) -> Dataset<K2, V2> {
         let (left, right) = (self.clone(), other.clone());
         let joiner = Arc::new(joiner);
@@ -78,8 +78,8 @@ impl<K: GroupKey + ?Sized, V: Record + ?Sized> Dataset<K, V> {
                 let held = shuffle_side(job, left.prepare(job, Reads::Once)?, true)?;
                 let probing = right.prepare(job, if is_small(job, &held, 0) { reads } else { Reads::Once })?;
                 if is_small(job, &held, probing.properties.kept()) {
-                    return Ok(broadcast(job, probing, held, rule, move || {
-                        let mut joiner = joiner();
+                    return Ok(broadcast(job, probing, held, rule, move |memory| {
+                        let mut joiner = joiner(memory);
                         move |key: &K, right: &W, left: Option<&[u8]>, sink: Sink<'_, K2, V2>| {
                             joiner(key, decode::<V>(left)?.as_ref().map(Borrow::borrow), Some(right), sink)
                         }
@@ -90,8 +90,8 @@ impl<K: GroupKey + ?Sized, V: Record + ?Sized> Dataset<K, V> {
                 let held = shuffle_side(job, right.prepare(job, Reads::Once)?, keep_right)?;
                 let probing = left.prepare(job, if is_small(job, &held, 0) { reads } else { Reads::Once })?;
                 if let Some(rule) = holding(false).filter(|_| is_small(job, &held, probing.properties.kept())) {
-                    return Ok(broadcast(job, probing, held, rule, move || {
-                        let mut joiner = joiner();
+                    return Ok(broadcast(job, probing, held, rule, move |memory| {
+                        let mut joiner = joiner(memory);
                         move |key: &K, left: &V, right: Option<&[u8]>, sink: Sink<'_, K2, V2>| {
                             let right = decode::<W>(right.filter(|_| keep_right))?;
                             joiner(key, Some(left), right.as_ref().map(Borrow::borrow), sink)
@@ -100,7 +100,7 @@ impl<K: GroupKey + ?Sized, V: Record + ?Sized> Dataset<K, V> {
                 }
                 [shuffle_side(job, probing, true)?, held]
             };
-            Ok(partitioned(job, reads, kind, sides, move || joiner()))
+            Ok(partitioned(job, reads, kind, sides, move |memory| joiner(memory)))
         })
     }
 }
@@ -129,7 +129,7 @@ fn broadcast<K: GroupKey + ?Sized, V: ?Sized + 'static, K2: ?Sized, V2: ?Sized, 
     probing: Pipeline<K, V>,
     held: ShuffleOutput,
     rule: JoinRule,
-    joiner: impl Fn() -> J + Send + Sync + 'static,
+    joiner: impl Fn(TaskMemory) -> J + Send + Sync + 'static,
 ) -> Pipeline<K2, V2>
 where
     J: FnMut(&K, &V, Option<&[u8]>, Sink<'_, K2, V2>) -> Result<()>,
@@ -139,7 +139,7 @@ where
     let id = job.runtime().next_step();
     Pipeline::new(properties, move |task, part, sink| {
         let table = task.kept(id, || Lookup::new(&task.memory, &held))?;
-        let mut joiner = joiner();
+        let mut joiner = joiner(task.memory.clone());
         let mut scratch = Vec::new();
         probing.compute(task, part, &mut |key, value| {
             table.probe(rule, key.key_bytes(&mut scratch), |held| joiner(key, value, held, sink))
@@ -153,7 +153,7 @@ fn partitioned<K, V, W, K2: ?Sized, V2: ?Sized, J: Joiner<K, V, W, K2, V2>>(
     reads: Reads,
     kind: JoinKind,
     [left, right]: [ShuffleOutput; 2],
-    joiner: impl Fn() -> J + Send + Sync + 'static,
+    joiner: impl Fn(TaskMemory) -> J + Send + Sync + 'static,
 ) -> Pipeline<K2, V2>
 where
     K: GroupKey + ?Sized,
@@ -175,7 +175,7 @@ where
             let probe = probing.open(&task.memory, range)?;
             let build = held.open(&task.memory, &range.of_whole_groups())?;
             let spool = Spool::new(&task.memory, &task.runtime.disk)?;
-            let mut joiner = joiner();
+            let mut joiner = joiner(task.memory.clone());
             merge_join(rule, range, probe, build, spool, |key, probing, held| {
                 let (left, right) = if holds_left { (held, probing) } else { (probing, held) };
                 let (left, right) = (decode::<V>(left)?, decode::<W>(right.filter(|_| !kind.is_filter()))?);

@@ -16,6 +16,6 @@ pub(crate) use combine::{Count, Nothing};
 pub use consumer::Consumer;
 pub use group::Values;
 pub use join::JoinKind;
-pub(crate) use packing::{append_frame, for_each_frame};
+pub(crate) use packing::{Encoder, append_frame, for_each_frame};
 pub(crate) use partitions::union;
 pub use sort::SortKey;

@@ -3,7 +3,7 @@
 use std::any::TypeId;
 use std::borrow::Borrow;
 
-use brimful_memory::Result;
+use brimful_memory::{Result, TaskMemory};
 use brimful_operators::{Compact, Key, ReadKey, Record, frame};
 
 use crate::exec::Sink;
@@ -13,25 +13,54 @@ fn is_unit<V: ?Sized + 'static>() -> bool {
     TypeId::of::<V>() == TypeId::of::<()>()
 }
 
-/// A pair as one value, for a frame whose key is taken.
-#[inline(always)]
-pub(crate) fn pack<'a, K: Record + ?Sized, V: Record + ?Sized>(
-    key: &'a K,
-    value: &'a V,
-    [a, b, packed]: &'a mut [Vec<u8>; 3],
-) -> Result<&'a [u8]> {
-    let key = key.encode(a)?;
-    if is_unit::<V>() {
-        return Ok(key);
-    }
-    packed.clear();
-    Compact(key.len() as u64).write_key(packed, false);
-    packed.extend_from_slice(key);
-    packed.extend_from_slice(value.encode(b)?);
-    Ok(packed)
+/// Buffers in which a task gives pairs their stored form. A large one gets room before it is copied any further.
+pub(crate) struct Encoder {
+    memory: TaskMemory,
+    pub key: Vec<u8>,
+    pub value: Vec<u8>,
+    packed: Vec<u8>,
 }
 
-/// Lends what [`pack`] stored.
+impl Encoder {
+    pub fn new(memory: &TaskMemory) -> Self {
+        Self { memory: memory.clone(), key: Vec::new(), value: Vec::new(), packed: Vec::new() }
+    }
+
+    /// The stored key and value.
+    #[inline(always)]
+    pub fn pair<'a, K: Record + ?Sized, V: Record + ?Sized>(
+        &'a mut self,
+        key: &'a K,
+        value: &'a V,
+    ) -> Result<(&'a [u8], &'a [u8])> {
+        let key = key.encode(&mut self.key)?;
+        let value = value.encode(&mut self.value)?;
+        self.memory.allow_record(key.len() + value.len())?;
+        Ok((key, value))
+    }
+
+    /// A pair as one value, for a frame whose key is taken.
+    #[inline(always)]
+    pub fn pack<'a, K: Record + ?Sized, V: Record + ?Sized>(
+        &'a mut self,
+        key: &'a K,
+        value: &'a V,
+    ) -> Result<&'a [u8]> {
+        let key = key.encode(&mut self.key)?;
+        if is_unit::<V>() {
+            return Ok(key);
+        }
+        let value = value.encode(&mut self.value)?;
+        self.memory.allow_record(key.len() + value.len())?;
+        self.packed.clear();
+        Compact(key.len() as u64).write_key(&mut self.packed, false);
+        self.packed.extend_from_slice(key);
+        self.packed.extend_from_slice(value);
+        Ok(&self.packed)
+    }
+}
+
+/// Lends what [`Encoder::pack`] stored.
 #[inline(always)]
 pub(crate) fn unpack<K: Record + ?Sized, V: Record + ?Sized>(mut bytes: &[u8], sink: Sink<'_, K, V>) -> Result<()> {
     let len =

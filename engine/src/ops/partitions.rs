@@ -7,7 +7,7 @@ use brimful_memory::Result;
 use brimful_operators::{Cut, Key, KeyRange, Record};
 use parking_lot::Mutex;
 
-use super::packing::{pack, unpack};
+use super::packing::unpack;
 use crate::Context;
 use crate::dataset::Dataset;
 use crate::exec::{
@@ -84,7 +84,7 @@ fn repartition<K: Record + ?Sized, V: Record + ?Sized>(
         Ok(found)
     });
     let runs = Exchange::new(job, "repartition", Cut::Anywhere).sort(counted, |key, value, frames| {
-        frames.sorter.insert(frames.position.key_bytes(frames.key), pack(key, value, frames.scratch)?)
+        frames.sorter.insert(frames.position.key_bytes(frames.key), frames.encoder.pack(key, value)?)
     })?;
     let mut firsts =
         (1..count).map(|i| (u128::from(runs.records()) * u128::from(i) / u128::from(count)) as u64).peekable();

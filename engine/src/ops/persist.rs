@@ -10,6 +10,7 @@ use brimful_operators::{Record, frame};
 use brimful_storage::{Cache, CachedRun, Spiller, StorageLevel};
 use parking_lot::Mutex;
 
+use super::Encoder;
 use super::for_each_frame;
 use crate::dataset::Dataset;
 use crate::event::Event;
@@ -122,11 +123,11 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Blocks<K, V> {
         sink: Sink<'_, K, V>,
     ) -> Result<bool> {
         let mut unroll = cache.unroll(part.number(), spiller.memory());
-        let [a, b] = &mut [Vec::new(), Vec::new()];
+        let mut encoder = Encoder::new(&task.memory);
         let mut passed = Ok(());
         let found = self.parent.compute(task, part, &mut |key, value| {
             if unroll.is_wanted() {
-                let (key, value) = (key.encode(a)?, value.encode(b)?);
+                let (key, value) = encoder.pair(key, value)?;
                 if let Some(room) = unroll.append(frame::len(key.len(), value.len()))? {
                     frame::write(room, key, value);
                 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use brimful_memory::Result;
 use brimful_operators::{Cut, GroupKey, Key, KeyRange, Record};
 
-use super::packing::{pack, unpack};
+use super::packing::unpack;
 use crate::dataset::Dataset;
 use crate::exec::{Exchange, Pipeline, Reads, ShuffleOutput, Shuffled, Sink, Split, StepKind};
 
@@ -69,7 +69,7 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Dataset<K, V> {
                 if frames.sorter.is_past_limit(frames.key) {
                     return Ok(());
                 }
-                frames.sorter.insert(frames.key, pack(key, value, frames.scratch)?)
+                frames.sorter.insert(frames.key, frames.encoder.pack(key, value)?)
             })?;
             Ok(read_sorted(exchange, runs, reads, |_, value, sink| unpack(value, sink)))
         })

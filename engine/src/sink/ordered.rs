@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use brimful_memory::{Cause, ErrorKind, Need, Result, Sizing};
+use brimful_memory::{Cause, ErrorKind, Need, Result, Sizing, TaskMemory};
 use brimful_storage::{Run, RunWriter, Spiller};
 use parking_lot::{Mutex, MutexGuard};
 
@@ -77,7 +77,7 @@ impl<'a> OrderedWriter<'a> {
         pipeline: &Pipeline<K, V>,
         destination: &'a mut dyn Destination,
         most: u64,
-        renderer: impl Fn() -> R + Sync,
+        renderer: impl Fn(&TaskMemory) -> R + Sync,
     ) -> Result<()> {
         let turns = Turns { next: stage.queue.begun(), finished: BTreeMap::new() };
         stage.queue.follow(turns.next);
@@ -89,7 +89,7 @@ impl<'a> OrderedWriter<'a> {
             let mut writer =
                 TaskWriter { shared: &shared, task, own: task.spiller()?, lent: task.spiller()?, waiting: None };
             task.each_partition(|partition| {
-                let found = writer.write_partition(pipeline, partition, most, renderer(), &mut buffer);
+                let found = writer.write_partition(pipeline, partition, most, renderer(&task.memory), &mut buffer);
                 buffer.shrink_to(need.bytes);
                 found
             })

@@ -102,8 +102,8 @@ impl Dataset<Row, ()> {
             let mut file = File { writer: ParquetWriter::new(output, &schema, pages.clone(), job.sizing())?, pages };
             let stage = OrderedWriter::stage(job, "save", &pipeline.properties).only(share);
             let render = |row: &_, (): &(), out: &mut _| schema.render(row, out);
-            OrderedWriter::run(&stage, &pipeline, &mut file, u64::MAX, || render)?;
-            file.pages.with_spiller(&Spiller::alone(&job.runtime().disk)?, || file.writer.finish())
+            OrderedWriter::run(&stage, &pipeline, &mut file, u64::MAX, |_| render)?;
+            file.pages.with_spiller(&job.runtime().spiller()?, || file.writer.finish())
         })
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use brimful_formats::ReplayFilter;
-use brimful_memory::{Need, Result};
+use brimful_memory::{Charge, Need, Result};
 use brimful_operators::{Record, frame};
 use brimful_storage::{Run, RunReader, RunWriter, Spiller};
 use bytes::{Buf, Bytes};
@@ -14,7 +14,7 @@ use super::ordered::{Destination, OrderedWriter};
 use crate::dataset::Dataset;
 use crate::error::JobError;
 use crate::exec::{Pipeline, Reads, Retries, Stage, check_outside};
-use crate::ops::append_frame;
+use crate::ops::{Encoder, append_frame};
 
 /// Makes a result from a stored key and value.
 type Decode<T> = fn(&[u8], &[u8]) -> Result<T>;
@@ -78,11 +78,11 @@ fn gather<K: Record + ?Sized, V: Record + ?Sized>(
     weigh: impl Fn(usize) -> Result<()> + Sync,
 ) -> Result<Arc<Run>> {
     let mut run = Run::short_lived(&stage.runtime().disk);
-    OrderedWriter::run(stage, pipeline, &mut run, most, || {
-        let [mut a, mut b] = [Vec::new(), Vec::new()];
+    OrderedWriter::run(stage, pipeline, &mut run, most, |memory| {
+        let mut encoder = Encoder::new(memory);
         let weigh = &weigh;
         move |key: &K, value: &V, out: &mut Vec<u8>| {
-            let (key, value) = (key.encode(&mut a)?, value.encode(&mut b)?);
+            let (key, value) = encoder.pair(key, value)?;
             append_frame(out, key, value);
             weigh(key.len() + value.len())
         }
@@ -97,6 +97,8 @@ struct Batches<K: ?Sized, V: ?Sized> {
     /// How many partitions the next batch has.
     partitions: u64,
     batch: Option<RunReader>,
+    /// Pays for the caller's copies of a large record: its block, and the value that is made of that.
+    large_block: Option<Charge>,
 }
 
 impl<K: Record + ?Sized, V: Record + ?Sized> Batches<K, V> {
@@ -110,6 +112,7 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Batches<K, V> {
             pipeline,
             partitions: 1,
             batch: None,
+            large_block: None,
         })
     }
 
@@ -121,6 +124,7 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Batches<K, V> {
                 return Ok(Some(block.slice_ref(replay.unsent(&block)?)));
             }
             self.batch = None;
+            self.large_block = None;
             check_outside()?;
             if self.stage.queue.is_exhausted() {
                 return replay.check_caught_up().map(|()| None);
@@ -129,6 +133,10 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Batches<K, V> {
             let run = gather(&self.stage, &self.pipeline, most, |_| Ok(()))?;
             if run.end() < WORTHWHILE_RUN || self.partitions < self.stage.queue.lead() {
                 self.partitions = (2 * self.partitions).min(1024);
+            }
+            let runtime = self.stage.runtime();
+            if run.largest_block() > 2 * runtime.sizing().ordinary_record {
+                self.large_block = runtime.retain(Need::new("a large result", 2 * run.largest_block()))?;
             }
             self.batch = Some(RunReader::unreserved(run));
         }
@@ -184,15 +192,15 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Dataset<K, V> {
             })?;
             // The pools give way while the result is made. Once it is returned, it is the caller's own memory.
             let room = size.into_inner().min(job.sizing().admission_limit);
-            let _room = job.runtime().retain(Need::new("the result", room as usize))?;
-            let mut records = Vec::with_capacity(count.into_inner() as usize);
-            let mut reader = RunReader::unreserved(run);
-            for record in
-                (Iter { next_block: Some(Box::new(move || reader.next_block())), block: Bytes::new(), decode })
-            {
-                records.push(record?);
-            }
-            Ok(records)
+            job.runtime().with_heap(Need::new("the result", room as usize), || {
+                let mut records = Vec::with_capacity(count.into_inner() as usize);
+                let mut reader = RunReader::unreserved(run);
+                let next_block = Box::new(move || reader.next_block());
+                for record in (Iter { next_block: Some(next_block), block: Bytes::new(), decode }) {
+                    records.push(record?);
+                }
+                Ok(records)
+            })
         })
     }
 }

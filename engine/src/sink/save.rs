@@ -58,7 +58,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Dataset<K, V> {
         self.run_save(path, extension, |job, output, pipeline, share| {
             let stage = OrderedWriter::stage(job, "save", &pipeline.properties).only(share);
             let mut file = TextFile { output, header };
-            OrderedWriter::run(&stage, &pipeline, &mut file, u64::MAX, || &render)?;
+            OrderedWriter::run(&stage, &pipeline, &mut file, u64::MAX, |_| &render)?;
             file.output.put(file.header)
         })
     }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use brimful_formats::{Format, Framing, Input, ReadOptions, RecordError, check_utf8, find_files, for_each_line};
 use brimful_memory::{ByteSize, Error, Result};
-use brimful_storage::Spiller;
 use parking_lot::Mutex;
 
 use super::bookkeeping::Bookkeeping;
@@ -196,7 +195,7 @@ impl Source {
     /// A copy of `input` that can be read again, and at any offset.
     pub(super) fn spool(&self, input: &Input) -> Result<Arc<Input>> {
         self.ctx.deployment.require_all_data("a job that reads a pipe or a compressed Parquet file")?;
-        Ok(Arc::new(input.copied(Spiller::alone(&self.ctx.runtime.disk)?.writer())?))
+        Ok(Arc::new(input.copied(self.ctx.runtime.spiller()?.writer())?))
     }
 
     fn line_texts(&self) -> Result<Vec<Arc<Text>>> {

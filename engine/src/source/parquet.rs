@@ -40,8 +40,7 @@ impl LastFooter {
 
 /// Lends a file's footer to a caller that is no task.
 fn with_footer<T>(runtime: &Runtime, input: &Arc<Input>, look: impl FnOnce(&ParquetFile) -> Result<T>) -> Result<T> {
-    let _footer = runtime.retain(ParquetFile::footer_need(input, runtime.sizing())?)?;
-    look(&ParquetFile::open(input)?)
+    runtime.with_heap(ParquetFile::footer_need(input, runtime.sizing())?, || look(&ParquetFile::open(input)?))
 }
 
 /// The file's columns that the table needs, in ascending order.

@@ -46,11 +46,11 @@ fn what_only_looks_like_a_title_or_a_delimiter_is_data() {
 #[test]
 fn what_cannot_be_read_for_sure_names_its_remedy() {
     for (text, remedy) in [
-        ("a;b,c\n1;2,3\n", "--delimiter"),
-        ("a,b\n1,2\n1,2,3\n", "--ragged"),
+        ("a;b,c\n1;2,3\n", "name it"),
+        ("a,b\n1,2\n1,2,3\n", "drop extra cells"),
         ("a,b\n1,\"2\n3,4\n", "never closed"),
         ("a,b\n1,\"2\n3,\"4\n", "closing quote"),
-        ("a\0,\0b\0\n\0", "--encoding"),
+        ("a\0,\0b\0\n\0", "name that encoding"),
     ] {
         assert!(shown(text, Format::Csv).contains(remedy), "{text:?}: {}", shown(text, Format::Csv));
     }

@@ -21,8 +21,8 @@ fn regions(unified: u64, storage: u64) -> Regions {
 
 /// A reservation with all that it has been granted, as one of Spark's consumers has.
 struct Holder {
-    reservation: Reservation,
     held: Grant,
+    reservation: Reservation,
 }
 
 impl Holder {
