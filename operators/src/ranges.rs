@@ -32,7 +32,7 @@ impl KeyRange {
         Self::between((1..count as u64).map(|i| bucket_bytes(first_bucket(i) as u32).into()))
     }
 
-    /// The group that this range's start cuts in two, if it was cut by [`Cut::HotGroups`].
+    /// The group that this range's start cuts in two, if it was cut by [`Cut::HotGroups`](crate::Cut::HotGroups).
     pub fn split_group(&self) -> Option<&[u8]> {
         hot_group(&self.start)
     }
