@@ -75,7 +75,7 @@ impl Rig {
         keys.iter().try_for_each(|key| table.borrow_mut().insert(key, &1))?;
         table.borrow_mut().finish()?;
         drop(table);
-        merge_states(&task, &Sum, shuffle.finish().open(&task, &KeyRange::default())?, |key, sum| {
+        merge_states(&task, &Sum, shuffle.finish().open(&task, &KeyRange::default())?, false, |key, sum| {
             black_box((key[0], sum[0]));
             Ok(())
         })

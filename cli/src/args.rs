@@ -221,7 +221,7 @@ pub struct Input {
     /// lines, csv, tsv, jsonl or parquet [default: by the extension or the content]
     #[arg(long, value_name = "F")]
     pub format: Option<Format>,
-    /// Keep the rows for which 'COL OP VALUE' holds, with = != < <= > or >=; repeat it for "and"
+    /// Keep the rows that pass a test: 'qty >= 2', 'x is not null', 'size in (S, M)', 'name like A%'; repeat it for "and"
     #[arg(long = "where", value_name = "TEST")]
     pub tests: Vec<String>,
     /// What separates cells: a character, `tab`, or `whitespace`, which knows no quotes [default: found in the file]
@@ -251,6 +251,9 @@ pub struct Input {
     /// The decimal mark, . or , [default: as each column's first rows show]
     #[arg(long, value_name = "C", value_parser = decimal_mark)]
     pub decimal: Option<u8>,
+    /// COL:TYPE with text, boolean, integer, decimal(P,S), double, date or timestamp; or `text`, to find no types
+    #[arg(long, value_name = "LIST")]
+    pub types: Vec<String>,
     /// The text encoding, such as windows-1252; for a join also LEFT,RIGHT [default: UTF-8, or by the byte order mark]
     #[arg(long, value_name = "NAME")]
     pub encoding: Option<String>,

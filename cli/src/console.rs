@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use brimful::cause::{FileError, FormatError, SpillError};
 use brimful::table::Note;
 use brimful::{Error, Result};
+use brimful_table::ValueError;
 
 /// Writes a line to standard error, which may be closed.
 pub fn say(message: impl Display) {
@@ -23,6 +24,9 @@ fn options_for(error: &Error) -> Option<&'static str> {
     if let Some(error) = error.cause::<SpillError>() {
         return Some(if let SpillError::LimitReached { .. } = error { "--max-spill, --memory" } else { "--spill-dir" });
     }
+    if let Some(error) = error.cause::<ValueError>() {
+        return Some(if let ValueError::UnsureMark { .. } = error { "--decimal . or --decimal ," } else { "--null" });
+    }
     Some(match error.cause::<FormatError>()? {
         FormatError::UnclosedQuote | FormatError::LongQuote { .. } | FormatError::TextAfterQuote => "--quotes no",
         FormatError::ExtraCells { .. } => "--skip, --ragged",
@@ -30,7 +34,8 @@ fn options_for(error: &Error) -> Option<&'static str> {
         FormatError::ZeroInHeader => "--encoding utf-16le",
         FormatError::NotUtf8(_) => "--encoding windows-1252, or for one side of a join --encoding utf-8,windows-1252",
         FormatError::TooManyColumns { .. } => "--format lines",
-        FormatError::UnreadableColumn { .. } => "--select",
+        FormatError::TypeConflict { .. } => "--types COL:text",
+        FormatError::NotOfType { .. } => "--types, --null",
         _ => return None,
     })
 }

@@ -1,18 +1,12 @@
-//! The `brimful` command. It uses nothing but the library's public API.
+//! The `brimful` command. It uses nothing but the libraries' public API.
 
-mod aggregate;
 mod args;
 mod commands;
 mod console;
-mod filter;
-mod parts;
 mod plan;
 mod process;
 mod progress;
-mod projection;
 mod session;
-mod sheet;
-mod value;
 
 use std::io;
 use std::process::ExitCode;

@@ -3,25 +3,23 @@
 use std::cell::RefCell;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
 use brimful::cause::FileError;
 use brimful::memory::Event;
-use brimful::table::{Format, ReadOptions, Source, Table, TableSource, WriteOptions};
+use brimful::table::{Format, Note, ReadOptions, Source, WriteOptions};
 use brimful::{Context, Error, Rdd, Result, cluster};
+use brimful_table::{DataFrame, ScanOptions};
 
 use crate::args::Common;
 use crate::console::{explain_note, say};
 use crate::plan;
 use crate::progress::Progress;
-use crate::sheet::Sheet;
-use crate::value::Conventions;
 
 pub struct Session<'a> {
     pub ctx: Context,
     pub args: &'a Common,
-    tables: RefCell<Vec<Rc<TableSource>>>,
-    notes: RefCell<Vec<String>>,
+    /// What to tell the user once the job has succeeded.
+    notes: RefCell<Vec<Note>>,
 }
 
 impl<'a> Session<'a> {
@@ -54,15 +52,10 @@ impl<'a> Session<'a> {
             ));
         }
         cluster::run(builder, |ctx| {
-            let session = Self { ctx: ctx.clone(), args, tables: RefCell::default(), notes: RefCell::default() };
+            let session = Self { ctx: ctx.clone(), args, notes: RefCell::default() };
             let outcome = job(&session);
             progress.clear();
-            if outcome.is_ok() {
-                for table in session.tables.borrow().iter() {
-                    table.notes().iter().map(explain_note).for_each(say);
-                }
-                session.notes.take().into_iter().for_each(say);
-            }
+            session.notes.take().iter().map(explain_note).for_each(say);
             let written = session.write_figures(outcome.as_ref().err());
             outcome.and(written)
         })
@@ -79,11 +72,6 @@ impl<'a> Session<'a> {
             _ = write!(io::stderr(), "{}", self.ctx.metrics());
         }
         output.metrics.as_ref().map_or(Ok(()), |path| write(path, self.ctx.metrics().to_json() + "\n")).and(report)
-    }
-
-    /// Something to tell the user once the job has succeeded.
-    pub fn note(&self, note: String) {
-        self.notes.borrow_mut().push(note);
     }
 
     /// Finds the files. With no format of their own, they are a table if the call `names_columns`, and else lines.
@@ -122,13 +110,23 @@ impl<'a> Session<'a> {
         (stays_lines && source.format()? == Some(Format::Lines)).then(|| source.lines()).transpose()
     }
 
-    pub fn sheet(&self, source: &Source) -> Result<Sheet> {
-        let table = Rc::new(source.table()?);
-        self.tables.borrow_mut().push(table.clone());
-        let conventions = Conventions::new(&self.args.input, table.style(), &table.first_rows(&[])?);
-        let (style, sample) = (WriteOptions { decimal: conventions.usual_mark(), ..table.style() }, table.clone());
-        let (columns, first_rows) = (table.columns().clone(), move |needed: &[usize]| sample.first_rows(needed));
-        Ok(Sheet::new(columns, first_rows, conventions, style, move |needed| table.only(needed.iter().copied()).rows))
+    fn scan_options(&self) -> ScanOptions {
+        ScanOptions { decimal: self.args.input.decimal, types: self.args.input.types.clone() }
+    }
+
+    pub fn scan(&self, source: &Source) -> Result<DataFrame> {
+        DataFrame::scan(source, &self.scan_options())
+    }
+
+    /// The two sides of a join. A type is given to the column of that name on either.
+    pub fn scan_sides(&self, sources: [Source; 2]) -> Result<[DataFrame; 2]> {
+        let sides = DataFrame::scan_each(&sources, &self.scan_options())?;
+        Ok([sides[0].clone(), sides[1].clone()])
+    }
+
+    /// The rows that pass `--where`.
+    pub fn filtered(&self, table: DataFrame) -> Result<DataFrame> {
+        self.args.input.tests.iter().try_fold(table, |table, test| table.filter(test))
     }
 
     /// How to write, given how the input is written.
@@ -145,7 +143,16 @@ impl<'a> Session<'a> {
         self.args.output.output.as_deref().unwrap_or(Path::new("-"))
     }
 
-    pub fn save(&self, table: Table, like: WriteOptions) -> Result<()> {
-        table.save_as(self.path(), self.style(like))
+    /// Writes the columns that `--select` names.
+    pub fn save(&self, table: &DataFrame) -> Result<()> {
+        self.save_columns(table, &self.args.output.select)
+    }
+
+    /// Writes these columns, or all if there are none.
+    pub fn save_columns(&self, table: &DataFrame, columns: &[String]) -> Result<()> {
+        let table = if columns.is_empty() { table.clone() } else { table.select(columns)? };
+        table.save_as(self.path(), self.style(table.style()))?;
+        self.notes.replace(table.notes());
+        Ok(())
     }
 }

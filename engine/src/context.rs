@@ -87,6 +87,15 @@ impl Context {
         Self { deployment: Arc::new(Local), ..self.clone() }
     }
 
+    /// What `find` finds. On a cluster it runs in one process, and the others are told.
+    pub(crate) fn find_once<T: Serialize + DeserializeOwned>(
+        &self,
+        name: &str,
+        find: impl Fn() -> Result<T>,
+    ) -> Result<T> {
+        self.precompute(name, &find)?.map_or_else(find, Ok)
+    }
+
     /// See [`Deployment::precompute`].
     pub(crate) fn precompute<T: Serialize + DeserializeOwned>(
         &self,

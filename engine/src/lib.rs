@@ -18,6 +18,7 @@
 //! ```
 
 mod api;
+mod batches;
 mod builder;
 pub mod cluster;
 mod context;
@@ -75,6 +76,17 @@ pub mod table {
 
     pub use crate::api::Table;
     pub use crate::source::{Note, Source, TableSource};
+}
+
+/// Batches of a table's rows, for those who write an operator of their own. `brimful-table` has the usual ones.
+pub mod batch {
+    pub use brimful_formats::{
+        ArrayBuilder, Batch, Cells, Class, Numbers, Packer, Packing, Place, RowsBuilder, Spelling, Unpacker, ValueType,
+        Values, arrow_error, json_identity, put_value, take_value, value,
+    };
+    pub use brimful_operators::{Found, HashAggregate, Probe, Sorter, key_hash};
+
+    pub use crate::batches::{Assembler, Batches, Groups, RowSorter};
 }
 
 #[cfg(doctest)]

@@ -2,10 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Deref;
+use std::sync::Arc;
 
+use arrow_schema::{DataType, Field};
 use brimful_memory::{Error, Result};
 
-use crate::FormatError;
+use crate::batch::StoredType;
+use crate::{FormatError, ValueType};
 
 /// The most columns that a table may have.
 pub const MOST_COLUMNS: usize = 16_384;
@@ -17,35 +20,44 @@ pub struct Column {
     pub name: String,
     /// Whether its cells are all text, as a CSV file's are.
     pub is_text: bool,
-    /// Its type in the Parquet file that it is from.
-    #[cfg(feature = "parquet")]
-    pub(crate) stored: Option<std::sync::Arc<Stored>>,
-}
-
-/// A column's type in a file.
-#[cfg(feature = "parquet")]
-#[derive(Debug, PartialEq)]
-pub(crate) struct Stored {
-    /// As Parquet has it.
-    pub plain: arrow_schema::Field,
-    /// As the Arrow schema in the footer has it, with its time zone or its dictionary.
-    pub hinted: arrow_schema::Field,
+    /// Its type, if it has values and not cells.
+    pub(crate) stored: Option<Arc<StoredType>>,
 }
 
 impl Column {
     /// A column of text cells.
     pub fn text(name: impl Into<String>) -> Self {
-        Self {
-            name: name.into(),
-            is_text: true,
-            #[cfg(feature = "parquet")]
-            stored: None,
-        }
+        Self { name: name.into(), is_text: true, stored: None }
     }
 
     /// A column whose cells may be of any [`Kind`](crate::Kind).
     pub fn typed(name: impl Into<String>) -> Self {
         Self { is_text: false, ..Self::text(name) }
+    }
+
+    /// A column of Arrow values.
+    pub fn of_field(field: &Field) -> Self {
+        Self { stored: Some(StoredType::of(field).into()), ..Self::typed(field.name()) }
+    }
+
+    /// The same of a plain type.
+    pub fn of_type(name: impl Into<String>, data_type: DataType) -> Self {
+        Self::of_field(&Field::new(name, data_type, true))
+    }
+
+    /// The type that its values have in a [`Batch`](crate::Batch). A column of cells has none.
+    pub fn value_type(&self) -> Option<&ValueType> {
+        self.stored.as_ref().map(|stored| &stored.value_type)
+    }
+
+    /// The column that holds the values of both. It has cells, unless they have a common type.
+    pub fn widened(&self, other: &Self) -> Self {
+        let stored = match (&self.stored, &other.stored) {
+            (Some(own), Some(others)) if own == others => Some(own.clone()),
+            (Some(own), Some(others)) => own.common(others).map(Arc::new),
+            _ => None,
+        };
+        Self { name: self.name.clone(), is_text: self.is_text && other.is_text, stored }
     }
 
     /// The same column under another name.
@@ -104,32 +116,40 @@ impl Columns {
     pub fn push(&mut self, column: Column) {
         self.0.push(column);
     }
+}
 
-    /// Adds those of another table's columns that are not here by name, and returns where each of them is.
-    pub fn unite(&mut self, others: &[Column]) -> Result<Vec<usize>> {
-        let mut places: Vec<Option<usize>> = vec![None; others.len()];
-        let mut taken = vec![false; self.len()];
-        for spell in [str::to_owned, folded] {
-            let mut free: HashMap<String, Vec<usize>> = HashMap::new();
-            (0..self.len())
-                .rev()
-                .filter(|&i| !taken[i])
-                .for_each(|i| free.entry(spell(&self[i].name)).or_default().push(i));
-            for (other, place) in others.iter().zip(&mut places).filter(|(_, place)| place.is_none()) {
-                *place = free.get_mut(&spell(&other.name)).and_then(Vec::pop).inspect(|&i| taken[i] = true);
+/// The columns of several files, matched by name.
+#[derive(Default)]
+pub struct ColumnUnion {
+    /// The columns so far.
+    pub columns: Columns,
+    /// The columns that have each name, apart from case and outer spaces.
+    by_name: HashMap<String, Vec<usize>>,
+}
+
+impl ColumnUnion {
+    /// Adds those of a file's columns that are not here by name, and returns where each of them is.
+    pub fn add(&mut self, own: &[Column]) -> Result<Vec<usize>> {
+        let mut found: Vec<Option<usize>> = vec![None; own.len()];
+        let mut taken = HashSet::new();
+        for must_be_exact in [true, false] {
+            for (column, found) in own.iter().zip(&mut found).filter(|(_, found)| found.is_none()) {
+                let mut namesakes = self.by_name.get(&folded(&column.name)).into_iter().flatten().copied();
+                *found =
+                    namesakes.find(|&i| (!must_be_exact || self.columns[i].name == column.name) && taken.insert(i));
             }
         }
-        let places = (others.iter().zip(places))
-            .map(|(other, place)| {
-                match place {
-                    Some(i) if other.renamed(&self[i].name) != self[i] => self.0[i] = Column::typed(&self[i].name),
-                    Some(_) => {}
-                    None => self.push(other.clone()),
-                }
-                place.unwrap_or(self.len() - 1)
-            })
-            .collect();
-        if self.len() > MOST_COLUMNS { Err(too_many_columns()) } else { Ok(places) }
+        let mut places = Vec::with_capacity(own.len());
+        for (column, found) in own.iter().zip(found) {
+            places.push(found.unwrap_or(self.columns.len()));
+            if let Some(i) = found {
+                self.columns.0[i] = self.columns[i].widened(column);
+            } else {
+                self.by_name.entry(folded(&column.name)).or_default().push(self.columns.len());
+                self.columns.push(column.clone());
+            }
+        }
+        if self.columns.len() > MOST_COLUMNS { Err(too_many_columns()) } else { Ok(places) }
     }
 }
 

@@ -59,7 +59,7 @@ impl RecordError {
 }
 
 /// Text that does not follow its format, where one of the options for reading may be the remedy.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each message shows what the variant and its fields mean")]
 pub enum FormatError {
@@ -82,12 +82,19 @@ pub enum FormatError {
     NotUtf8(u8),
     #[error("a table may have {most} columns at most; read this one as lines")]
     TooManyColumns { most: usize },
-    #[error("column {column:?} of {file} cannot be read ({reason}); leave it out")]
-    UnreadableColumn { column: String, file: String, reason: String },
+    #[error("column {column:?} is {} in {} and {} in {}; read it as text", types[0], files[0], types[1], files[1])]
+    TypeConflict { column: String, types: [String; 2], files: [String; 2] },
+    #[error("column {column:?} holds {cell:?}, which is no {expected}; give it another type, or list that as missing")]
+    NotOfType { column: String, cell: String, expected: String },
 }
 
 impl Cause for FormatError {
     fn kind(&self) -> ErrorKind {
         ErrorKind::Data
     }
+}
+
+/// An error of an Arrow kernel, which only the data can have caused.
+pub fn arrow_error(error: arrow_schema::ArrowError) -> Error {
+    Error::data(error.to_string())
 }

@@ -3,11 +3,14 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt;
+use std::ops::Range;
 
 use brimful_memory::{Error, Result};
+use brimful_operators::Key;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use crate::value::Digits;
 use crate::{Cell, Column, Kind, Row, RowBuilder, check_utf8};
 
 #[derive(serde::Deserialize)]
@@ -36,25 +39,74 @@ pub(crate) fn reason(error: &serde_json::Error) -> String {
     message.split_once(" at line ").map_or(&*message, |(reason, _)| reason).into()
 }
 
-fn members<'a>(object: &'a [u8], visit: impl FnMut(Cow<'a, str>, &'a str)) -> Result<()> {
-    let mut parser = serde_json::Deserializer::from_str(check_utf8(object, &mut 0)?);
+/// The length of the string that starts `text`, with its quotes, if it has no escape.
+#[inline(always)]
+fn plain_string(text: &[u8]) -> Option<usize> {
+    let inner = text.strip_prefix(b"\"")?;
+    let end = inner.iter().position(|&byte| byte == b'"' || byte == b'\\' || byte < b' ')?;
+    (inner[end] == b'"').then_some(end + 2)
+}
+
+/// The length of the number that starts `text`, if it has no exponent.
+#[inline(always)]
+fn plain_number(text: &[u8]) -> Option<usize> {
+    let digits_end = |from: usize| Some(from + text.get(from..)?.iter().position(|byte| !byte.is_ascii_digit())?);
+    let start = usize::from(text.first() == Some(&b'-'));
+    let whole = digits_end(start).filter(|&end| end == start + 1 || end > start && text[start] != b'0')?;
+    let end = if text[whole] == b'.' { digits_end(whole + 1).filter(|&end| end > whole + 1)? } else { whole };
+    (text[end] | 0x20 != b'e').then_some(end)
+}
+
+/// Visits the members of a valid object whose keys have no escapes, in a fraction of the general parser's time.
+#[inline(always)]
+fn plain_members<'a>(object: &'a str, visit: &mut impl FnMut(Cow<'a, str>, &'a str)) -> Option<()> {
+    let bytes = object.as_bytes();
+    let after_space = |at: usize| at + bytes[at..].iter().take_while(|byte| matches!(byte, b' ' | b'\r')).count();
+    let after = |at: usize, mark: u8| (*bytes.get(at)? == mark).then(|| after_space(at + 1));
+    let mut key = after(0, b'{')?;
+    loop {
+        let key_end = key + plain_string(&bytes[key..])?;
+        let value = after(key_end, b':')?;
+        let general = || {
+            let parsed = serde_json::Deserializer::from_str(&object[value..]).into_iter::<&RawValue>().next()?.ok()?;
+            (parsed.get().as_ptr() == bytes[value..].as_ptr()).then(|| parsed.get().len())
+        };
+        let end = value + plain_string(&bytes[value..]).or_else(|| plain_number(&bytes[value..])).or_else(general)?;
+        visit(object[key + 1..key_end - 1].into(), &object[value..end]);
+        match after(end, b',') {
+            Some(next) => key = next,
+            None => return (after(end, b'}')? == bytes.len()).then_some(()),
+        }
+    }
+}
+
+/// Visits each key and the text of its value. It may start again from the first.
+#[inline(always)]
+fn members<'a>(object: &'a str, mut visit: impl FnMut(Cow<'a, str>, &'a str)) -> Result<()> {
+    if plain_members(object, &mut visit).is_some() {
+        return Ok(());
+    }
+    let mut parser = serde_json::Deserializer::from_str(object);
     (parser.deserialize_map(Members(visit)).and_then(|()| parser.end())).map_err(|error| {
         let remedy = "JSON Lines has one whole object on each line, as `jq -c '.[]'` makes of an array";
         Error::data(format!("{} at character {}; {remedy}", reason(&error), error.column().max(1)))
     })
 }
 
-/// Lends each key of the object on a line, unless that is blank.
+/// Lends each key of the object on a line, at least once, unless that is blank.
 pub fn json_keys(line: &[u8], mut visit: impl FnMut(&str)) -> Result<()> {
-    if line.trim_ascii().is_empty() { Ok(()) } else { members(line, |key, _| visit(&key)) }
+    if line.trim_ascii().is_empty() { Ok(()) } else { members(check_utf8(line, &mut 0)?, |key, _| visit(&key)) }
 }
 
 /// Adds the cell for a JSON value. No value at all is an absent cell.
+#[inline]
 pub(crate) fn push_value(builder: &mut RowBuilder, value: &str) -> Result<()> {
     match value.as_bytes() {
         [] => builder.push(Cell::ABSENT),
         b"null" => builder.push(Cell::NULL),
-        [b'"', inner @ .., b'"'] if !inner.contains(&b'\\') => builder.push(Cell::text(inner)),
+        [b'"', inner @ .., b'"'] if inner.iter().fold(true, |plain, &byte| plain & (byte != b'\\')) => {
+            builder.push(Cell::text(inner))
+        }
         [b'"', ..] => {
             let text: String = serde_json::from_str(value).map_err(|error| Error::data(reason(&error)))?;
             builder.push(Cell::text(&text));
@@ -73,7 +125,7 @@ pub fn json_member(cell: Cell<'_>, path: &[String], builder: &mut RowBuilder) ->
         let outer = std::mem::take(&mut value);
         if outer.starts_with('{') {
             let mut loose = "";
-            let found = members(outer.as_bytes(), |key, member| match &*key {
+            let found = members(outer, |key, member| match &*key {
                 key if key == step => value = member,
                 key if key.eq_ignore_ascii_case(step) => loose = member,
                 _ => {}
@@ -94,21 +146,69 @@ pub fn json_member(cell: Cell<'_>, path: &[String], builder: &mut RowBuilder) ->
     Ok(!value.is_empty())
 }
 
+/// Appends bytes that are the same for JSON values with the same content, whatever their spacing and key order.
+pub fn json_identity(value: &[u8], out: &mut Vec<u8>) -> Result<()> {
+    /// Each level is parsed again, so deeper values count by their text.
+    const DEEPEST: usize = 32;
+    write_identity(check_utf8(value, &mut 0)?, DEEPEST, out)
+}
+
+fn write_identity(value: &str, levels: usize, out: &mut Vec<u8>) -> Result<()> {
+    let invalid = |error| Error::data(reason(&error));
+    let first = value.bytes().next().filter(|_| levels > 0);
+    match first {
+        Some(b'{') => {
+            let mut sorted = std::collections::BTreeMap::new();
+            members(value, |key, member| _ = sorted.insert(key, member))?;
+            (b'{', sorted.len() as u64).write_key(out, false);
+            for (key, member) in sorted {
+                key.as_bytes().write_key(out, false);
+                write_identity(member, levels - 1, out)?;
+            }
+        }
+        Some(b'[') => {
+            let items: Vec<&RawValue> = serde_json::from_str(value).map_err(invalid)?;
+            (b'[', items.len() as u64).write_key(out, false);
+            items.iter().try_for_each(|item| write_identity(item.get(), levels - 1, out))?;
+        }
+        Some(b'"') => {
+            let Text(text) = serde_json::from_str(value).map_err(invalid)?;
+            (b'"', text.as_bytes()).write_key(out, false);
+        }
+        _ => match Digits::parse(value.as_bytes(), b'.') {
+            Some(number) => (b'0', number).write_key(out, false),
+            None => (b' ', value.as_bytes()).write_key(out, false),
+        },
+    }
+    Ok(())
+}
+
 /// Turns lines into rows with a cell for each column. Keys that are no column are passed over.
 #[derive(Clone)]
 pub struct JsonParser {
-    names: std::sync::Arc<(Vec<String>, HashMap<String, usize>)>,
-    /// For each column, where its value is in the line.
-    values: Vec<std::ops::Range<usize>>,
+    keys: std::sync::Arc<Keys>,
+    /// The columns that a line has, and where their values are in it.
+    values: Vec<(usize, Range<usize>)>,
     builder: RowBuilder,
+}
+
+struct Keys {
+    names: Vec<String>,
+    places: HashMap<String, usize>,
+    is_wanted: Vec<bool>,
 }
 
 impl JsonParser {
     /// A parser for these columns.
     pub fn new(columns: &[Column]) -> Self {
+        Self::only(columns, vec![true; columns.len()])
+    }
+
+    /// The same, which leaves the cells of unwanted columns absent.
+    pub fn only(columns: &[Column], is_wanted: Vec<bool>) -> Self {
         let names: Vec<String> = columns.iter().map(|column| column.name.clone()).collect();
         let places = names.iter().cloned().zip(0..).collect();
-        Self { values: vec![0..0; names.len()], names: (names, places).into(), builder: RowBuilder::default() }
+        Self { keys: Keys { names, places, is_wanted }.into(), values: Vec::new(), builder: RowBuilder::default() }
     }
 
     /// The row for a line, unless that is blank.
@@ -116,20 +216,31 @@ impl JsonParser {
         if line.trim_ascii().is_empty() {
             return Ok(None);
         }
-        let ((names, places), mut next) = (&*self.names, 0);
-        self.values.fill(0..0);
+        let line = check_utf8(line, &mut 0)?;
+        let Keys { names, places, is_wanted } = &*self.keys;
+        let mut next = 0;
+        self.values.clear();
         members(line, |key, value| {
             // Keys nearly always come in the order of the columns.
-            let place =
-                if names.get(next).is_some_and(|name| *name == key) { Some(next) } else { places.get(&*key).copied() };
-            if let Some(place) = place {
+            let is_next = names.get(next).is_some_and(|name| *name == key);
+            let Some(place) = (if is_next { Some(next) } else { places.get(&*key).copied() }) else { return };
+            next = place + 1;
+            if is_wanted[place] {
                 let start = value.as_ptr().addr() - line.as_ptr().addr();
-                (self.values[place], next) = (start..start + value.len(), place + 1);
+                self.values.push((place, start..start + value.len()));
             }
         })?;
-        let line = check_utf8(line, &mut 0)?;
+        if !self.values.is_sorted_by(|a, b| a.0 < b.0) {
+            // Of a repeated key, the last value counts.
+            self.values.sort_unstable_by_key(|(place, value)| (*place, std::cmp::Reverse(value.start)));
+            self.values.dedup_by_key(|(place, _)| *place);
+        }
         self.builder.clear();
-        self.values.iter().try_for_each(|value| push_value(&mut self.builder, &line[value.clone()]))?;
+        for (place, value) in &self.values {
+            self.builder.skip_to(*place);
+            push_value(&mut self.builder, &line[value.clone()])?;
+        }
+        self.builder.skip_to(names.len());
         Ok(Some(self.builder.finish()))
     }
 }

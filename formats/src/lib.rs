@@ -1,8 +1,8 @@
-//! File formats: bytes to records and back.
+//! File formats: bytes to batches and back.
 //!
 //! An [`Input`] is a file or a pipe, seen through its compression and its encoding. A [`Framing`] finds where its
-//! records end, so that it can be cut into pieces, and each format's parser turns a piece into [`Row`]s. On the way
-//! out a [`RowWriter`] renders rows, and an [`Output`] appears whole or not at all.
+//! records end, so that it can be cut into pieces, and each format's parser turns a piece into [`Row`]s. Those travel
+//! in a [`Batch`], beside the typed columns of Parquet. On the way out a [`RowWriter`] renders rows, and an [`Output`] appears whole or not at all.
 //!
 //! ```
 //! use brimful_formats::{CsvHead, CsvParser, ReadOptions};
@@ -10,17 +10,17 @@
 //! let text = b"Prices\nname;price\n\"Smith; J\";1,50\n";
 //! let head = CsvHead::sniff(text, true, true, &ReadOptions::default())?.unwrap();
 //! assert_eq!(head.names, ["name", "price"]);
-//! CsvParser::new(&head).parse(&text[head.start..], &mut 0, |row| {
+//! CsvParser::new(&head).parse(&text[head.start..], &mut 0, |row, _| {
 //!     assert_eq!(row.get(0), Some("Smith; J"));
 //!     Ok(())
 //! })?;
 //! # Ok::<(), brimful_memory::Error>(())
 //! ```
 
+mod batch;
 mod column;
 mod compression;
 mod csv;
-mod decimal;
 mod draft;
 mod error;
 mod format;
@@ -36,20 +36,25 @@ mod paths;
 mod replay;
 mod row;
 mod typed;
+pub mod value;
 mod words;
 mod writer;
 
 pub use self::csv::{CsvHead, CsvParser, Dialect, Irregular};
-pub use column::{Column, Columns, MOST_COLUMNS, too_many_columns, unique_names};
-pub use error::{FileError, FormatError, RecordError, file_error};
+pub use batch::{
+    ArrayBuilder, Batch, Batcher, Cells, Numbers, Packer, Packing, Place, RowsBuilder, Spelling, Unpacker,
+};
+pub use batch::{Class, ValueType, Values, put_value, take_value};
+pub use column::{Column, ColumnUnion, Columns, MOST_COLUMNS, too_many_columns, unique_names};
+pub use error::{FileError, FormatError, RecordError, arrow_error, file_error};
 pub use format::{Delimiter, Format, ReadOptions, WriteOptions};
 pub use framing::{Framing, ScanState, check_utf8, for_each_line};
 pub use input::Input;
-pub use json::{JsonParser, json_keys, json_member};
+pub use json::{JsonParser, json_identity, json_keys, json_member};
 pub use output::Output;
 pub use paths::{Found, find_files};
 pub use replay::ReplayFilter;
 pub use row::{Cell, Kind, Row, RowBuf, RowBuilder};
 pub use typed::{RecordReader, RecordWriter, is_missing_word};
 pub use words::{byte_words, words};
-pub use writer::RowWriter;
+pub use writer::{BatchWriter, RowWriter};

@@ -3,6 +3,9 @@
 //! The bytes are the offset of each cell and of the end, and then the cells. An offset is one byte; a row too long for
 //! that starts with a 0 and has `u32` offsets. Each cell is followed by one byte that gives its [`Kind`]. For text that
 //! is any ASCII byte, so a CSV line without quotes is a row's cells as it stands.
+//!
+//! A row with long gaps of absent cells is sparse, so that it costs what it holds. It starts with a 255, the number of
+//! its [`Stretch`]es and those, and goes on with a row of the cells that are in them.
 
 use std::borrow::Borrow;
 use std::fmt;
@@ -10,9 +13,12 @@ use std::ops::{Deref, Range};
 
 use brimful_memory::Result;
 use brimful_operators::Record;
-use bytemuck::TransparentWrapper;
+use bytemuck::{Pod, TransparentWrapper, Zeroable};
 
 const LONG: u8 = 0;
+const SPARSE: u8 = 255;
+/// Fewer absent cells than this are stored as cells.
+const SHORTEST_GAP: usize = 8;
 /// A builder holds a longer row only once.
 const COPIED: usize = 64 << 10;
 
@@ -72,6 +78,15 @@ impl Kind {
     }
 }
 
+/// Where neighbouring cells of a sparse row start. After the last stretch comes one that marks the end of the row.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed)]
+struct Stretch {
+    column: u32,
+    /// Among the cells that are stored.
+    stored: u32,
+}
+
 /// A row, lent like a `str`. A [`RowBuilder`] makes one, and a [`RowBuf`] owns one.
 ///
 /// ```
@@ -111,7 +126,39 @@ impl Row {
         offsets[1..].iter_mut().zip(ends).for_each(|(offset, end)| *offset = (first + 1 + end).to_le_bytes());
     }
 
-    /// Where cell `i` starts.
+    /// The stretches and the stored cells, if the row is sparse.
+    #[inline(always)]
+    fn as_sparse(&self) -> Option<(&[Stretch], &Self)> {
+        let (count, rest) = self.0.strip_prefix(&[SPARSE])?.split_first_chunk()?;
+        let (stretches, stored) = rest.split_at(u32::from_le_bytes(*count) as usize * size_of::<Stretch>());
+        Some((bytemuck::cast_slice(stretches), Self::wrap_ref(stored)))
+    }
+
+    /// Visits what is stored of some `columns`: each time the first column, a row that is not sparse, and its cells.
+    #[inline(always)]
+    pub(crate) fn each_stretch(&self, columns: Range<usize>, mut visit: impl FnMut(usize, &Self, Range<usize>)) {
+        let Some((stretches, stored)) = self.as_sparse() else {
+            let end = columns.end.min(self.len());
+            if columns.start < end {
+                visit(columns.start, self, columns.start..end);
+            }
+            return;
+        };
+        let first = stretches.partition_point(|stretch| stretch.column as usize <= columns.start);
+        for pair in stretches[first.saturating_sub(1)..].windows(2) {
+            let (column, cell) = (pair[0].column as usize, pair[0].stored as usize);
+            if column >= columns.end {
+                break;
+            }
+            let start = column.max(columns.start);
+            let end = columns.end.min(column + pair[1].stored as usize - cell);
+            if start < end {
+                visit(start, stored, cell + start - column..cell + end - column);
+            }
+        }
+    }
+
+    /// Where cell `i` starts, in a row that is not sparse.
     #[inline(always)]
     pub(crate) fn offset(&self, i: usize) -> usize {
         if self.0[0] == LONG { u32::from_le_bytes(self.0[1..].as_chunks().0[i]) as usize } else { self.0[i].into() }
@@ -136,7 +183,11 @@ impl Row {
     /// The number of cells.
     #[inline(always)]
     pub fn len(&self) -> usize {
-        if self.0[0] == LONG { self.offset(0) / 4 - 1 } else { self.offset(0) - 1 }
+        match self.0[0] {
+            LONG => self.offset(0) / 4 - 1,
+            SPARSE => self.as_sparse().and_then(|(stretches, _)| stretches.last()).map_or(0, |end| end.column as usize),
+            first => usize::from(first) - 1,
+        }
     }
 
     /// Whether there are no cells.
@@ -147,18 +198,29 @@ impl Row {
     /// Cell `i`, counted from 0. Past the end, cells are absent.
     #[inline(always)]
     pub fn cell(&self, i: usize) -> Cell<'_> {
-        let text = match self.short_cell(i) {
-            Some(text) => text,
-            None if i < self.len() => self.offset(i)..self.offset(i + 1) - 1,
-            None => return Cell::ABSENT,
-        };
+        match self.short_cell(i) {
+            Some(text) => self.cell_at(text),
+            None => self.cell_of_long_row(i),
+        }
+    }
+
+    #[inline(always)]
+    fn cell_at(&self, text: Range<usize>) -> Cell<'_> {
         Cell { kind: Kind::from_byte(self.0[text.end]), text: &self.0[text] }
+    }
+
+    fn cell_of_long_row(&self, i: usize) -> Cell<'_> {
+        let stored = self.as_sparse().map_or(self, |(_, stored)| stored);
+        let mut found = None;
+        self.each_stretch(i..i.saturating_add(1), |_, _, cells| found = Some(cells.start));
+        found.map_or(Cell::ABSENT, |i| stored.cell_at(stored.offset(i)..stored.offset(i + 1) - 1))
     }
 
     /// Where the text of cell `i` is, if the row has one and its offsets are bytes.
     #[inline(always)]
     pub(crate) fn short_cell(&self, i: usize) -> Option<Range<usize>> {
-        let &[start, next] = self.0.get(i..usize::from(*self.0.first()?))?.first_chunk()?;
+        let first = self.0.first().filter(|&&first| first != SPARSE)?;
+        let &[start, next] = self.0.get(i..usize::from(*first))?.first_chunk()?;
         Some(start.into()..usize::from(next).wrapping_sub(1))
     }
 
@@ -236,6 +298,9 @@ impl fmt::Debug for RowBuf {
 pub struct RowBuilder {
     text: Vec<u8>,
     ends: Vec<u32>,
+    /// Those that follow a gap, and how many columns the gaps take.
+    stretches: Vec<Stretch>,
+    skipped: usize,
     row: Vec<u8>,
 }
 
@@ -256,16 +321,46 @@ impl RowBuilder {
         result
     }
 
+    /// Adds a cell whose text `write` appends, and whose kind it returns.
+    #[inline(always)]
+    pub fn push_found(&mut self, write: impl FnOnce(&mut Vec<u8>) -> Result<Kind>) -> Result<()> {
+        let kind = self.push_with(Kind::Text, write)?;
+        *self.text.last_mut().expect("a cell ends with its kind") = kind as u8;
+        Ok(())
+    }
+
+    /// The number of cells so far.
+    #[inline(always)]
+    pub fn width(&self) -> usize {
+        self.ends.len() + self.skipped
+    }
+
+    /// Adds absent cells until there are `width`.
+    #[inline(always)]
+    pub fn skip_to(&mut self, width: usize) {
+        match width.saturating_sub(self.width()) {
+            gap @ ..SHORTEST_GAP => (0..gap).for_each(|_| self.push(Cell::ABSENT)),
+            gap => {
+                self.skipped += gap;
+                let stored = self.ends.len() as u32;
+                self.stretches.pop_if(|empty| empty.stored == stored);
+                self.stretches.push(Stretch { column: width as u32, stored });
+            }
+        }
+    }
+
     /// Adds neighbouring cells of `row`, with one copy.
     #[inline]
-    pub fn extend_from(&mut self, row: &Row, cells: Range<usize>) {
-        if cells.end > row.len() || cells.is_empty() {
-            return cells.for_each(|i| self.push(row.cell(i)));
-        }
+    pub fn extend_from(&mut self, row: &Row, columns: Range<usize>) {
         self.drop_long_row();
-        let (start, base) = (row.offset(cells.start), self.text.len());
-        self.text.extend_from_slice(&row.0[start..row.offset(cells.end)]);
-        row.each_end(cells, |end| self.ends.push((end - start + base) as u32));
+        let before = self.width();
+        row.each_stretch(columns.clone(), |column, row, cells| {
+            self.skip_to(before + column - columns.start);
+            let (start, base) = (row.offset(cells.start), self.text.len());
+            self.text.extend_from_slice(&row.0[start..row.offset(cells.end)]);
+            row.each_end(cells, |end| self.ends.push((end - start + base) as u32));
+        });
+        self.skip_to(before + columns.len());
     }
 
     #[inline(always)]
@@ -279,6 +374,9 @@ impl RowBuilder {
     #[inline(always)]
     pub fn finish(&mut self) -> &Row {
         Row::write_offsets(&mut self.row, self.text.len(), &self.ends);
+        if self.skipped > 0 {
+            self.prepend_stretches();
+        }
         if self.text.len() <= COPIED {
             self.row.extend_from_slice(&self.text);
         } else {
@@ -289,9 +387,19 @@ impl RowBuilder {
         Row::wrap_ref(&self.row)
     }
 
+    #[cold]
+    fn prepend_stretches(&mut self) {
+        self.stretches.insert(0, Stretch { column: 0, stored: 0 });
+        self.stretches.push(Stretch { column: self.width() as u32, stored: self.ends.len() as u32 });
+        let count = (self.stretches.len() as u32).to_le_bytes();
+        self.row.splice(0..0, [&[SPARSE], &count[..], bytemuck::cast_slice(&self.stretches)].concat());
+    }
+
     /// Forgets the cells added since the last row.
     pub fn clear(&mut self) {
         self.text.clear();
         self.ends.clear();
+        self.stretches.clear();
+        self.skipped = 0;
     }
 }

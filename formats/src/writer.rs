@@ -1,10 +1,15 @@
 //! Rows to text.
 
+use std::ops::Range;
+
+use arrow_array::BinaryArray;
+use arrow_array::cast::AsArray;
 use brimful_memory::Result;
 use wide::u8x16;
 
+use crate::batch::row_at;
 use crate::framing::QUOTE;
-use crate::{Cell, Column, Format, Kind, Row, RowBuilder, WriteOptions, json, unique_names};
+use crate::{Batch, Cell, Column, Format, Kind, Place, Row, RowBuilder, Spelling, WriteOptions, json, unique_names};
 
 /// Renders rows as delimited text, JSON Lines or plain lines.
 ///
@@ -29,7 +34,7 @@ impl RowWriter {
     pub fn new(columns: &[Column], options: WriteOptions) -> Self {
         let names = match options.format {
             Format::Jsonl => {
-                unique_names(columns).into_iter().map(|name| serde_json::Value::from(name).to_string()).collect()
+                unique_names(columns).into_iter().map(|name| serde_json::Value::from(name).to_string() + ":").collect()
             }
             _ => columns.iter().map(|column| column.name.clone()).collect(),
         };
@@ -55,39 +60,104 @@ impl RowWriter {
     /// Appends a row and its newline.
     #[inline]
     pub fn write(&self, row: &Row, out: &mut Vec<u8>) -> Result<()> {
-        let start = out.len();
-        if self.options.format == Format::Jsonl {
-            self.write_object(row, out)?;
-        } else if !self.write_plain(row, out) {
-            row.cells().for_each(|cell| self.write_cell(cell, out));
-            out.truncate(start.max(out.len().saturating_sub(1)));
-        }
-        // Without quotes, a row of empty cells would be read back as an empty line.
-        if out.len() - start + 1 == row.len() && self.special[usize::from(QUOTE)] {
-            out.splice(start..start, [QUOTE; 2]);
-        }
-        out.push(b'\n');
+        let start = self.begin_line(out);
+        self.write_cells(row, 0..row.len(), 0, out)?;
+        self.end_line(start, row.len(), out);
         Ok(())
     }
 
-    /// Copies a row that needs no quotes in one piece, and returns whether it was one.
+    /// A writer for the rows of a batch, whose columns are at `places`.
+    pub fn batch<'a>(&'a self, batch: &'a Batch, places: &'a [Place]) -> Result<BatchWriter<'a>> {
+        let has_plain_marks = self.options.decimal == b'.' && b",;|\t ".contains(&self.options.delimiter);
+        let mut parts = Vec::new();
+        for (column, place) in places.iter().enumerate() {
+            match (place, parts.last_mut()) {
+                (&Place::Cell { array, index, .. }, Some((_, Part::Cells(_, cells))))
+                    if places[column - 1].array() == array && cells.end == index =>
+                {
+                    cells.end += 1;
+                }
+                (&Place::Cell { array, index, .. }, _) => {
+                    parts.push((column, Part::Cells(batch.arrays[array].as_binary(), index..index + 1)));
+                }
+                (Place::Values(array, value_type), _) => {
+                    let spelling = Spelling::new(value_type, &batch.arrays[*array])?;
+                    parts.push((column, Part::Values { is_plain: has_plain_marks && spelling.is_plain(), spelling }));
+                }
+            }
+        }
+        Ok(BatchWriter { writer: self, parts, width: places.len(), scratch: Vec::new() })
+    }
+
     #[inline(always)]
-    fn write_plain(&self, row: &Row, out: &mut Vec<u8>) -> bool {
-        const LANE: usize = 16;
-        let (start, first, WriteOptions { delimiter, decimal, .. }) = (out.len(), row.offset(0), self.options);
-        let text = &row.as_bytes()[first..];
-        out.extend_from_slice(text);
-        out.extend_from_slice(&[0; LANE]);
-        let (line, mut has_number) = (&mut out[start..], false);
-        row.each_end(0..row.len(), |end| has_number |= std::mem::take(&mut line[end - first]) == Kind::Number as u8);
-        let specials = line.as_chunks::<LANE>().0.iter().fold(u8x16::splat(0), |found, &lane| {
-            let is = |byte| u8x16::from_array(lane).simd_eq(u8x16::splat(byte));
-            found | is(delimiter) | is(QUOTE) | is(b'\r') | is(b'\n')
+    fn is_json(&self) -> bool {
+        self.options.format == Format::Jsonl
+    }
+
+    #[inline(always)]
+    fn begin_line(&self, out: &mut Vec<u8>) -> usize {
+        out.extend(self.is_json().then_some(b'{'));
+        out.len()
+    }
+
+    /// Every cell since `start` is followed by a separator, and the last one's gives way to the end of the line.
+    #[inline(always)]
+    fn end_line(&self, start: usize, width: usize, out: &mut Vec<u8>) {
+        out.truncate(start.max(out.len().saturating_sub(1)));
+        if self.is_json() {
+            out.push(b'}');
+        } else if out.len() - start + 1 == width && self.special[usize::from(QUOTE)] {
+            // Without quotes, a row of empty cells would be read back as an empty line.
+            out.splice(start..start, [QUOTE; 2]);
+        }
+        out.push(b'\n');
+    }
+
+    /// Appends some `cells` of a row, of which the first is the output's column `first`.
+    #[inline(always)]
+    fn write_cells(&self, row: &Row, cells: Range<usize>, first: usize, out: &mut Vec<u8>) -> Result<()> {
+        if self.is_json() {
+            return self.write_members(row, cells, first, out);
+        }
+        let mut next = cells.start;
+        row.each_stretch(cells.clone(), |column, row, stored| {
+            out.extend(std::iter::repeat_n(self.options.delimiter, column - next));
+            next = column + stored.len();
+            if !self.write_plain(row, stored.clone(), out) {
+                stored.for_each(|i| self.write_cell(row.cell(i), out));
+            }
         });
-        row.each_end(0..row.len(), |end| line[end - first] = delimiter);
-        let is_plain = specials.to_bitmask() == 0 && !(has_number && decimal != b'.');
-        out.truncate(start + if is_plain { text.len().saturating_sub(1) } else { 0 });
+        out.extend(std::iter::repeat_n(self.options.delimiter, cells.end - next));
+        Ok(())
+    }
+
+    /// Copies cells that need no quotes in one piece, and returns whether they were such.
+    #[inline(always)]
+    fn write_plain(&self, row: &Row, cells: Range<usize>, out: &mut Vec<u8>) -> bool {
+        let (start, first, WriteOptions { delimiter, decimal, .. }) =
+            (out.len(), row.offset(cells.start), self.options);
+        let text = &row.as_bytes()[first..row.offset(cells.end)];
+        out.extend_from_slice(text);
+        let (line, mut has_number) = (&mut out[start..], false);
+        row.each_end(cells.clone(), |end| has_number |= std::mem::take(&mut line[end - first]) == Kind::Number as u8);
+        let is_plain = self.is_plain_from(start, out) && !(has_number && decimal != b'.');
+        let line = &mut out[start..];
+        row.each_end(cells, |end| line[end - first] = delimiter);
+        out.truncate(start + if is_plain { text.len() } else { 0 });
         is_plain
+    }
+
+    /// Whether the end of `out` has no delimiter, quote or line break.
+    #[inline(always)]
+    fn is_plain_from(&self, start: usize, out: &mut Vec<u8>) -> bool {
+        const LANE: usize = 16;
+        out.extend_from_slice(&[0; LANE]);
+        let specials = out[start..].as_chunks::<LANE>().0.iter().fold(u8x16::splat(0), |found, &lane| {
+            let is = |byte| u8x16::from_array(lane).simd_eq(u8x16::splat(byte));
+            found | is(self.options.delimiter) | is(QUOTE) | is(b'\r') | is(b'\n')
+        });
+        out.truncate(out.len() - LANE);
+        specials.to_bitmask() == 0
     }
 
     #[inline(always)]
@@ -115,17 +185,66 @@ impl RowWriter {
         out.push(QUOTE);
     }
 
-    fn write_object(&self, row: &Row, out: &mut Vec<u8>) -> Result<()> {
-        out.push(b'{');
-        for (i, (name, cell)) in
-            self.names.iter().zip(row.cells()).filter(|(_, cell)| cell.kind != Kind::Absent).enumerate()
-        {
-            out.extend((i > 0).then_some(b','));
-            out.extend_from_slice(name.as_bytes());
-            out.push(b':');
-            json::write_value(cell, out)?;
+    fn write_members(&self, row: &Row, cells: Range<usize>, first: usize, out: &mut Vec<u8>) -> Result<()> {
+        let mut outcome = Ok(());
+        row.each_stretch(cells.clone(), |column, row, stored| {
+            let names = self.names.get(first + column - cells.start..).unwrap_or_default();
+            for (name, cell) in names.iter().zip(stored.map(|i| row.cell(i))).filter(|(_, it)| it.kind != Kind::Absent)
+            {
+                out.extend_from_slice(name.as_bytes());
+                if let Err(error) = json::write_value(cell, out) {
+                    outcome = Err(error);
+                }
+                out.push(b',');
+            }
+        });
+        outcome
+    }
+}
+
+/// Renders the rows of one batch.
+pub struct BatchWriter<'a> {
+    writer: &'a RowWriter,
+    /// Each with its first column.
+    parts: Vec<(usize, Part<'a>)>,
+    width: usize,
+    scratch: Vec<u8>,
+}
+
+enum Part<'a> {
+    Cells(&'a BinaryArray, Range<usize>),
+    Values { spelling: Spelling<'a>, is_plain: bool },
+}
+
+impl BatchWriter<'_> {
+    /// Appends a row and its newline.
+    #[inline]
+    pub fn write(&mut self, row: usize, out: &mut Vec<u8>) -> Result<()> {
+        let writer = self.writer;
+        let line = writer.begin_line(out);
+        for (column, part) in &self.parts {
+            match part {
+                Part::Cells(rows, cells) => writer.write_cells(row_at(rows, row), cells.clone(), *column, out)?,
+                Part::Values { spelling, .. } if writer.is_json() => {
+                    out.extend_from_slice(writer.names[*column].as_bytes());
+                    spelling.write_json(row, out)?;
+                    out.push(b',');
+                }
+                Part::Values { spelling, is_plain } => {
+                    let start = out.len();
+                    let kind = spelling.write(row, out)?;
+                    let has_mark = kind == Kind::Number && writer.options.decimal != b'.';
+                    if *is_plain || !has_mark && writer.is_plain_from(start, out) {
+                        out.push(writer.options.delimiter);
+                    } else {
+                        self.scratch.clear();
+                        self.scratch.extend(out.drain(start..));
+                        writer.write_cell(Cell { kind, text: &self.scratch }, out);
+                    }
+                }
+            }
         }
-        out.push(b'}');
+        writer.end_line(line, self.width, out);
         Ok(())
     }
 }

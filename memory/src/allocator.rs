@@ -1,4 +1,4 @@
-//! The global allocator, which keeps what it is given back. Neither function changes what a program computes.
+//! The global allocator, which keeps what it is given back. Nothing here changes what a program computes.
 #![allow(unsafe_code)]
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -9,6 +9,8 @@ use rustix::process::{Resource, getrlimit};
 const MMAP_THRESHOLD: usize = 128 << 10;
 
 static IS_TUNED: AtomicBool = AtomicBool::new(false);
+/// Whether a freed block of that size or more may stay in RSS.
+static KEEPS_LARGE_BLOCKS: AtomicBool = AtomicBool::new(true);
 
 /// Sets up glibc's allocator for a program that is all about its budget. It affects the whole process, so no context
 /// does it unasked; call it first in `main`. The budget holds without it, and large records then cost more time.
@@ -25,6 +27,20 @@ pub fn tune_allocator() {
             unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
         }
         IS_TUNED.store(true, Relaxed);
+        KEEPS_LARGE_BLOCKS.store(false, Relaxed);
+    }
+}
+
+/// Lets a tuned allocator keep the larger blocks that the budget has room for. A fresh one costs a fault for each page,
+/// which takes as long as decompressing into it.
+pub(crate) fn reuse_blocks(bytes: usize) {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    if IS_TUNED.load(Relaxed) && bytes > MMAP_THRESHOLD {
+        KEEPS_LARGE_BLOCKS.store(true, Relaxed);
+        for setting in [libc::M_MMAP_THRESHOLD, libc::M_TRIM_THRESHOLD] {
+            // SAFETY: it sets a number that glibc itself changes while other threads allocate.
+            unsafe { libc::mallopt(setting, bytes as i32) };
+        }
     }
 }
 
@@ -39,7 +55,7 @@ pub fn arena_address_space() -> u64 {
 /// too small to be mapped, and discards their pages. It takes twice as much, since older holes are handed out first.
 pub(crate) fn release_free_heap(bytes: usize) {
     const BLOCK: usize = MMAP_THRESHOLD - (8 << 10);
-    if IS_TUNED.load(Relaxed) {
+    if !KEEPS_LARGE_BLOCKS.load(Relaxed) {
         return;
     }
     let mut blocks = Vec::with_capacity((2 * bytes).div_ceil(BLOCK));

@@ -94,6 +94,7 @@ impl MemoryManager {
     /// A manager for up to `slots` tasks at once.
     pub fn new(layout: Layout, slots: usize, events: Events<MemoryEvent>) -> Arc<Self> {
         let sizing = layout.sizing(slots);
+        crate::allocator::reuse_blocks(sizing.reused_heap_block());
         let pools = [layout.pools, layout.off_heap].map(|regions| Pools::new(regions, layout.policy));
         let state = State {
             pools,

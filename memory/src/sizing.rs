@@ -105,6 +105,11 @@ impl Sizing {
         4 * self.ordinary_record
     }
 
+    /// The bytes of a batch of rows. The few that a task has on their way fit in [`Sizing::in_flight`].
+    pub fn batch(&self) -> usize {
+        (self.ordinary_record / 2).min(512 * KIB)
+    }
+
     /// The longest stored record with its key. A join holds one of each side, and a third for its output.
     pub fn largest_frame(&self) -> usize {
         (self.execution * 3 / 10).min(u32::MAX as usize / 2)
@@ -116,7 +121,8 @@ impl Sizing {
         let spare = (self.execution * 7 / 8).saturating_sub(3 * record + first_grant);
         // The commands make up to eight copies. The cap leaves room for those pages beside other tasks' first grants.
         let wanted = (8 * record).min(self.execution * 9 / 20);
-        wanted.min(spare).max(record * 3 / 2)
+        // At the least there is room for one and a half, with what every task has for records in flight.
+        wanted.min(spare).max((record * 3 / 2).saturating_sub(self.in_flight()))
     }
 
     /// The heap that all tasks may take for a large record and its stored form, before they ask for room for it.
@@ -218,8 +224,18 @@ impl Sizing {
         self.execution * 3 / 4
     }
 
-    /// The pages and dictionaries of a Parquet writer. With its footer it then takes a quarter of execution memory.
-    pub fn parquet_writer(&self) -> usize {
-        (self.execution / 6).min(128 * MIB)
+    /// The pages and dictionaries of one task that encodes Parquet, such that all slots can be admitted.
+    pub fn parquet_encoder(&self) -> usize {
+        (self.admission_limit as usize / self.slots / 4).min(64 * MIB)
+    }
+
+    /// The most for the footer of a Parquet file that is being written.
+    pub fn parquet_output_footer(&self) -> usize {
+        (self.execution / 16).min(64 * MIB)
+    }
+
+    /// The blocks that a tuned allocator keeps for reuse. Parquet's pages are among them, unless the budget is tight.
+    pub(crate) fn reused_heap_block(&self) -> usize {
+        if self.budget < 128 * MIB { 0 } else { (self.budget / 64).min(16 * MIB) }
     }
 }

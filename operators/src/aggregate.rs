@@ -52,10 +52,14 @@ pub trait Aggregate<V: ?Sized>: Send + Sync + 'static {
 }
 
 /// Merges the states of each key that a [`HashAggregate`](crate::HashAggregate) wrote, and lends the results.
+///
+/// If the shuffle `has_lists`, the frames that follow a state under a [`start_listed_key`](crate::start_listed_key)
+/// are lent as they are.
 pub fn merge_states<V: ?Sized>(
     task: &TaskMemory,
     aggregate: &impl Aggregate<V>,
     mut states: Merge,
+    has_lists: bool,
     mut emit: impl FnMut(&[u8], &[u8]) -> Result<()>,
 ) -> Result<()> {
     let mut key = Vec::new();
@@ -84,6 +88,11 @@ pub fn merge_states<V: ?Sized>(
             states.advance()?;
         }
         emit(&key[BUCKET_BYTES..], &state)?;
+        while let Some((next, value)) = states.current().filter(|(next, _)| has_lists && short::starts_with(next, &key))
+        {
+            emit(&next[BUCKET_BYTES..], value)?;
+            states.advance()?;
+        }
     }
     Ok(())
 }

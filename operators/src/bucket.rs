@@ -71,3 +71,12 @@ impl<'a> GroupedKey<'a> {
         Self::parse(bytes).expect("a shuffled key holds its group")
     }
 }
+
+/// Makes `out` the start of a key that sorts right after the state that a hash aggregate writes for `key`. No key of
+/// that aggregate may start with another.
+#[inline(always)]
+pub fn start_listed_key(out: &mut Vec<u8>, key: &[u8]) {
+    out.clear();
+    out.extend_from_slice(&bucket_bytes(bucket(key)));
+    short::append(out, key);
+}

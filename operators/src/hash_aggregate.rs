@@ -18,7 +18,7 @@ use crate::short;
 use crate::{Aggregate, Key, Shuffle};
 
 /// A smaller index and its frames stay in the processor's cache, where fetching ahead only costs.
-const UNCACHED_BITS: u32 = 15;
+pub(crate) const UNCACHED_BITS: u32 = 15;
 
 /// Merges the states of equal keys for as long as it is granted memory, and then writes them to its [`Shuffle`] in
 /// bucket order. [`merge_states`](crate::merge_states) finishes the job.
@@ -30,10 +30,10 @@ pub struct HashAggregate<V: ?Sized, A> {
     scratch: Vec<u8>,
     tail: Vec<u8>,
     /// `None` while no memory is held.
-    index: Option<HashIndex>,
+    pub(crate) index: Option<HashIndex>,
     /// Once the index may not grow, it is filled further and then flushed.
     index_is_final: bool,
-    pages: PageTable,
+    pub(crate) pages: PageTable,
     demand: Demand,
     memory: Reservation,
     spiller: Spiller,

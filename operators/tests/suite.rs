@@ -133,7 +133,7 @@ fn keys_that_crowd_one_slot_cost_flushes_and_no_long_probes() {
     let (runs, mut sums) = (shuffle.finish(), Vec::new());
     assert!(runs.count() > 5, "a probe went on past its limit");
     let states = runs.open(&task, &KeyRange::default()).unwrap();
-    merge_states(&task, &*sum, states, |_, state| sum.finish(state).map(|total| sums.push(total))).unwrap();
+    merge_states(&task, &*sum, states, false, |_, state| sum.finish(state).map(|total| sums.push(total))).unwrap();
     assert_eq!(sums, [2; 3000]);
 }
 

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use brimful_formats::{Columns, Format, Row, RowWriter, WriteOptions};
+use brimful_formats::{Columns, Format, Row, WriteOptions};
 use brimful_memory::Result;
 
 use crate::Rdd;
+use crate::batches::Batches;
 
 /// Rows with their columns.
 ///
@@ -33,15 +34,10 @@ impl Table {
 
     /// The same in any format. The path `-` is standard output.
     pub fn save_as(&self, path: impl AsRef<Path>, options: WriteOptions) -> Result<()> {
+        let mut batches = Batches::of_rows(&self.rows, self.columns.len());
         if options.format == Format::Parquet {
-            #[cfg(feature = "parquet")]
-            return self.rows.0.save_parquet(&self.columns, path.as_ref());
-            #[cfg(not(feature = "parquet"))]
-            return Err(crate::error::no_parquet());
+            batches.restore_types(&self.columns);
         }
-        let writer = RowWriter::new(&self.columns, options);
-        self.rows
-            .0
-            .save(path.as_ref(), options.format.extension(), &writer.header()?, |row, (), out| writer.write(row, out))
+        batches.save(&self.columns, path.as_ref(), options)
     }
 }

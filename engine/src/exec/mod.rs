@@ -7,6 +7,8 @@ mod cancel;
 mod deployment;
 mod exchange;
 mod job;
+#[cfg(feature = "parquet")]
+mod lots;
 mod partition;
 mod pipeline;
 mod properties;

@@ -19,6 +19,8 @@ pub(crate) struct Properties {
     pub largest_record: usize,
     /// The usual size of a partition, if it has been measured.
     pub partition_bytes: u64,
+    /// About how many bytes the files have that it reads, where it reads no shuffle.
+    pub source_bytes: u64,
     /// The number of steps that a record passes.
     pub depth: usize,
     /// Whether a partition can be computed twice.
@@ -41,6 +43,7 @@ impl Properties {
             kept: 0,
             largest_record: 0,
             partition_bytes: 0,
+            source_bytes: 0,
             depth: 1,
             repeatable: true,
             shuffles: [].into(),
@@ -73,6 +76,7 @@ impl Properties {
             kept: all.iter().map(|one| one.kept).sum(),
             largest_record: most(|one| one.largest_record),
             partition_bytes: most(|one| one.partition_bytes as usize) as u64,
+            source_bytes: all.iter().map(|one| one.source_bytes).fold(0, u64::saturating_add),
             depth: most(|one| one.depth) + 1,
             repeatable: all.iter().all(|one| one.repeatable),
             shuffles: all.iter().flat_map(|one| one.shuffles.iter().copied()).collect(),

@@ -45,10 +45,10 @@ impl Runtime {
     }
 
     /// Pays for the heap that `work` takes, for a caller that is no task. Tasks that lack that memory wait for it.
-    pub fn with_heap<T>(&self, need: Need, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub fn with_heap<T>(&self, need: Need, work: impl FnOnce(&Reservation) -> Result<T>) -> Result<T> {
         let memory = Reservation::alone(&self.manager, need, Cancel::default())?;
         let _heap = memory.charge(need.bytes)?;
-        work()
+        work(&memory)
     }
 
     /// Pays for heap that no one task owns and that lives long, unless there is none. The caller must not be a task.

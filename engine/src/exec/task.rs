@@ -35,7 +35,7 @@ pub(crate) struct Task<'a> {
     started: Instant,
     partition_number: Cell<u64>,
     /// How many records of the partition in hand reached the stage's sink.
-    pub(super) records: Cell<u64>,
+    pub records: Cell<u64>,
 }
 
 impl<'a> Task<'a> {

@@ -36,7 +36,7 @@ impl<K: GroupKey + ?Sized, V: ?Sized + 'static> Dataset<K, V> {
                 reads,
                 &[],
                 move |task, [runs], range, sink| {
-                    merge_states(&task.memory, &*aggregate, runs.open(&task.memory, range)?, |key, state| {
+                    merge_states(&task.memory, &*aggregate, runs.open(&task.memory, range)?, false, |key, state| {
                         finish(&aggregate, K::from_key(key)?.borrow(), state, sink)
                     })
                 },

@@ -19,3 +19,4 @@ pub use join::JoinKind;
 pub(crate) use packing::{Encoder, append_frame, for_each_frame};
 pub(crate) use partitions::union;
 pub use sort::SortKey;
+pub(crate) use sort::read_sorted;

@@ -28,7 +28,7 @@ impl SortKey<'_> {
 }
 
 /// The pipeline of sorted `runs`, or of their first `limit` frames as one partition.
-fn read_sorted<K: ?Sized, V: ?Sized>(
+pub(crate) fn read_sorted<K: ?Sized, V: ?Sized>(
     Exchange { job, name, limit, .. }: Exchange<'_>,
     runs: ShuffleOutput,
     reads: Reads,

@@ -38,7 +38,7 @@ impl Turns {
 }
 
 /// One task's way to the destination.
-struct TaskWriter<'a, 'd> {
+pub(super) struct TaskWriter<'a, 'd> {
     shared: &'a OrderedWriter<'d>,
     task: &'a Task<'a>,
     /// For the runs of partitions that wait.
@@ -46,6 +46,9 @@ struct TaskWriter<'a, 'd> {
     /// For the destination.
     lent: Spiller,
     waiting: Option<RunWriter>,
+    /// Records that wait until they fill a block of this `capacity`.
+    buffer: Vec<u8>,
+    capacity: usize,
 }
 
 /// Stops a partition that has given all the records that are wanted of it.
@@ -71,13 +74,11 @@ impl<'a> OrderedWriter<'a> {
         job.scheduler.stage(name, input, &[buffer_need(job.sizing()), spiller, spiller]).in_order(input.partition_bytes)
     }
 
-    /// Runs `stage`. Each partition has a `renderer` to append its records, up to `most` of them.
-    pub fn run<K: ?Sized, V: ?Sized, R: FnMut(&K, &V, &mut Vec<u8>) -> Result<()>>(
+    /// Runs `stage`. `write` is given each partition and its way out, and returns whether the partition was there.
+    pub fn run(
         stage: &Stage,
-        pipeline: &Pipeline<K, V>,
         destination: &'a mut dyn Destination,
-        most: u64,
-        renderer: impl Fn(&TaskMemory) -> R + Sync,
+        write: impl Fn(&Task<'_>, Partition, &mut TaskWriter<'_, '_>) -> Result<bool> + Sync,
     ) -> Result<()> {
         let turns = Turns { next: stage.queue.begun(), finished: BTreeMap::new() };
         stage.queue.follow(turns.next);
@@ -85,52 +86,70 @@ impl<'a> OrderedWriter<'a> {
         stage.run(&|task| {
             let need = buffer_need(task.memory.sizing());
             let _charge = task.memory.reserve(need)?.charge(need.bytes)?;
-            let mut buffer = Vec::new();
-            let mut writer =
-                TaskWriter { shared: &shared, task, own: task.spiller()?, lent: task.spiller()?, waiting: None };
+            let mut writer = TaskWriter {
+                shared: &shared,
+                task,
+                own: task.spiller()?,
+                lent: task.spiller()?,
+                waiting: None,
+                buffer: Vec::new(),
+                capacity: RunWriter::capacity(task.memory.sizing().page),
+            };
             task.each_partition(|partition| {
-                let found = writer.write_partition(pipeline, partition, most, renderer(&task.memory), &mut buffer);
-                buffer.shrink_to(need.bytes);
-                found
+                let found = write(task, partition, &mut writer)?;
+                writer.flush(writer.buffer.len())?;
+                writer.buffer.shrink_to(need.bytes);
+                writer.end_partition().map(|()| found)
             })
+        })
+    }
+
+    /// The same where each partition has a `renderer` to append its records, up to `most` of them.
+    pub fn run_records<K: ?Sized, V: ?Sized, R: FnMut(&K, &V, &mut Vec<u8>) -> Result<()>>(
+        stage: &Stage,
+        pipeline: &Pipeline<K, V>,
+        destination: &'a mut dyn Destination,
+        most: u64,
+        renderer: impl Fn(&TaskMemory) -> R + Sync,
+    ) -> Result<()> {
+        Self::run(stage, destination, |task, partition, out| {
+            let mut render = renderer(&task.memory);
+            let mut wanted = most;
+            let drained = pipeline.drain(task, partition, |key, value| {
+                out.append(|buffer| render(key, value, buffer))?;
+                wanted -= 1;
+                if wanted == 0 { Err(Enough.into()) } else { Ok(()) }
+            });
+            drained.or_else(|error| if error.cause::<Enough>().is_some() { Ok(true) } else { Err(error) })
         })
     }
 }
 
 impl TaskWriter<'_, '_> {
-    fn write_partition<K: ?Sized, V: ?Sized>(
-        &mut self,
-        pipeline: &Pipeline<K, V>,
-        partition: Partition,
-        mut wanted: u64,
-        mut render: impl FnMut(&K, &V, &mut Vec<u8>) -> Result<()>,
-        buffer: &mut Vec<u8>,
-    ) -> Result<bool> {
-        let capacity = RunWriter::capacity(self.task.memory.sizing().page);
-        let drained = pipeline.drain(self.task, partition, |key, value| {
-            let before = buffer.len();
-            render(key, value, buffer)?;
-            // A long record leaves at once, so that the buffer never holds two.
-            for len in [before, buffer.len() - before] {
-                if buffer.len() > capacity {
-                    self.send(&buffer[..len])?;
-                    buffer.drain(..len);
-                }
+    /// Takes the record that `render` appends.
+    #[inline(always)]
+    pub fn append(&mut self, render: impl FnOnce(&mut Vec<u8>) -> Result<()>) -> Result<()> {
+        let before = self.buffer.len();
+        render(&mut self.buffer)?;
+        // A long record leaves at once, so that the buffer never holds two.
+        for len in [before, self.buffer.len() - before] {
+            if self.buffer.len() > self.capacity {
+                self.flush(len)?;
             }
-            wanted -= 1;
-            if wanted == 0 { Err(Enough.into()) } else { Ok(()) }
-        });
-        let found = match drained {
-            Err(error) if error.cause::<Enough>().is_some() => true,
-            drained => drained?,
-        };
-        self.send(buffer)?;
-        buffer.clear();
-        self.end_partition()?;
-        Ok(found)
+        }
+        Ok(())
     }
 
-    fn send(&mut self, chunk: &[u8]) -> Result<()> {
+    fn flush(&mut self, len: usize) -> Result<()> {
+        let mut buffer = std::mem::take(&mut self.buffer);
+        self.send(&buffer[..len])?;
+        buffer.drain(..len);
+        self.buffer = buffer;
+        Ok(())
+    }
+
+    /// Takes whole records, after those that have left the buffer.
+    pub fn send(&mut self, chunk: &[u8]) -> Result<()> {
         if chunk.is_empty() {
             return Ok(());
         }

@@ -78,7 +78,7 @@ fn gather<K: Record + ?Sized, V: Record + ?Sized>(
     weigh: impl Fn(usize) -> Result<()> + Sync,
 ) -> Result<Arc<Run>> {
     let mut run = Run::short_lived(&stage.runtime().disk);
-    OrderedWriter::run(stage, pipeline, &mut run, most, |memory| {
+    OrderedWriter::run_records(stage, pipeline, &mut run, most, |memory| {
         let mut encoder = Encoder::new(memory);
         let weigh = &weigh;
         move |key: &K, value: &V, out: &mut Vec<u8>| {
@@ -192,7 +192,7 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Dataset<K, V> {
             })?;
             // The pools give way while the result is made. Once it is returned, it is the caller's own memory.
             let room = size.into_inner().min(job.sizing().admission_limit);
-            job.runtime().with_heap(Need::new("the result", room as usize), || {
+            job.runtime().with_heap(Need::new("the result", room as usize), |_| {
                 let mut records = Vec::with_capacity(count.into_inner() as usize);
                 let mut reader = RunReader::unreserved(run);
                 let next_block = Box::new(move || reader.next_block());

@@ -2,21 +2,22 @@
 
 use std::path::Path;
 
-use brimful_formats::Output;
+use brimful_formats::{Column, Format, Output, RowWriter, WriteOptions};
 use brimful_memory::Result;
 use brimful_storage::Spiller;
 
 use super::ordered::{Destination, OrderedWriter};
+use crate::batches::Batches;
 use crate::dataset::Dataset;
 use crate::exec::{Job, Pipeline, Reads, Share, check_outside};
 
-struct TextFile<'a> {
-    output: &'a mut Output,
+pub(super) struct File<'a> {
+    pub output: &'a mut Output,
     /// Written with the first record, so that a job that fails before that has written nothing.
-    header: &'a [u8],
+    pub header: &'a [u8],
 }
 
-impl Destination for TextFile<'_> {
+impl Destination for File<'_> {
     fn write(&mut self, chunk: &[u8], _: &Spiller) -> Result<()> {
         self.output.put(std::mem::take(&mut self.header))?;
         self.output.put(chunk)
@@ -57,8 +58,33 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Dataset<K, V> {
     ) -> Result<()> {
         self.run_save(path, extension, |job, output, pipeline, share| {
             let stage = OrderedWriter::stage(job, "save", &pipeline.properties).only(share);
-            let mut file = TextFile { output, header };
-            OrderedWriter::run(&stage, &pipeline, &mut file, u64::MAX, |_| &render)?;
+            let mut file = File { output, header };
+            OrderedWriter::run_records(&stage, &pipeline, &mut file, u64::MAX, |_| &render)?;
+            file.output.put(file.header)
+        })
+    }
+}
+
+impl Batches {
+    /// Writes the file at `path`, which appears whole or not at all. There is one of `columns` for each place.
+    pub fn save(&self, columns: &[Column], path: &Path, options: WriteOptions) -> Result<()> {
+        if options.format == Format::Parquet {
+            #[cfg(feature = "parquet")]
+            return self.save_parquet(columns, path);
+            #[cfg(not(feature = "parquet"))]
+            return Err(crate::error::no_parquet());
+        }
+        let writer = RowWriter::new(columns, options);
+        let header = writer.header()?;
+        self.rdd().0.run_save(path, options.format.extension(), |job, output, pipeline, share| {
+            let stage = OrderedWriter::stage(job, "save", &pipeline.properties).only(share);
+            let mut file = File { output, header: &header };
+            OrderedWriter::run(&stage, &mut file, |task, partition, out| {
+                pipeline.drain_batches(task, partition, |batch| {
+                    let mut rows = writer.batch(batch, &self.places)?;
+                    batch.each_row(|row| out.append(|buffer| rows.write(row, buffer)))
+                })
+            })?;
             file.output.put(file.header)
         })
     }

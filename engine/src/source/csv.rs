@@ -9,9 +9,10 @@ use brimful_formats::{
 use brimful_memory::{ByteSize, Error, Result};
 
 use super::Source;
+use super::arrangement::Arrangement;
 use super::files::File;
 use super::notes::Notes;
-use super::opened::{Arrangement, FIRST_BYTES, FIRST_ROWS, Opened, push_columns};
+use super::opened::{FIRST_BYTES, FIRST_ROWS, Opened, Wanted, push_columns};
 use super::text::Text;
 
 /// A file's head, and the sample that it was found in, cut to whole lines.
@@ -54,7 +55,7 @@ pub(super) fn open(source: &Source, files: &[&File], format: Format, notes: &Arc
             sampled += sample.len();
             let whole_rows = sample.utf8_chunks().next().map_or(0, |chunk| chunk.valid().len()).max(head.start);
             // What is wrong with a row is reported when the job reaches it.
-            _ = CsvParser::new(&head).parse(&sample[head.start..whole_rows], &mut 0, |row| {
+            _ = CsvParser::new(&head).parse(&sample[head.start..whole_rows], &mut 0, |row, _| {
                 first_rows.extend((first_rows.len() < FIRST_ROWS).then(|| (number, row.to_owned())));
                 Ok(())
             });
@@ -81,35 +82,36 @@ pub(super) fn open(source: &Source, files: &[&File], format: Format, notes: &Arc
         ..format.into()
     };
     let (source, heads, notes) = (source.clone(), Arc::<[CsvHead]>::from(heads), notes.clone());
-    let rows = move |arrangements: Arc<[Arrangement]>, _: &[bool]| {
-        let (heads, notes) = (heads.clone(), notes.clone());
+    let scan = move |arrangements: Arc<[Arrangement]>, wanted: &Arc<Wanted>| {
+        let (heads, notes, wanted, sizing) = (heads.clone(), notes.clone(), wanted.clone(), *source.ctx.sizing());
         source.texts("csv", texts.clone(), move |file, bytes, at, sink| {
-            let (mut parser, mut builder) = (CsvParser::new(&heads[file]), RowBuilder::default());
-            let arrangement = &arrangements[file];
-            match arrangement.cells {
-                None => parser.parse(bytes, at, |row| sink(row, &()))?,
-                Some(_) => parser.parse(bytes, at, |row| arrangement.pass(row, &mut builder, sink))?,
-            }
+            let mut parser = CsvParser::new(&heads[file]);
+            wanted.read_piece((&sizing, &arrangements[file]), at, sink, |at, rows| {
+                parser.parse(bytes, at, |row, offset| rows.push(row, offset))
+            })?;
             *notes.irregular.lock() += parser.irregular;
             Ok(())
         })
     };
-    Ok(Opened { columns, first_rows, style, rows: Box::new(rows) })
+    Ok(Opened { columns, first_rows, style, scan: Box::new(scan) })
 }
 
 /// Lines are a table of one column, `line`.
 fn open_lines(source: &Source, files: &[&File]) -> Result<Opened> {
     let texts = files.iter().map(|file| file.lines(source).map(Arc::new)).collect::<Result<Vec<_>>>()?;
     let (source, columns) = (source.clone(), vec![Arc::from([Column::text("line")]); files.len()]);
-    let rows = move |arrangements: Arc<[Arrangement]>, _: &[bool]| {
+    let scan = move |arrangements: Arc<[Arrangement]>, wanted: &Arc<Wanted>| {
+        let (wanted, sizing) = (wanted.clone(), *source.ctx.sizing());
         source.texts("lines", texts.clone(), move |file, bytes, at, sink| {
             check_utf8(bytes, at)?;
-            let (mut row, mut builder) = (RowBuilder::default(), RowBuilder::default());
-            for_each_line(bytes, b'\n', at, |line| {
-                row.push(Cell::text(line.strip_suffix(b"\r").unwrap_or(line)));
-                arrangements[file].pass(row.finish(), &mut builder, sink)
+            let mut row = RowBuilder::default();
+            wanted.read_piece((&sizing, &arrangements[file]), at, sink, |at, rows| {
+                for_each_line(bytes, b'\n', at, |line| {
+                    row.push(Cell::text(line.strip_suffix(b"\r").unwrap_or(line)));
+                    rows.push(row.finish(), line.as_ptr().addr() - bytes.as_ptr().addr())
+                })
             })
         })
     };
-    Ok(Opened { columns, first_rows: Vec::new(), style: Format::Lines.into(), rows: Box::new(rows) })
+    Ok(Opened { columns, first_rows: Vec::new(), style: Format::Lines.into(), scan: Box::new(scan) })
 }

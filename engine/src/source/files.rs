@@ -53,6 +53,7 @@ pub struct Source {
     pub(super) bookkeeping: Arc<Bookkeeping>,
 }
 
+#[derive(Clone)]
 pub(super) struct File {
     pub input: Arc<Input>,
     pub partition: Vec<(String, String)>,
@@ -192,10 +193,17 @@ impl Source {
         describe(self.files.iter().map(|file| file.input.name()))
     }
 
-    /// A copy of `input` that can be read again, and at any offset.
-    pub(super) fn spool(&self, input: &Input) -> Result<Arc<Input>> {
-        self.ctx.deployment.require_all_data("a job that reads a pipe or a compressed Parquet file")?;
-        Ok(Arc::new(input.copied(self.ctx.runtime.spiller()?.writer())?))
+    /// The same files, with copies that can be read again and at any offset in place of the `chosen` ones.
+    pub(super) fn spooled(&self, chosen: impl Fn(&File) -> Result<bool>) -> Result<Self> {
+        let mut source = self.clone();
+        for (number, file) in self.files.iter().enumerate() {
+            if chosen(file)? {
+                self.ctx.deployment.require_all_data("a job that reads a pipe or a compressed Parquet file")?;
+                let copy = file.input.copied(self.ctx.runtime.spiller()?.writer())?;
+                Arc::make_mut(&mut source.files)[number].input = copy.into();
+            }
+        }
+        Ok(source)
     }
 
     fn line_texts(&self) -> Result<Vec<Arc<Text>>> {
@@ -228,6 +236,7 @@ impl Source {
         Rdd(Dataset::new(&self.ctx, format!("{name}({origin})"), StepKind::Source(size), &[], move |job, _| {
             let pieces = Pieces::new(&texts, &source.ctx)?;
             let mut properties = Properties::new(&origin, pieces.segments(), &pieces.needs(job.sizing()));
+            properties.source_bytes = size;
             properties.repeatable = texts.iter().all(|text| text.input.size().is_some());
             let parse = parse.clone();
             let bookkeeping = source.bookkeeping.clone();

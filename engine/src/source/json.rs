@@ -3,51 +3,58 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use brimful_formats::{
-    Column, Format, JsonParser, MOST_COLUMNS, RowBuilder, for_each_line, json_keys, too_many_columns,
-};
+use brimful_formats::{Column, Format, JsonParser, MOST_COLUMNS, for_each_line, json_keys, too_many_columns};
 use brimful_memory::Result;
 
 use super::Source;
+use super::arrangement::Arrangement;
 use super::files::File;
-use super::opened::{Arrangement, FIRST_BYTES, FIRST_ROWS, Opened};
+use super::opened::{FIRST_BYTES, FIRST_ROWS, Opened, Wanted};
 use super::text::Text;
 use crate::Position;
 
-pub(super) fn open(source: &Source, files: &[&File]) -> Result<Opened> {
-    let text = |file: &&File| {
-        let lines = file.lines(source)?;
-        let input = if lines.input.size().is_some() { lines.input } else { source.spool(&lines.input)? };
-        Ok(Arc::new(Text { input, ..lines }))
-    };
-    let texts = files.iter().map(text).collect::<Result<Vec<_>>>()?;
-    let name = format!("keys of {} files from {}", texts.len(), texts[0].input.name());
-    let local = Source { ctx: source.ctx.local(), ..source.clone() };
-    let find = || find_keys(&local, texts.clone());
-    let keys = match source.ctx.precompute(&name, find)? {
-        Some(keys) => keys,
-        None => find()?,
+/// Any line may bring a new key, so finding `all_keys` takes a pass. Without it, the columns are the first lines' keys.
+pub(super) fn open(source: &Source, files: &[&File], all_keys: bool) -> Result<Opened> {
+    let texts = files.iter().map(|file| file.lines(source).map(Arc::new)).collect::<Result<Vec<_>>>()?;
+    let head = texts[0].input.head(FIRST_BYTES)?;
+    let first_lines = || head.split(|&byte| byte == b'\n').skip(source.options.skip).take(FIRST_ROWS);
+    let keys = if all_keys {
+        let name = format!("keys of {} files from {}", texts.len(), texts[0].input.name());
+        source
+            .ctx
+            .find_once(&name, || find_keys(&Source { ctx: source.ctx.local(), ..source.clone() }, texts.clone()))?
+    } else {
+        first_keys(first_lines())
     };
     let columns: Arc<[Column]> = keys.into_iter().map(Column::typed).collect();
 
-    let (mut parser, mut first_rows) = (JsonParser::new(&columns), Vec::new());
-    let head = texts[0].input.head(FIRST_BYTES)?;
-    let lines = head.split(|&byte| byte == b'\n').skip(source.options.skip);
-    for line in lines.take(FIRST_ROWS.min(FIRST_BYTES / (columns.len() + 1))) {
-        first_rows.extend(parser.parse(line).ok().flatten().map(|row| (0, row.to_owned())));
-    }
-    let (source, parser) = (source.clone(), JsonParser::new(&columns));
-    let rows = move |arrangements: Arc<[Arrangement]>, _: &[bool]| {
-        let parser = parser.clone();
+    let mut parser = JsonParser::new(&columns);
+    let first_rows = first_lines().filter_map(|line| Some((0, parser.parse(line).ok()??.to_owned()))).collect();
+    let (source, own) = (source.clone(), columns.clone());
+    let scan = move |arrangements: Arc<[Arrangement]>, wanted: &Arc<Wanted>| {
+        let mut is_wanted = vec![false; own.len()];
+        wanted.cells.iter().filter_map(|&column| arrangements[0].own(column)).for_each(|own| is_wanted[own] = true);
+        let (parser, wanted, sizing) = (JsonParser::only(&own, is_wanted), wanted.clone(), *source.ctx.sizing());
         source.texts("jsonl", texts.clone(), move |file, bytes, at, sink| {
-            let (mut parser, mut builder) = (parser.clone(), RowBuilder::default());
-            for_each_line(bytes, b'\n', at, |line| match parser.parse(line)? {
-                Some(row) => arrangements[file].pass(row, &mut builder, sink),
-                None => Ok(()),
+            let mut parser = parser.clone();
+            wanted.read_piece((&sizing, &arrangements[file]), at, sink, |at, rows| {
+                for_each_line(bytes, b'\n', at, |line| {
+                    let offset = line.as_ptr().addr() - bytes.as_ptr().addr();
+                    parser.parse(line)?.map_or(Ok(()), |row| rows.push(row, offset))
+                })
             })
         })
     };
-    Ok(Opened { columns: vec![columns; files.len()], first_rows, style: Format::Jsonl.into(), rows: Box::new(rows) })
+    Ok(Opened { columns: vec![columns; files.len()], first_rows, style: Format::Jsonl.into(), scan: Box::new(scan) })
+}
+
+/// The keys up to the first line that is not valid, which the job reports, or that the sample cuts short.
+fn first_keys<'a>(mut lines: impl Iterator<Item = &'a [u8]>) -> Vec<String> {
+    let mut seen = HashSet::new();
+    let mut keys = Vec::new();
+    _ = lines.try_for_each(|line| json_keys(line, |key| keys.extend(seen.insert(key.to_owned()).then(|| key.into()))));
+    keys.truncate(MOST_COLUMNS);
+    keys
 }
 
 /// The keys of all lines, in the order in which they first appear.

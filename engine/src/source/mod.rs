@@ -1,5 +1,6 @@
 //! Where records come from.
 
+mod arrangement;
 mod bookkeeping;
 mod checkpoints;
 mod collections;
@@ -11,6 +12,8 @@ mod opened;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod pieces;
+#[cfg(feature = "parquet")]
+mod row_group;
 mod stream;
 mod table;
 mod text;

@@ -18,12 +18,15 @@ pub enum Note {
     LongRows { input: String, count: u64 },
     /// Lines of nothing but delimiters were skipped.
     EmptyRows { input: String, count: u64 },
+    /// An operator has something to say of its result.
+    Remark(String),
 }
 
 impl fmt::Display for Note {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rows = |&count: &u64| format!("{count} row{}", if count == 1 { "" } else { "s" });
         match self {
+            Self::Remark(remark) => f.write_str(remark),
             Self::Titles { first, count: 1 } => write!(f, "{first}: skipped a title above the header"),
             Self::Titles { first, count } => {
                 write!(f, "{first}: skipped a title above the header, and {} more", count - 1)

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use brimful_formats::{Cell, Column, Row, RowBuf, RowBuilder, WriteOptions};
-use brimful_memory::Result;
+use brimful_formats::{Batch, Batcher, Column, Row, RowBuf, RowBuilder, ValueType, WriteOptions};
+use brimful_memory::{Result, Sizing};
 
+use super::arrangement::Arrangement;
 use super::bookkeeping::Bookkeeping;
 use crate::Rdd;
 use crate::exec::Sink;
@@ -20,7 +21,7 @@ pub(super) struct Opened {
     /// With the file that each is from.
     pub first_rows: Vec<(usize, RowBuf)>,
     pub style: WriteOptions,
-    pub rows: Box<MakeRows>,
+    pub scan: Box<Scan>,
 }
 
 /// Adds a file's columns to a list, in which they are shared with the last file's if they are the same.
@@ -38,26 +39,54 @@ pub(super) fn push_columns(list: &mut Vec<Arc<[Column]>>, own: &[Column], bookke
     Ok(())
 }
 
-/// Makes the dataset, given how to arrange each file's rows and which of the table's columns are needed.
-pub(super) type MakeRows = dyn Fn(Arc<[Arrangement]>, &[bool]) -> Rdd<Row> + Send + Sync;
+/// Makes the dataset, given how to arrange each file's columns and which of the table's are wanted.
+pub(super) type Scan = dyn Fn(Arc<[Arrangement]>, &Arc<Wanted>) -> Rdd<Batch> + Send + Sync;
 
-/// How a file's row becomes the table's.
-#[derive(Clone)]
-pub(super) struct Arrangement {
-    /// For each of the table's columns, the file's. `None` if they are the same.
-    pub cells: Option<Arc<[Option<usize>]>>,
-    /// The table's columns that come from `key=value` folders.
-    pub constants: Vec<(usize, String)>,
+/// What the batches of a scan hold: first an array of rows that are as wide as the table, and then the typed columns.
+pub(super) struct Wanted {
+    /// The columns whose cells those rows must have, in ascending order.
+    pub cells: Vec<usize>,
+    /// In ascending order.
+    pub typed: Vec<(usize, ValueType)>,
 }
 
-impl Arrangement {
+/// Makes a scan's batches of the rows of one piece of text.
+pub(super) struct TextBatches<'a> {
+    batcher: Batcher,
+    arrangement: &'a Arrangement,
+    builder: RowBuilder,
+    sink: &'a mut dyn FnMut(&Batch) -> Result<()>,
+}
+
+impl TextBatches<'_> {
+    /// Takes a row of the file, which starts at `offset` in the piece.
     #[inline(always)]
-    pub fn pass(&self, row: &Row, builder: &mut RowBuilder, sink: Sink<'_, Row, ()>) -> Result<()> {
-        let Some(cells) = &self.cells else { return sink(row, &()) };
-        for (column, cell) in cells.iter().enumerate() {
-            let constant = || self.constants.iter().find(|(at, _)| *at == column).map(|(_, value)| Cell::text(value));
-            builder.push(cell.map(|i| row.cell(i)).or_else(constant).unwrap_or(Cell::ABSENT));
+    pub fn push(&mut self, row: &Row, offset: usize) -> Result<()> {
+        self.batcher.push(self.arrangement.apply(row, &mut self.builder), offset, self.sink)
+    }
+}
+
+impl Wanted {
+    /// Passes on the rows that `parse` finds in a piece. After an error, `at` is on the record at fault.
+    #[inline(always)]
+    pub fn read_piece(
+        &self,
+        (sizing, arrangement): (&Sizing, &Arrangement),
+        at: &mut usize,
+        sink: Sink<'_, Batch, ()>,
+        parse: impl FnOnce(&mut usize, &mut TextBatches<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let sink = &mut |batch: &Batch| {
+            let nulls = self.typed.iter().map(|(_, value_type)| value_type.nulls(batch.len));
+            sink(&batch.with_arrays(batch.arrays.iter().cloned().chain(nulls).collect()), &())
+        };
+        let mut rows = TextBatches { batcher: Batcher::new(sizing), arrangement, builder: RowBuilder::default(), sink };
+        let parsed = parse(at, &mut rows);
+        // The rows before a bad one may have a fault of their own, which comes first.
+        let passed = rows.batcher.flush(rows.sink);
+        if let Some(blamed) = rows.batcher.blamed {
+            *at = blamed.map_or(usize::MAX, |offset| offset as usize);
         }
-        sink(builder.finish(), &())
+        passed.and(parsed)
     }
 }

@@ -1,26 +1,23 @@
 //! Parquet files as a table, with a partition for each row group.
-//!
-//! Reading holds a page of every column. Where those do not fit together, the columns are read in bands that do: all
-//! but the last band go to runs, and are zipped with the last as it is read.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use brimful_formats::parquet::{Cost, ParquetFile};
-use brimful_formats::{Cell, Column, Format, Input, RecordError, Row, RowBuilder};
-use brimful_memory::{Need, Result, Sizing};
-use brimful_operators::{Record, frame};
-use brimful_storage::{Run, RunReader, Spiller};
-use bytes::{Buf, Bytes};
+use arrow_array::{ArrayRef, NullArray, StringViewArray};
+use brimful_formats::parquet::ParquetFile;
+use brimful_formats::{Batch, Cell, Column, Format, Input, RecordError, RowBuilder, RowsBuilder, Spelling, ValueType};
+use brimful_memory::{Need, Reservation, Result};
 use parking_lot::Mutex;
 
 use super::Source;
+use super::arrangement::Arrangement;
 use super::files::File;
-use super::opened::{Arrangement, Opened, push_columns};
+use super::opened::{Opened, Wanted, push_columns};
+use super::row_group::ReadingPlan;
 use crate::Rdd;
+use crate::batches::arrays_need;
 use crate::dataset::Dataset;
 use crate::event::Event;
-use crate::exec::{Pipeline, Properties, Runtime, Segment, Split, StepKind, Task};
+use crate::exec::{Partition, Pipeline, Properties, Runtime, Segment, Sink, Split, StepKind, Task};
 
 /// The footer that a job's tasks last used. Each of them pays for it while it reads.
 #[derive(Default)]
@@ -39,87 +36,44 @@ impl LastFooter {
 }
 
 /// Lends a file's footer to a caller that is no task.
-fn with_footer<T>(runtime: &Runtime, input: &Arc<Input>, look: impl FnOnce(&ParquetFile) -> Result<T>) -> Result<T> {
-    runtime.with_heap(ParquetFile::footer_need(input, runtime.sizing())?, || look(&ParquetFile::open(input)?))
-}
-
-/// The file's columns that the table needs, in ascending order.
-fn wanted(file: &ParquetFile, arrangement: &Arrangement, needed: &[bool]) -> Vec<usize> {
-    let own = |column: usize| arrangement.cells.as_ref().map_or(Some(column), |cells| cells[column]);
-    let mut columns = Vec::from_iter((0..needed.len()).filter(|&column| needed[column]).filter_map(own));
-    columns.retain(|&column| column < file.columns().len());
-    columns.sort_unstable();
-    columns
-}
-
-/// Neighbouring columns that fit in the same memory as a merge gets, or else alone. There is always a band.
-fn bands(costs: &[Cost], sizing: &Sizing) -> Vec<Range<usize>> {
-    let room = sizing.parquet_band();
-    let mut used = 0;
-    let mut bands = Vec::from([Range::default()]);
-    for (column, cost) in costs.iter().enumerate() {
-        used += cost.memory;
-        match bands.last_mut() {
-            Some(band) if used <= room || column == 0 => band.end = column + 1,
-            _ => {
-                bands.push(column..column + 1);
-                used = cost.memory;
-            }
-        }
-    }
-    bands
-}
-
-/// What [`read_group`] reserves: the heap of the hungriest band, a block of each stored band, and a spiller.
-fn group_needs(file: &ParquetFile, costs: &[Cost], sizing: &Sizing) -> [Need; 3] {
-    let bands = bands(costs, sizing);
-    let pages = bands.iter().map(|band| costs[band.clone()].iter().map(|cost| cost.memory).sum()).max();
-    let heap = file.memory() + pages.unwrap_or(0) + ParquetFile::BATCH_MEMORY;
-    [Need::new("parquet pages", heap), Need::new("parquet bands", bands.len() * sizing.page), Spiller::need(sizing)]
+fn with_footer<T>(
+    runtime: &Runtime,
+    input: &Arc<Input>,
+    look: impl FnOnce(&ParquetFile, &Reservation) -> Result<T>,
+) -> Result<T> {
+    runtime.with_heap(ParquetFile::footer_need(input, runtime.sizing())?, |memory| {
+        look(&ParquetFile::open(input)?, memory)
+    })
 }
 
 pub(super) fn open(source: &Source, files: &[&File]) -> Result<Opened> {
-    let seekable = |file: &&File| {
-        if file.input.seekable_len().is_some() { Ok(file.input.clone()) } else { source.spool(&file.input) }
-    };
-    let inputs: Arc<[Arc<Input>]> = files.iter().map(seekable).collect::<Result<_>>()?;
+    let inputs: Arc<[Arc<Input>]> = files.iter().map(|file| file.input.clone()).collect();
     let mut columns: Vec<Arc<[Column]>> = Vec::new();
     for input in inputs.iter() {
-        with_footer(&source.ctx.runtime, input, |file| {
-            push_columns(&mut columns, file.columns(), &source.bookkeeping)
-        })?;
+        let own = with_footer(&source.ctx.runtime, input, |file, _| Ok(file.columns().to_vec()))?;
+        push_columns(&mut columns, &own, &source.bookkeeping)?;
     }
     let source = source.clone();
     let size = inputs.iter().filter_map(|input| input.size()).sum();
-    let rows = move |arrangements: Arc<[Arrangement]>, needed: &[bool]| {
+    let scan = move |arrangements: Arc<[Arrangement]>, wanted: &Arc<Wanted>| {
         let scan =
-            Arc::new(Scan { source: source.clone(), inputs: inputs.clone(), arrangements, needed: needed.into() });
+            Arc::new(Scan { source: source.clone(), inputs: inputs.clone(), arrangements, wanted: wanted.clone() });
         let name = format!("parquet({})", source.name());
-        Rdd(Dataset::new(&source.ctx, name, StepKind::Source(size), &[], move |_, _| {
+        Rdd(Dataset::new(&source.ctx, name, StepKind::Source(size), &[], move |job, _| {
             let scan = scan.clone();
             let footer = LastFooter::default();
-            Ok(Pipeline::new(scan.measure()?, move |task, part, sink| {
-                let number = part.segment as usize;
-                let file = footer.get(&scan.inputs, number)?;
-                let arrangement = &scan.arrangements[number];
-                let mut builder = RowBuilder::default();
-                let mut rows = 0;
-                let read =
-                    read_group(task, &file, part.index as usize, &wanted(&file, arrangement, &scan.needed), |row| {
-                        rows += 1;
-                        arrangement.pass(row, &mut builder, sink)
-                    });
-                match read {
-                    Err(error) if RecordError::applies_to(&error) && rows > 0 => {
-                        let before: u64 = (0..part.index as usize).map(|group| file.rows(group)).sum();
-                        Err(RecordError::at(scan.inputs[number].name(), before + rows, error))
-                    }
-                    read => read.map(|()| true),
-                }
+            let (properties, plans) = scan.measure()?;
+            let groups: usize = plans.iter().map(Vec::len).sum();
+            let charge =
+                job.runtime().retain(Need::new("the list of row groups", groups * 2 * size_of::<ReadingPlan>()))?;
+            Ok(Pipeline::new(properties, move |task, part, sink| {
+                let _paid_while_the_plans_live = &charge;
+                let file = footer.get(&scan.inputs, part.segment as usize)?;
+                scan.read(task, &file, part, &plans[part.segment as usize][part.index as usize], sink).map(|()| true)
             }))
         }))
     };
-    Ok(Opened { columns, first_rows: Vec::new(), style: Format::Parquet.into(), rows: Box::new(rows) })
+    Ok(Opened { columns, first_rows: Vec::new(), style: Format::Parquet.into(), scan: Box::new(scan) })
 }
 
 /// Some columns of some files.
@@ -127,25 +81,42 @@ struct Scan {
     source: Source,
     inputs: Arc<[Arc<Input>]>,
     arrangements: Arc<[Arrangement]>,
-    needed: Vec<bool>,
+    wanted: Arc<Wanted>,
+}
+
+/// Where a file has the values of one of the table's columns.
+enum Origin<'a> {
+    /// Among the arrays that are read.
+    Array(usize, &'a ValueType),
+    Folder(&'a str),
+    Nowhere,
 }
 
 impl Scan {
-    /// Finds what the hungriest row group takes, so that a page that cannot fit is refused before any work.
-    fn measure(&self) -> Result<Properties> {
+    /// The file's columns that are wanted, in ascending order.
+    fn own_columns(&self, file: usize) -> Vec<usize> {
+        let wanted = self.wanted.cells.iter().chain(self.wanted.typed.iter().map(|(column, _)| column));
+        let mut own = Vec::from_iter(wanted.filter_map(|&column| self.arrangements[file].own(column)));
+        own.sort_unstable();
+        own
+    }
+
+    /// Plans every row group, so that one which cannot fit is refused before any work.
+    fn measure(&self) -> Result<(Properties, Vec<Vec<ReadingPlan>>)> {
         let runtime = &self.source.ctx.runtime;
         let sizing = runtime.sizing();
-        let mut segments = Vec::new();
+        let mut plans: Vec<Vec<ReadingPlan>> = Vec::new();
         let mut most = 0;
-        for (input, arrangement) in self.inputs.iter().zip(self.arrangements.iter()) {
-            with_footer(runtime, input, |file| {
-                for group in 0..file.row_groups() {
-                    let costs = file.costs(group, &wanted(file, arrangement, &self.needed))?;
-                    most = most.max(group_needs(file, &costs, sizing).iter().map(|need| need.bytes).sum());
-                }
-                segments.push(Segment { parts: Some(file.row_groups() as u32), split: Split::Chosen });
-                Ok(())
+        let mut bytes = 0;
+        for (number, input) in self.inputs.iter().enumerate() {
+            let own = self.own_columns(number);
+            let groups = with_footer(runtime, input, |file, memory| {
+                bytes += (0..file.row_groups()).map(|group| file.bytes(group)).sum::<u64>();
+                let plan = |group| Ok(ReadingPlan::new(file, &file.costs(group, &own, memory)?, sizing));
+                (0..file.row_groups()).map(plan).collect::<Result<Vec<_>>>()
             })?;
+            most =
+                groups.iter().map(|plan| plan.needs(sizing).iter().map(|need| need.bytes).sum()).fold(most, usize::max);
             if most > sizing.parquet_reader() {
                 return Err(sizing.too_small(
                     format!("reading the pages of {}", input.name()),
@@ -153,65 +124,107 @@ impl Scan {
                     sizing.parquet_reader(),
                 ));
             }
+            plans.push(groups);
         }
-        Ok(Properties::new(&self.source.name(), segments, &[Need::new("a row group", most)]))
+        let segments = plans.iter().map(|groups| Segment { parts: Some(groups.len() as u32), split: Split::Chosen });
+        let needs = [Need::new("a row group", most), arrays_need(self.wanted.typed.len())];
+        let mut properties = Properties::new(&self.source.name(), segments, &needs);
+        properties.source_bytes = bytes;
+        Ok((properties, plans))
+    }
+
+    fn read(
+        &self,
+        task: &Task<'_>,
+        file: &ParquetFile,
+        part: Partition,
+        plan: &ReadingPlan,
+        sink: Sink<'_, Batch, ()>,
+    ) -> Result<()> {
+        let (number, group) = (part.segment as usize, part.index as usize);
+        let arrangement = &self.arrangements[number];
+        let own = self.own_columns(number);
+        let origin = |column: usize| {
+            let array = arrangement
+                .own(column)
+                .and_then(|it| Some((own.binary_search(&it).ok()?, file.columns()[it].value_type()?)));
+            let constant = || arrangement.constant(column).filter(|value| !value.is_empty());
+            array
+                .map(|(array, own)| Origin::Array(array, own))
+                .or_else(|| constant().map(Origin::Folder))
+                .unwrap_or(Origin::Nowhere)
+        };
+        let need = arrays_need(self.wanted.typed.len());
+        let _arrays = task.memory.reserve(need)?.charge(need.bytes)?;
+        let cells = Vec::from_iter(self.wanted.cells.iter().map(|&column| (column, origin(column))));
+        let typed = Vec::from_iter(self.wanted.typed.iter().map(|(column, value_type)| (origin(*column), value_type)));
+        // The columns that the file lacks would make a batch larger than it was planned.
+        let lacking = typed.iter().filter(|(origin, _)| !matches!(origin, Origin::Array(..))).count();
+        let most_rows = (task.memory.sizing().batch() / size_of::<u128>() / lacking.max(1)).clamp(16, Batch::MOST_ROWS);
+        let constant = |(origin, value_type): &(Origin<'_>, &ValueType)| match origin {
+            Origin::Array(..) => Ok(None),
+            Origin::Nowhere => Ok(Some(value_type.nulls(most_rows))),
+            Origin::Folder(value) => {
+                let one = value_type.adopt(&(Arc::new(StringViewArray::from(vec![*value])) as ArrayRef))?;
+                value_type.repeat(&one, most_rows).map(Some)
+            }
+        };
+        let constants = typed.iter().map(constant).collect::<Result<Vec<_>>>()?;
+
+        let mut rows = 0u64;
+        let mut read = 0;
+        plan.read(task, (file, group), &own, &mut |batch, bytes| {
+            read += bytes as u64;
+            batch.each_slice(most_rows, |batch| {
+                let mut arrays = vec![spell(batch, &cells, arrangement.width())?];
+                for ((origin, value_type), constant) in typed.iter().zip(&constants) {
+                    arrays.extend(constant.as_ref().map(|constant| constant.slice(0, batch.len)));
+                    if let Origin::Array(array, _) = origin {
+                        arrays.push(value_type.adopt(&batch.arrays[*array])?);
+                    }
+                }
+                let batch = Batch::new(batch.len, arrays).with_origins((0..batch.len as u32).collect());
+                sink(&batch, &()).map_err(|error| {
+                    match batch.blamed().filter(|_| RecordError::applies_to(&error)) {
+                        Some(row) => {
+                            let before: u64 = (0..group).map(|group| file.rows(group)).sum();
+                            RecordError::at(self.inputs[number].name(), before + rows + u64::from(row) + 1, error)
+                        }
+                        None => error,
+                    }
+                })?;
+                rows += batch.len as u64;
+                Ok(())
+            })
+        })?;
+        task.runtime.events.emit(Event::Read { bytes: read });
+        Ok(())
     }
 }
 
-/// Lends the rows of a row group. Cells that are not of `columns` are absent.
-fn read_group(
-    task: &Task<'_>,
-    file: &ParquetFile,
-    group: usize,
-    columns: &[usize],
-    mut emit: impl FnMut(&Row) -> Result<()>,
-) -> Result<()> {
-    let costs = file.costs(group, columns)?;
-    let sizing = task.memory.sizing();
-    let [pages, blocks, _] = group_needs(file, &costs, sizing);
-    let _pages = task.memory.reserve(pages)?.charge(pages.bytes)?;
-    let blocks = task.memory.reserve(blocks)?;
-    let mut bands = bands(&costs, sizing);
-    let band = |band: Range<usize>| (&columns[band.clone()], &costs[band]);
-    let last = bands.pop().unwrap_or_default();
-    let runs = bands.into_iter().map(|it| store_band(task, file, group, band(it))).collect::<Result<Vec<_>>>()?;
-    let mut stored = Vec::from_iter(runs.into_iter().map(|run| (RunReader::new(run, 0, &blocks), Bytes::new())));
-    let (mut builder, mut bytes) = (RowBuilder::default(), 0);
-    file.read(group, band(last), |row| {
-        let (mut unplaced, mut width) = (columns.iter(), 0);
-        let mut place = |row: &Row| {
-            for (cell, &column) in row.cells().zip(&mut unplaced) {
-                (width..column).for_each(|_| builder.push(Cell::ABSENT));
-                builder.push(cell);
-                width = column + 1;
+/// The rows for the table's columns that have `cells`, since they are text in other files or have no common type.
+fn spell<'a>(batch: &'a Batch, cells: &[(usize, Origin<'a>)], width: usize) -> Result<ArrayRef> {
+    if cells.is_empty() {
+        return Ok(Arc::new(NullArray::new(batch.len)));
+    }
+    let spelling = |(_, origin): &(usize, Origin<'a>)| match *origin {
+        Origin::Array(array, own) => Spelling::new(own, &batch.arrays[array]).map(Some),
+        _ => Ok(None),
+    };
+    let spellings = cells.iter().map(spelling).collect::<Result<Vec<_>>>()?;
+    let (mut rows, mut builder) = (RowsBuilder::default(), RowBuilder::default());
+    for row in 0..batch.len {
+        for ((column, origin), spelling) in cells.iter().zip(&spellings) {
+            if let Some(spelling) = spelling {
+                builder.skip_to(*column);
+                spelling.push(row, &mut builder)?;
+            } else if let Origin::Folder(value) = origin {
+                builder.skip_to(*column);
+                builder.push(Cell::text(*value));
             }
-        };
-        for (reader, block) in &mut stored {
-            if block.is_empty() {
-                *block = Bytes::new();
-                *block = reader.next_block()?.unwrap_or_default();
-            }
-            let mut rest = &block[..];
-            place(Row::decode(frame::take(&mut rest).expect("every band has every row").1)?);
-            block.advance(block.len() - rest.len());
         }
-        place(row);
-        (width..file.columns().len()).for_each(|_| builder.push(Cell::ABSENT));
-        let row = builder.finish();
-        task.memory.allow_record(row.as_bytes().len())?;
-        bytes += row.as_bytes().len() as u64;
-        emit(row)
-    })?;
-    task.runtime.events.emit(Event::Read { bytes });
-    Ok(())
-}
-
-fn store_band(task: &Task<'_>, file: &ParquetFile, group: usize, band: (&[usize], &[Cost])) -> Result<Arc<Run>> {
-    let mut writer = task.spiller()?.writer();
-    file.read(group, band, |row| {
-        let len = frame::len(0, row.as_bytes().len());
-        frame::write(writer.append(len)?, &[], row.as_bytes());
-        task.memory.check_cancelled()
-    })?;
-    writer.finish()
+        builder.skip_to(width);
+        rows.push(builder.finish().as_bytes());
+    }
+    Ok(rows.finish())
 }

@@ -67,7 +67,8 @@ impl Pieces {
         }
     }
 
-    /// Lends a piece, which ends with a newline. `parse` keeps its second argument on the record in hand.
+    /// Lends a piece, which ends with a newline. `parse` keeps its second argument on the record in hand,
+    /// or past the end if no one record is at fault.
     pub fn read(
         &self,
         task: &Task<'_>,
@@ -82,7 +83,10 @@ impl Pieces {
                 true => Err(text.too_long(task.memory.sizing(), bytes, &mut at)),
                 false => parse(bytes, &mut at),
             };
-            parsed.map_err(|error| locate(error, text, &bytes[..at.min(bytes.len())], lines_before))
+            parsed.map_err(|error| match bytes.get(..at) {
+                Some(parsed) => locate(error, text, parsed, lines_before),
+                None => error,
+            })
         };
         let Some(file) = &self.files[partition.segment as usize] else {
             return self

@@ -1,16 +1,21 @@
 //! Files as one table, matched by column name.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use brimful_formats::{Cell, Column, Columns, Format, ReadOptions, RecordReader, RowBuf, RowBuilder, WriteOptions};
+use brimful_formats::value::{CellRules, Survey};
+use brimful_formats::{Cell, Columns, Format, FormatError, Place, ReadOptions, RecordReader};
+use brimful_formats::{RowBuf, RowBuilder, WriteOptions};
 use brimful_memory::Result;
 use serde::de::DeserializeOwned;
 
+use super::arrangement::{Arranged, Arrangement, arrange};
 use super::files::File;
 use super::notes::{Note, Notes};
-use super::opened::{Arrangement, FIRST_BYTES, FIRST_ROWS, MakeRows};
+use super::opened::{FIRST_BYTES, FIRST_ROWS, Scan, Wanted};
 use super::{IntoPaths, Source, csv, json};
 use crate::api::Table;
+use crate::batches::Batches;
 use crate::{Context, Rdd};
 
 /// Files whose columns are known, and whose rows have not been read.
@@ -28,15 +33,18 @@ use crate::{Context, Rdd};
 pub struct TableSource {
     source: Source,
     columns: Columns,
-    batches: Vec<Batch>,
+    has_all_columns: bool,
+    conflicts: HashMap<usize, FormatError>,
+    parts: Vec<Part>,
     first_rows: Vec<RowBuf>,
     style: WriteOptions,
     notes: Arc<Notes>,
 }
 
-struct Batch {
+/// Neighbouring files of one format.
+struct Part {
     arrangements: Arc<[Arrangement]>,
-    rows: Box<MakeRows>,
+    scan: Box<Scan>,
 }
 
 impl Context {
@@ -77,69 +85,81 @@ impl File {
 impl Source {
     /// Reads the files' headers. JSON Lines is read once through, since any line may bring a new key.
     pub fn table(&self) -> Result<TableSource> {
+        self.open_table(true)
+    }
+
+    /// The same without that pass, so that JSON Lines may have more columns after those that are known.
+    pub fn table_from_start(&self) -> Result<TableSource> {
+        // The columns of other formats and of folders would come after keys that are not known yet.
+        let is_plain_json =
+            |file: &File| Ok(file.partition.is_empty() && file.table_format(&self.options)? == Format::Jsonl);
+        self.open_table(!self.files.iter().map(is_plain_json).collect::<Result<Vec<_>>>()?.iter().all(|&plain| plain))
+    }
+
+    fn open_table(&self, has_all_columns: bool) -> Result<TableSource> {
+        let source = self.spooled(|file| {
+            Ok(match file.table_format(&self.options)? {
+                Format::Parquet => file.input.seekable_len().is_none(),
+                format => format == Format::Jsonl && has_all_columns && file.input.size().is_none(),
+            })
+        })?;
         let notes = Arc::new(Notes::default());
-        let files = self.files.iter().map(|file| Ok((file, file.table_format(&self.options)?)));
+        let files = source.files.iter().map(|file| Ok((file, file.table_format(&self.options)?)));
         let files = files.collect::<Result<Vec<_>>>()?;
         let mut opened = Vec::new();
-        for batch in files.chunk_by(|a, b| a.1 == b.1) {
-            let (files, format) = (Vec::from_iter(batch.iter().map(|(file, _)| *file)), batch[0].1);
+        for alike in files.chunk_by(|a, b| a.1 == b.1) {
+            let (files, format) = (Vec::from_iter(alike.iter().map(|(file, _)| *file)), alike[0].1);
             opened.push(match format {
-                Format::Jsonl => json::open(self, &files)?,
+                Format::Jsonl => json::open(&source, &files, has_all_columns)?,
                 #[cfg(not(feature = "parquet"))]
                 Format::Parquet => return Err(crate::error::no_parquet()),
                 #[cfg(feature = "parquet")]
-                Format::Parquet => super::parquet::open(self, &files)?,
-                Format::Csv | Format::Tsv | Format::Lines => csv::open(self, &files, format, &notes)?,
+                Format::Parquet => super::parquet::open(&source, &files)?,
+                Format::Csv | Format::Tsv | Format::Lines => csv::open(&source, &files, format, &notes)?,
             });
         }
-        let own = Vec::from_iter(opened.iter().flat_map(|batch| &batch.columns));
-        let (columns, arrangements) = arrange(self, &own)?;
+        let Arranged { columns, arrangements, conflicts } = arrange(&source, &opened)?;
 
-        let style = opened.first().map_or(Format::Csv.into(), |batch| batch.style);
-        let mut table =
-            TableSource { source: self.clone(), columns, batches: Vec::new(), first_rows: Vec::new(), style, notes };
-        let (mut arrangements, mut builder) = (arrangements.into_iter(), RowBuilder::default());
-        for batch in opened {
-            let arrangements: Arc<[_]> = arrangements.by_ref().take(batch.columns.len()).collect();
-            for (file, row) in batch.first_rows.iter().take(FIRST_ROWS - table.first_rows.len()) {
-                arrangements[*file].pass(row, &mut builder, &mut |row, ()| {
-                    table.first_rows.push(row.to_owned());
-                    Ok(())
-                })?;
-            }
-            table.batches.push(Batch { arrangements, rows: batch.rows });
+        let style = opened.first().map_or(Format::Csv.into(), |part| part.style);
+        let mut arrangements = arrangements.into_iter();
+        let mut builder = RowBuilder::default();
+        let mut first_rows = Vec::new();
+        let mut parts = Vec::new();
+        for part in opened {
+            let arrangements: Arc<[_]> = arrangements.by_ref().take(part.columns.len()).collect();
+            let own = part.first_rows.iter().take(FIRST_ROWS - first_rows.len());
+            first_rows.extend(own.map(|(file, row)| arrangements[*file].apply(row, &mut builder).to_owned()));
+            parts.push(Part { arrangements, scan: part.scan });
         }
-        Ok(table)
+        Ok(TableSource { source, columns, has_all_columns, conflicts, parts, first_rows, style, notes })
     }
-}
-
-/// The columns of all files, then those of their folders, and how each file's are arranged among them.
-fn arrange(source: &Source, own: &[&Arc<[Column]>]) -> Result<(Columns, Vec<Arrangement>)> {
-    let mut columns = Columns::default();
-    let alike = Vec::from_iter(own.chunk_by(|a, b| Arc::ptr_eq(a, b)));
-    let places = alike.iter().map(|files| columns.unite(files[0])).collect::<Result<Vec<_>>>()?;
-    let mut arrangements = Vec::new();
-    for file in source.files.iter() {
-        let keys = Vec::from_iter(file.partition.iter().map(|(key, _)| Column::text(key)));
-        let values = file.partition.iter().map(|(_, value)| value.clone());
-        let places = if keys.is_empty() { Vec::new() } else { columns.unite(&keys)? };
-        arrangements.push(Arrangement { cells: None, constants: places.into_iter().zip(values).collect() });
-    }
-    let mut unset = arrangements.iter_mut();
-    for (files, places) in alike.iter().zip(places) {
-        source.bookkeeping.add(columns.len() * size_of::<Option<usize>>())?;
-        let mut cells = vec![None; columns.len()];
-        places.iter().enumerate().for_each(|(i, &place)| cells[place] = Some(i));
-        let cells = (!places.iter().copied().eq(0..columns.len())).then(|| Arc::from(cells));
-        unset.by_ref().take(files.len()).for_each(|arrangement| arrangement.cells = cells.clone());
-    }
-    Ok((columns, arrangements))
 }
 
 impl TableSource {
     /// The columns.
     pub fn columns(&self) -> &Columns {
         &self.columns
+    }
+
+    /// How its files are read.
+    pub fn options(&self) -> &ReadOptions {
+        &self.source.options
+    }
+
+    /// The table with all its columns, if this one may lack some. See [`Source::table_from_start`].
+    pub fn completed(&self) -> Result<Option<Self>> {
+        (!self.has_all_columns).then(|| self.source.table()).transpose()
+    }
+
+    /// The table with copies of its pipes, if it has any, so that it can be read more than once.
+    pub fn repeatable(&self) -> Result<Option<Self>> {
+        let copied = || self.source.spooled(|file| Ok(file.input.size().is_none()))?.open_table(self.has_all_columns);
+        (!self.source.is_repeatable()).then(copied).transpose()
+    }
+
+    /// Fails if files give a column types that have nothing in common. Its cells are then the values' spellings.
+    pub fn check_type(&self, column: usize) -> Result<()> {
+        self.conflicts.get(&column).map_or(Ok(()), |conflict| Err(conflict.clone().into()))
     }
 
     /// Up to a thousand rows from the start, for a look at the data, in which all but the `needed` cells may be absent.
@@ -169,12 +189,42 @@ impl TableSource {
 
     /// The table, in whose rows the cells of all but the `needed` columns may be absent, if that saves reading them.
     pub fn only(&self, needed: impl IntoIterator<Item = usize>) -> Table {
-        let mut is_needed = vec![false; self.columns.len()];
-        needed.into_iter().filter(|&i| i < self.columns.len()).for_each(|i| is_needed[i] = true);
-        let mut datasets =
-            Vec::from_iter(self.batches.iter().map(|batch| (batch.rows)(batch.arrangements.clone(), &is_needed)));
-        let rows = if datasets.len() == 1 { datasets.remove(0) } else { self.source.ctx.union(datasets) };
-        Table { columns: self.columns.clone(), rows }
+        let width = self.columns.len();
+        let needed = Vec::from_iter(needed.into_iter().filter(|&column| column < width));
+        let mut batches = self.batches(&needed);
+        // The rows of a scan have no cell where a column has values or is not read.
+        let mut places = Vec::from_iter((0..width).map(|index| Place::Cell { array: 0, index, width }));
+        needed.iter().zip(batches.places.drain(..)).for_each(|(&column, place)| places[column] = place);
+        Table { columns: self.columns.clone(), rows: batches.with_places(places).rows() }
+    }
+
+    /// The batches, with a place for each of the `needed` columns.
+    pub fn batches(&self, needed: &[usize]) -> Batches {
+        let mut distinct = needed.to_vec();
+        distinct.sort_unstable();
+        distinct.dedup();
+        let value_type = |column: usize| self.columns[column].value_type().cloned();
+        let typed = Vec::from_iter(distinct.iter().filter_map(|&column| Some((column, value_type(column)?))));
+        distinct.retain(|&column| self.columns[column].value_type().is_none());
+        let place = |&column: &usize| match typed.binary_search_by_key(&column, |(column, _)| *column) {
+            Ok(number) => Place::Values(1 + number, typed[number].1.clone()),
+            Err(_) => Place::Cell { array: 0, index: column, width: self.columns.len() },
+        };
+        let places = needed.iter().map(place).collect();
+        let wanted = Arc::new(Wanted { cells: distinct, typed });
+        let mut scans = Vec::from_iter(self.parts.iter().map(|part| (part.scan)(part.arrangements.clone(), &wanted)));
+        let all = if scans.len() == 1 { scans.remove(0) } else { self.source.ctx.union(scans) };
+        Batches::new(all, 1 + wanted.typed.len(), places)
+    }
+
+    /// Looks at every cell of some columns, each with its rules. The table must be [`repeatable`](Self::repeatable).
+    pub fn survey(&self, columns: &[usize], rules: &[CellRules]) -> Result<Vec<Survey>> {
+        let irregular = *self.notes.irregular.lock();
+        let name = format!("types of {columns:?} in {}", self.source.name());
+        let surveys = self.source.ctx.find_once(&name, || self.batches(columns).local().survey(rules));
+        // The job counts these rows again.
+        *self.notes.irregular.lock() = irregular;
+        surveys
     }
 
     /// The rows as `T`. See [`Context::records`].

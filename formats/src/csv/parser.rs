@@ -206,9 +206,14 @@ impl CsvParser {
     }
 
     /// Lends the rows of whole records, of which the last ends with a newline too. It keeps `at` on the start of the
-    /// record in hand, so that an error can be given its line.
+    /// record in hand, so that an error can be given its line, and tells `emit` that offset too.
     #[inline]
-    pub fn parse(&mut self, bytes: &[u8], at: &mut usize, mut emit: impl FnMut(&Row) -> Result<()>) -> Result<()> {
+    pub fn parse(
+        &mut self,
+        bytes: &[u8],
+        at: &mut usize,
+        mut emit: impl FnMut(&Row, usize) -> Result<()>,
+    ) -> Result<()> {
         check_utf8(bytes, at)?;
         let (framing, by_byte) = (self.dialect.framing, self.dialect.delimiter != Delimiter::Whitespace);
         let short_width =
@@ -221,7 +226,7 @@ impl CsvParser {
                 && let Some((len, line)) = short_row(&framing, width, text, &mut short)
             {
                 next += line;
-                emit(Row::decode(&short[..len])?)?;
+                emit(Row::decode(&short[..len])?, *at)?;
                 continue;
             }
             let raw = next_record(&framing, bytes, &mut next, &mut ends)?;
@@ -230,14 +235,14 @@ impl CsvParser {
             }
             let is_regular = by_byte && raw.ends.len() == self.width && raw.text.len() > self.width;
             if is_regular && raw.quotes == 0 {
-                emit(Row::assemble(&mut self.row, raw.text, raw.ends))?;
+                emit(Row::assemble(&mut self.row, raw.text, raw.ends), *at)?;
             } else if is_regular
                 && framing.quotes
                 && let Some(len) = short_quoted_row(&raw, &bytes[raw.offset..], &mut short)
             {
-                emit(Row::decode(&short[..len])?)?;
+                emit(Row::decode(&short[..len])?, *at)?;
             } else if let Some(row) = self.cell_by_cell(&raw)? {
-                emit(row)?;
+                emit(row, *at)?;
             }
         }
         Ok(())

@@ -1,14 +1,12 @@
-//! Parquet, through Arrow.
-//!
-//! A value that is no string becomes the cell that Arrow's JSON writer makes of it, and goes back through Arrow's JSON
-//! reader with the type that its [`Column`](crate::Column) remembers. So one path serves every type, nested ones too.
+//! Parquet to batches and back, in memory that is known beforehand.
 
-mod cells;
+mod cost;
 mod pages;
 mod read;
 mod schema;
+mod spool;
 mod write;
 
-pub use read::{Cost, ParquetFile};
-pub use schema::{ParquetSchema, Survey};
-pub use write::{ParquetWriter, Shelf};
+pub use cost::Cost;
+pub use read::ParquetFile;
+pub use write::{ParquetFooter, ParquetWriter, RowGroup, RowGroupWriter};

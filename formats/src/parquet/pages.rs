@@ -66,27 +66,31 @@ impl ChunkReader for Chunks {
 #[derive(Default)]
 pub(super) struct PageSizes {
     pub dictionary: usize,
+    /// How many values the dictionary has.
+    pub dictionary_values: usize,
     pub largest: usize,
     pub largest_compressed: usize,
     /// For each value, in the page where values are longest.
     pub densest: usize,
 }
 
+/// Takes an unsigned number of up to 35 bits, seven to a byte.
+pub(super) fn varint(bytes: &mut impl Iterator<Item = u8>) -> Option<usize> {
+    let mut number = 0;
+    for shift in (0..35).step_by(7) {
+        let byte = bytes.next()?;
+        number |= usize::from(byte & 0x7F) << shift;
+        if byte < 0x80 {
+            break;
+        }
+    }
+    Some(number)
+}
+
 /// A header starts with its type and its two sizes, each a field marker and a zigzag varint in Thrift's compact form.
 fn declared_sizes(header: impl Read) -> Option<[usize; 2]> {
     let mut bytes = BufReader::with_capacity(32, header).bytes().map_while(io::Result::ok);
-    let mut field = || {
-        (bytes.next()? == 0x15).then_some(())?;
-        let mut zigzag = 0;
-        for shift in (0..35).step_by(7) {
-            let byte = bytes.next()?;
-            zigzag |= usize::from(byte & 0x7F) << shift;
-            if byte < 0x80 {
-                break;
-            }
-        }
-        Some(zigzag / 2)
-    };
+    let mut field = || (bytes.next()? == 0x15).then(|| varint(&mut bytes).map(|zigzag| zigzag / 2))?;
     field().and(Some([field()?, field()?]))
 }
 
@@ -101,6 +105,8 @@ impl PageSizes {
             sizes.largest_compressed = sizes.largest_compressed.max(compressed);
             if page.is_dict {
                 sizes.dictionary = plain;
+                // No value takes less than four bytes, and none is there without a row that has it.
+                sizes.dictionary_values = (plain / 4).min(column.num_values().max(0) as usize);
             } else {
                 sizes.largest = sizes.largest.max(plain);
                 sizes.densest = sizes.densest.max(plain / page.num_levels.unwrap_or(1).max(1));

@@ -1,184 +1,130 @@
-//! The types of columns: remembered from a file, or found by a look at all cells.
+//! Parquet's types to columns and back. What Arrow's types would lose goes round them.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, FieldRef, Schema};
-use brimful_memory::Result;
+use arrow_schema::{DataType, Field, Schema, TimeUnit};
+use parquet::arrow::{ArrowSchemaConverter, parquet_to_arrow_schema};
+use parquet::basic::{ConvertedType, LogicalType, Type as PhysicalType};
+use parquet::errors::Result;
+use parquet::file::metadata::FileMetaData;
+use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor, Type, TypePtr};
 
-use crate::{Cell, Column, Kind, Row, json, unique_names};
+use crate::Column;
+use crate::batch::{EXTENSION, INTERVAL, JSON, StoredType, in_flight, map_leaves};
 
-const EXTENSION: &str = "ARROW:extension:name";
-const JSON: &str = "arrow.json";
-const MOST_DECIMAL_DIGITS: usize = 38;
-
-pub(super) fn holds_json(field: &Field) -> bool {
-    field.extension_type_name() == Some(JSON)
-}
-
-/// The same type with `change` made to each leaf.
-pub(super) fn map_leaves(kind: &DataType, change: &mut dyn FnMut(&DataType) -> DataType) -> DataType {
-    let mut inner =
-        |field: &FieldRef| Arc::new(Field::clone(field).with_data_type(map_leaves(field.data_type(), change)));
-    match kind {
-        DataType::List(item) => DataType::List(inner(item)),
-        DataType::Map(entries, sorted) => DataType::Map(inner(entries), *sorted),
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
-        leaf => change(leaf),
+/// The same type, in which each leaf takes the annotation of the one that `model` gives for it, if any.
+fn annotate(node: &TypePtr, model: &mut dyn FnMut(&TypePtr) -> Result<Option<TypePtr>>) -> Result<TypePtr> {
+    let info = node.get_basic_info();
+    let id = info.has_id().then(|| info.id());
+    if node.is_group() {
+        let fields = node.get_fields().iter().map(|field| annotate(field, model)).collect::<Result<_>>()?;
+        let group = Type::group_type_builder(node.name())
+            .with_converted_type(info.converted_type())
+            .with_logical_type(info.logical_type_ref().cloned())
+            .with_id(id)
+            .with_fields(fields);
+        let group = if info.has_repetition() { group.with_repetition(info.repetition()) } else { group };
+        return group.build().map(Arc::new);
     }
-}
-
-/// What a column's cells have been.
-#[derive(Clone, Copy, Default)]
-struct Seen {
-    text: bool,
-    boolean: bool,
-    nested: bool,
-    number: bool,
-    not_integer: bool,
-    not_double: bool,
-    /// The most digits before the point and after it. An exponent counts as too many.
-    whole: usize,
-    fraction: usize,
-}
-
-impl Seen {
-    fn of(cell: Cell<'_>) -> Self {
-        let (nothing, text) = (Self::default(), str::from_utf8(cell.text).unwrap_or_default());
-        match cell.kind {
-            Kind::Null | Kind::Absent => nothing,
-            Kind::Text => Self { text: true, ..nothing },
-            Kind::Json => {
-                Self { boolean: !text.starts_with(['[', '{']), nested: text.starts_with(['[', '{']), ..nothing }
-            }
-            Kind::Number => {
-                let (mantissa, exponent) =
-                    text.trim_start_matches('-').split_once(['e', 'E']).map_or((text, false), |it| (it.0, true));
-                let (whole, fraction) =
-                    mantissa.trim_start_matches('-').split_once('.').unwrap_or((mantissa.trim_start_matches('-'), ""));
-                let digits = |text: &str| text.replace(['-', '.'], "").trim_matches('0').to_owned();
-                let is_double = |x: f64| {
-                    x.is_finite()
-                        && (whole.len() + fraction.len() <= 15
-                            || format!("{x:e}").split('e').next().map(digits) == Some(digits(mantissa)))
-                };
-                Self {
-                    number: true,
-                    not_integer: text.parse::<i64>().is_err(),
-                    // Long whole numbers are ids, even where a double happens to hit them.
-                    not_double: !text.parse().is_ok_and(is_double)
-                        || fraction.is_empty() && !exponent && whole.len() > 15,
-                    whole: if exponent { MOST_DECIMAL_DIGITS + 1 } else { whole.len() },
-                    fraction: fraction.len(),
-                    ..nothing
-                }
-            }
+    match model(node)?.as_deref() {
+        Some(&Type::PrimitiveType { ref basic_info, physical_type, type_length, .. })
+            if physical_type == node.get_physical_type() =>
+        {
+            let leaf = Type::primitive_type_builder(node.name(), physical_type)
+                .with_repetition(info.repetition())
+                .with_length(type_length)
+                .with_converted_type(basic_info.converted_type())
+                .with_logical_type(basic_info.logical_type_ref().cloned());
+            leaf.with_id(id).build().map(Arc::new)
         }
+        _ => Ok(node.clone()),
     }
+}
 
-    fn and(self, other: Self) -> Self {
-        Self {
-            text: self.text | other.text,
-            boolean: self.boolean | other.boolean,
-            nested: self.nested | other.nested,
-            number: self.number | other.number,
-            not_integer: self.not_integer | other.not_integer,
-            not_double: self.not_double | other.not_double,
-            whole: self.whole.max(other.whole),
-            fraction: self.fraction.max(other.fraction),
-        }
+/// The schema with plain bytes for intervals, if it has any. Arrow's reader would drop their months.
+pub(super) fn without_intervals(schema: &SchemaDescriptor) -> Result<Option<SchemaDescriptor>> {
+    if schema.columns().iter().all(|leaf| leaf.converted_type() != ConvertedType::INTERVAL) {
+        return Ok(None);
     }
+    let bytes = Arc::new(Type::primitive_type_builder("", PhysicalType::FIXED_LEN_BYTE_ARRAY).with_length(12).build()?);
+    let is_interval = |leaf: &TypePtr| leaf.get_basic_info().converted_type() == ConvertedType::INTERVAL;
+    let root = annotate(&schema.root_schema_ptr(), &mut |leaf| Ok(is_interval(leaf).then(|| bytes.clone())))?;
+    Ok(Some(SchemaDescriptor::new(root)))
+}
 
-    /// The narrowest type that loses nothing.
-    fn field(self, name: &str) -> Field {
-        let kind = match self {
-            Self { nested: true, .. } => {
-                let metadata = [(EXTENSION, JSON), ("ARROW:extension:metadata", "")]
-                    .map(|(key, value)| (key.to_owned(), value.to_owned()));
-                return Field::new(name, DataType::Utf8, true).with_metadata(HashMap::from(metadata));
+fn says_more_than_arrow(leaf: &ColumnDescriptor) -> bool {
+    use LogicalType::{Geography, Geometry, Time};
+    matches!(leaf.converted_type(), ConvertedType::INTERVAL | ConvertedType::ENUM | ConvertedType::BSON)
+        || matches!(leaf.logical_type_ref(), Some(Geometry { .. } | Geography { .. } | Time { .. }))
+}
+
+/// The type to ask the reader for.
+fn to_read(field: Field, leaf: &ColumnDescriptor) -> Field {
+    let data_type = match (field.data_type(), leaf.physical_type()) {
+        // In nanoseconds, Spark's timestamps after 2262 would wrap round.
+        (_, PhysicalType::INT96) => DataType::Timestamp(TimeUnit::Microsecond, None),
+        (_, _) if leaf.converted_type() == ConvertedType::ENUM => DataType::Utf8View,
+        (decimal @ DataType::Decimal128(..), physical) if physical != PhysicalType::INT64 => decimal.clone(),
+        (other, _) => in_flight(other),
+    };
+    field.with_data_type(data_type)
+}
+
+fn with_extension(mut field: Field, leaf: &ColumnDescriptor) -> Field {
+    let name = match leaf.converted_type() {
+        ConvertedType::INTERVAL => INTERVAL,
+        ConvertedType::JSON => JSON,
+        _ => return field,
+    };
+    field.metadata_mut().insert(EXTENSION.to_owned(), name.to_owned());
+    field.metadata_mut().insert("ARROW:extension:metadata".to_owned(), String::new());
+    field
+}
+
+/// A file's columns, and the schema to read it with. `original` is its schema before [`without_intervals`].
+pub(super) fn columns(file: &FileMetaData, original: &SchemaDescriptor) -> Result<(Vec<Column>, Schema)> {
+    let plain = parquet_to_arrow_schema(file.schema_descr(), None)?;
+    let hinted =
+        parquet_to_arrow_schema(file.schema_descr(), file.key_value_metadata()).unwrap_or_else(|_| plain.clone());
+    let mut later = original.columns();
+    let mut columns = Vec::new();
+    let mut fields = Vec::new();
+    for (plain, hinted) in plain.fields().iter().zip(hinted.fields()) {
+        let mut leaves = Vec::new();
+        let read = map_leaves(plain, &mut |field| match later.split_off_first() {
+            Some(leaf) => {
+                leaves.push(leaf);
+                to_read(field, leaf)
             }
-            Self { text: false, number: false, boolean: true, .. } => DataType::Boolean,
-            Self { text: true, .. } | Self { boolean: true, .. } | Self { number: false, .. } => DataType::Utf8,
-            Self { not_integer: false, .. } => DataType::Int64,
-            Self { not_double: false, .. } => DataType::Float64,
-            Self { whole, fraction, .. } if whole + fraction <= MOST_DECIMAL_DIGITS => {
-                DataType::Decimal128(MOST_DECIMAL_DIGITS as u8, fraction as i8)
-            }
-            _ => DataType::Utf8,
-        };
-        Field::new(name, kind, true)
-    }
-}
-
-/// A look at the cells of the columns that have no type yet: those from JSON, and computed ones.
-#[derive(Clone)]
-pub struct Survey(Vec<(usize, Seen)>);
-
-impl Survey {
-    /// A survey that has seen no row.
-    pub fn new(columns: &[Column]) -> Self {
-        let untyped = columns.iter().enumerate().filter(|(_, column)| !column.is_text && column.stored.is_none());
-        Self(untyped.map(|(i, _)| (i, Seen::default())).collect())
-    }
-
-    /// Whether there is anything to look at.
-    pub fn is_needed(&self) -> bool {
-        !self.0.is_empty()
-    }
-
-    /// Looks at a row.
-    pub fn add(&mut self, row: &Row) {
-        for (column, seen) in &mut self.0 {
-            *seen = seen.and(Seen::of(row.cell(*column)));
-        }
-    }
-
-    /// Adds what another has seen.
-    pub fn merge(mut self, other: Self) -> Self {
-        self.0.iter_mut().zip(other.0).for_each(|((_, seen), (_, more))| *seen = seen.and(more));
-        self
-    }
-}
-
-/// The types of a file to be written.
-pub struct ParquetSchema {
-    pub(super) plain: Arc<Schema>,
-    pub(super) hinted: Schema,
-}
-
-impl ParquetSchema {
-    /// Every column may hold nulls, since a join or an aggregate can make them.
-    pub fn new(columns: &[Column], survey: &Survey) -> Self {
-        let fields = columns.iter().zip(unique_names(columns)).enumerate().map(|(i, (column, name))| {
-            let Some(stored) = &column.stored else {
-                let seen = survey.0.binary_search_by_key(&i, |(i, _)| *i).map_or(Seen::default(), |at| survey.0[at].1);
-                return (seen.field(&name), seen.field(&name));
-            };
-            [&stored.plain, &stored.hinted].map(|field| field.clone().with_name(&name).with_nullable(true)).into()
+            None => field,
         });
-        let (plain, hinted): (Vec<Field>, Vec<Field>) = fields.unzip();
-        Self { plain: Schema::new(plain).into(), hinted: Schema::new(hinted) }
+        let mut unmarked = leaves.iter();
+        let held = map_leaves(&read, &mut |field| {
+            unmarked.next().into_iter().fold(field, |it, leaf| with_extension(it, leaf))
+        });
+        let has_int96 = leaves.iter().any(|leaf| leaf.physical_type() == PhysicalType::INT96);
+        let annotated = leaves.iter().enumerate().filter(|(_, leaf)| says_more_than_arrow(leaf));
+        let stored = StoredType {
+            annotated: annotated.map(|(number, leaf)| (number, leaf.self_type_ptr())).collect(),
+            ..StoredType::held_as(&held, Some(&**hinted).filter(|_| !has_int96))
+        };
+        columns.push(Column { stored: Some(stored.into()), ..Column::typed(plain.name()) });
+        fields.push(read);
     }
+    Ok((columns, Schema::new(fields)))
+}
 
-    /// Appends a row in the form that [`ParquetWriter::write`](super::ParquetWriter::write) takes.
-    pub fn render(&self, row: &Row, out: &mut Vec<u8>) -> Result<()> {
-        let mut text = Vec::new();
-        for (i, field) in self.plain.fields().iter().enumerate() {
-            out.push(if i == 0 { b'{' } else { b',' });
-            json::write_value(Cell::text(field.name()), out)?;
-            out.push(b':');
-            match row.cell(i) {
-                Cell { kind: Kind::Null | Kind::Absent, .. } => out.extend_from_slice(b"null"),
-                cell if *field.data_type() != DataType::Utf8 => json::write_value(cell, out)?,
-                cell if holds_json(field) => {
-                    text.clear();
-                    json::write_value(cell, &mut text)?;
-                    json::write_value(Cell::text(&text), out)?;
-                }
-                cell => json::write_value(Cell::text(cell.text), out)?,
-            }
-        }
-        out.extend_from_slice(b"}\n");
-        Ok(())
-    }
+/// The schema of a file with these columns. Every one may hold nulls, since a join or an aggregate can make them.
+pub(super) fn to_parquet(columns: &[(&String, &StoredType)]) -> Result<SchemaDescriptor> {
+    let fields = columns.iter().map(|(name, stored)| stored.value_type.field().clone().with_name(*name));
+    let converted = ArrowSchemaConverter::new().convert(&Schema::new(Vec::from_iter(fields)))?;
+    let roots = converted.root_schema().get_fields().iter().zip(columns).map(|(root, (_, stored))| {
+        let mut numbers = 0..;
+        annotate(root, &mut |_| {
+            let number = numbers.next();
+            Ok(stored.annotated.iter().find(|(own, _)| Some(*own) == number).map(|(_, leaf)| leaf.clone()))
+        })
+    });
+    let root = Type::group_type_builder("schema").with_fields(roots.collect::<Result<_>>()?).build()?;
+    Ok(SchemaDescriptor::new(root.into()))
 }

@@ -1,147 +1,212 @@
-//! Writing a file in bounded memory. A row group's finished pages wait on a [`Shelf`], so its size is free to choose.
+//! Writing a file whose row groups are encoded side by side. Each is made as if it were the first, and the footer moves
+//! its offsets to where it came to stand.
 
-use std::fmt;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow_json::ReaderBuilder;
-use arrow_json::reader::Decoder;
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow_schema::{Field, Schema, SchemaRef};
 use brimful_memory::{Error, Need, Result, Sizing};
-use bytes::Bytes;
-use parquet::arrow::arrow_writer::{ArrowWriterOptions, PageKey, PageStore, PageStoreArgs, PageStoreFactory};
+use brimful_storage::{Run, Spiller};
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowWriter, add_encoded_arrow_schema_to_metadata};
-use parquet::basic::Compression;
+use parquet::basic::{Compression, GzipLevel};
 use parquet::errors::ParquetError;
+use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor};
 
-use super::ParquetSchema;
-use crate::{Output, file_error};
-
-/// Keeps bytes outside the heap.
-pub trait Shelf: Send + Sync + 'static {
-    /// Keeps `bytes`, and returns a ticket for them.
-    fn put(&self, bytes: &[u8]) -> Result<u64>;
-
-    /// Gives bytes back, once.
-    fn take(&self, ticket: u64) -> Result<Vec<u8>>;
-}
-
-#[derive(Clone)]
-struct Pages(Arc<dyn Shelf>);
-
-impl fmt::Debug for Pages {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Pages")
-    }
-}
-
-impl PageStoreFactory for Pages {
-    fn create(&self, _: &PageStoreArgs<'_>) -> parquet::errors::Result<Box<dyn PageStore>> {
-        Ok(Box::new(self.clone()))
-    }
-}
-
-impl PageStore for Pages {
-    fn put(&mut self, page: Bytes) -> parquet::errors::Result<PageKey> {
-        self.0.put(&page).map(PageKey::new).map_err(|error| ParquetError::External(error.into()))
-    }
-
-    fn take(&mut self, key: PageKey) -> parquet::errors::Result<Bytes> {
-        self.0.take(key.get()).map(Bytes::from).map_err(|error| ParquetError::External(error.into()))
-    }
-}
-
-/// Turns rendered rows into a Parquet file.
-pub struct ParquetWriter<'a> {
-    writer: ArrowWriter<&'a mut Output>,
-    decoder: Decoder,
-    /// The bytes of rows in the decoder, and how many make a batch.
-    undecoded: usize,
-    batch: usize,
-    sizing: Sizing,
-    path: std::path::PathBuf,
-}
+use super::schema::to_parquet;
+use super::spool::{GroupBytes, PageSpool};
+use crate::{Column, Output, arrow_error, file_error, unique_names};
 
 /// The cost of one column in one row group, which stays in memory until the footer is written.
 const FOOTER_ENTRY: usize = 640;
-const ROW_GROUP: usize = 128 << 20;
+/// The state of one column's encoder, besides its page and its dictionary.
+const ENCODER: usize = 12 << 10;
+const LARGEST_GROUP: usize = 128 << 20;
 
-fn failure(path: &std::path::Path, error: ParquetError) -> Error {
-    let ParquetError::External(source) = error else { return file_error("write", path, std::io::Error::other(error)) };
-    match source.downcast::<std::io::Error>() {
+/// What the row groups of one file have in common.
+pub struct ParquetWriter {
+    /// The types of a batch's arrays.
+    arrays: SchemaRef,
+    /// Those that Arrow programs are to see.
+    declared: Schema,
+    schema: SchemaDescPtr,
+    properties: WriterProperties,
+    sizing: Sizing,
+    path: PathBuf,
+}
+
+/// Encodes one row group.
+pub struct RowGroupWriter<'a> {
+    file: &'a ParquetWriter,
+    writer: ArrowWriter<GroupBytes>,
+    spiller: &'a Spiller,
+}
+
+/// What the footer is to say of a row group.
+pub struct RowGroup {
+    metadata: RowGroupMetaData,
+    len: usize,
+}
+
+/// The row groups of a file so far, each with a number that orders as they stand in it.
+#[derive(Default)]
+pub struct ParquetFooter(Vec<(u64, RowGroup)>);
+
+fn failure(path: &Path, error: ParquetError) -> Error {
+    let ParquetError::External(source) = error else { return file_error("write", path, io::Error::other(error)) };
+    match source.downcast::<io::Error>() {
         Ok(io) => io.downcast().unwrap_or_else(|io| file_error("write", path, io)),
         Err(other) => Error::user(other),
     }
 }
 
-impl<'a> ParquetWriter<'a> {
-    /// The memory that writing takes: pages and dictionaries, half as much for the footer, and each column's state.
-    pub fn need(schema: &ParquetSchema, sizing: &Sizing) -> Need {
-        let columns = schema.plain.flattened_fields().len() * (12 << 10);
-        Need::new("the Parquet writer", sizing.parquet_writer() * 3 / 2 + columns)
-    }
+impl ParquetWriter {
+    /// What a file starts with.
+    pub const MAGIC: &[u8] = b"PAR1";
 
-    /// Starts a file.
-    pub fn new(output: &'a mut Output, schema: &ParquetSchema, shelf: Arc<dyn Shelf>, sizing: &Sizing) -> Result<Self> {
-        let allowance = sizing.parquet_writer();
-        let fields = schema.plain.flattened_fields().len().max(1);
-        let page = (allowance / 8 / fields).clamp(2 << 10, 1 << 20);
+    /// A writer for columns that all have a [`Column::value_type`].
+    pub fn new(columns: &[Column], path: &Path, sizing: &Sizing) -> Result<Self> {
+        let names = unique_names(columns);
+        let types = columns.iter().map(|column| &**column.stored.as_ref().expect("cells were given a type"));
+        let columns = Vec::from_iter(names.iter().zip(types));
+        let schema = to_parquet(&columns).map_err(|error| failure(path, error))?;
+        let page = (sizing.parquet_encoder() / 5 / schema.num_columns().max(1)).clamp(2 << 10, 1 << 20);
         // A dictionary and a Snappy encoder each keep a table for every column, which a wide file has no room for.
-        let is_roomy = page >= 32 << 10;
-        let mut properties = WriterProperties::builder()
-            .set_compression(if is_roomy { Compression::SNAPPY } else { Compression::LZ4_RAW })
+        let is_roomy = page >= 16 << 10;
+        let gzip = Compression::GZIP(GzipLevel::try_new(1).unwrap_or_default());
+        let properties = WriterProperties::builder()
+            .set_compression(if is_roomy { Compression::SNAPPY } else { gzip })
             .set_dictionary_enabled(is_roomy)
             .set_dictionary_page_size_limit(page / 2)
             .set_data_page_size_limit(page)
             .set_data_page_row_count_limit((page / 8).min(20_000))
-            .set_write_batch_size(128)
+            .set_write_batch_size((page / 64).min(1024))
+            .set_max_row_group_row_count(None)
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_offset_index_disabled(true)
             .build();
-        add_encoded_arrow_schema_to_metadata(&schema.hinted, &mut properties);
+        let arrays =
+            columns.iter().map(|(name, stored)| Field::new(*name, stored.value_type.array_type().clone(), true));
+        let declared = columns.iter().map(|(name, stored)| stored.declared.clone().with_name(*name));
+        Ok(Self {
+            arrays: Schema::new(Vec::from_iter(arrays)).into(),
+            declared: Schema::new(Vec::from_iter(declared)),
+            schema: schema.into(),
+            properties,
+            sizing: *sizing,
+            path: path.into(),
+        })
+    }
+
+    /// The heap of one [`RowGroupWriter`].
+    pub fn encoder_need(&self) -> Need {
+        Need::new("the Parquet encoder", self.sizing.parquet_encoder() + self.schema.num_columns() * ENCODER)
+    }
+
+    /// The heap of the [`ParquetFooter`].
+    pub fn footer_need(&self) -> Need {
+        Need::new("the Parquet footer", self.most_groups() * self.group_entry())
+    }
+
+    fn group_entry(&self) -> usize {
+        (self.schema.num_columns() + 1) * FOOTER_ENTRY
+    }
+
+    /// How many row groups that holds.
+    pub fn most_groups(&self) -> usize {
+        (self.sizing.parquet_output_footer() / self.group_entry()).max(2)
+    }
+
+    /// Starts a row group, which holds a block of each of two spillers.
+    pub fn row_group<'a>(&'a self, [pages, bytes]: &'a [Spiller; 2]) -> Result<RowGroupWriter<'a>> {
         let options = ArrowWriterOptions::new()
-            .with_properties(properties)
+            .with_properties(self.properties.clone())
+            .with_parquet_schema(SchemaDescriptor::clone(&self.schema))
             .with_skip_arrow_metadata(true)
-            .with_page_store_factory(Arc::new(Pages(shelf)));
-        let (path, batch) = (output.path().to_owned(), (allowance / 16).min(1 << 20));
-        let failed = |error| failure(&path, error);
-        let decoder =
-            ReaderBuilder::new(schema.plain.clone()).with_batch_size((batch / 24 / fields).max(1)).build_decoder();
-        let decoder = decoder.map_err(|error| failed(error.into()))?;
-        let writer = ArrowWriter::try_new_with_options(output, schema.plain.clone(), options).map_err(failed)?;
-        Ok(Self { writer, decoder, undecoded: 0, batch, sizing: *sizing, path })
+            .with_page_store_factory(Arc::new(PageSpool::new(pages)));
+        let writer = ArrowWriter::try_new_with_options(GroupBytes::default(), self.arrays.clone(), options);
+        Ok(RowGroupWriter { file: self, writer: writer.map_err(|error| failure(&self.path, error))?, spiller: bytes })
     }
 
-    /// Takes whole rows, as [`ParquetSchema::render`] makes them.
-    pub fn write(&mut self, mut rows: &[u8]) -> Result<()> {
-        while !rows.is_empty() {
-            let taken = self.decoder.decode(rows).map_err(|error| failure(&self.path, error.into()))?;
-            (self.undecoded, rows) = (self.undecoded + taken, &rows[taken..]);
-            if !rows.is_empty() || self.undecoded > self.batch {
-                self.encode()?;
-            }
+    /// Notes a row group, whose bytes follow those of all with a lower `number` or that were noted earlier.
+    pub fn note(&self, footer: &mut ParquetFooter, number: u64, group: RowGroup) -> Result<()> {
+        footer.0.push((number, group));
+        if footer.0.len() > self.most_groups() {
+            let Need { name, bytes } = self.footer_need();
+            return Err(self.sizing.too_small(name, 2 * bytes, bytes));
         }
         Ok(())
     }
 
-    fn encode(&mut self) -> Result<()> {
-        self.undecoded = 0;
-        let mut encode = || {
-            self.decoder.flush()?.iter().try_for_each(|batch| self.writer.write(batch))?;
-            if self.writer.in_progress_size() > ROW_GROUP { self.writer.flush() } else { Ok(()) }
+    /// Ends the file. It takes a second [`ParquetWriter::footer_need`] meanwhile.
+    pub fn finish(&self, mut footer: ParquetFooter, output: &mut Output) -> Result<()> {
+        footer.0.sort_by_key(|(number, _)| *number);
+        let mut shift = 0;
+        let groups = footer.0.into_iter().zip(0..).map(|((_, RowGroup { metadata, len }), ordinal)| {
+            let moved = moved(metadata, ordinal, shift);
+            shift += len as i64;
+            moved
+        });
+        let write = || {
+            let groups: Vec<RowGroupMetaData> = groups.collect::<Result<_, _>>()?;
+            let mut properties = self.properties.clone();
+            add_encoded_arrow_schema_to_metadata(&self.declared, &mut properties);
+            let file = FileMetaData::new(
+                properties.writer_version().as_num(),
+                groups.iter().map(RowGroupMetaData::num_rows).sum(),
+                Some(properties.created_by().into()),
+                properties.key_value_metadata().cloned(),
+                self.schema.clone(),
+                None,
+            );
+            let mut bytes = Vec::new();
+            ParquetMetaDataWriter::new(&mut bytes, &ParquetMetaData::new(file, groups)).finish().map(|()| bytes)
         };
-        encode().map_err(|error| failure(&self.path, error))?;
-        let groups = self.writer.flushed_row_groups();
-        let footer = groups.len() * groups.first().map_or(0, |group| group.num_columns()) * FOOTER_ENTRY;
-        let room = self.sizing.parquet_writer() / 2;
-        if footer > room {
-            return Err(self.sizing.too_small("the Parquet footer", footer, room));
-        }
-        Ok(())
+        output.put(&write().map_err(|error| failure(&self.path, error))?)
+    }
+}
+
+fn moved(group: RowGroupMetaData, ordinal: i32, shift: i64) -> Result<RowGroupMetaData, ParquetError> {
+    let start = shift + ParquetWriter::MAGIC.len() as i64;
+    let mut group = group.into_builder().set_ordinal(ordinal).set_file_offset(start);
+    let columns = group.take_columns().into_iter().map(|column| {
+        let data = column.data_page_offset() + shift;
+        let dictionary = column.dictionary_page_offset().map(|offset| offset + shift);
+        column.into_builder().set_data_page_offset(data).set_dictionary_page_offset(dictionary).build()
+    });
+    let columns = columns.collect::<Result<_, _>>()?;
+    group.set_column_metadata(columns).build()
+}
+
+impl RowGroupWriter<'_> {
+    /// Adds rows, as an array for each column.
+    pub fn write(&mut self, arrays: Vec<ArrayRef>) -> Result<()> {
+        let options = RecordBatchOptions::new().with_match_field_names(false);
+        let batch =
+            RecordBatch::try_new_with_options(self.file.arrays.clone(), arrays, &options).map_err(arrow_error)?;
+        self.writer.write(&batch).map_err(|error| failure(&self.file.path, error))
     }
 
-    /// Writes the footer.
-    pub fn finish(mut self) -> Result<()> {
-        self.encode()?;
-        self.writer.into_inner().map(drop).map_err(|error| failure(&self.path, error))
+    /// Whether it is as large as a row group should get.
+    pub fn is_full(&self) -> bool {
+        self.writer.in_progress_size() > LARGEST_GROUP
+    }
+
+    /// The row group and its bytes. It must have a row.
+    pub fn finish(mut self) -> Result<(RowGroup, Arc<Run>)> {
+        let mut encode = || {
+            self.writer.sync()?;
+            self.writer.inner_mut().0 = Some(self.spiller.short_lived_writer());
+            self.writer.flush()?;
+            Ok(self.writer.sync()?)
+        };
+        encode().map_err(|error| failure(&self.file.path, error))?;
+        let bytes = self.writer.inner_mut().0.take().expect("it was just opened").finish()?;
+        let len = self.writer.bytes_written() - ParquetWriter::MAGIC.len();
+        Ok((RowGroup { metadata: self.writer.flushed_row_groups()[0].clone(), len }, bytes))
     }
 }

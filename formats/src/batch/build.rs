@@ -1,0 +1,166 @@
+//! Making an array of any type from the bytes of its values.
+
+use std::sync::Arc;
+
+use arrow_array::builder::make_view;
+use arrow_array::{ArrayRef, BinaryViewArray, BooleanArray, NullArray, make_array};
+use arrow_buffer::{BooleanBuffer, NullBufferBuilder};
+use arrow_data::ArrayData;
+use arrow_row::{RowConverter, Rows, SortField};
+use arrow_schema::DataType;
+use brimful_memory::Result;
+
+use crate::{ValueType, arrow_error};
+
+/// A view holds a value of up to this many bytes itself.
+pub(super) const INLINE: usize = 12;
+/// Values of up to this width are copied as one integer.
+pub(super) const WORD: usize = size_of::<u128>();
+
+/// The width of each value, if they all have the same.
+pub(super) fn fixed_width(data_type: &DataType) -> Option<usize> {
+    match data_type {
+        DataType::Boolean => Some(1),
+        DataType::Null => Some(0),
+        DataType::FixedSizeBinary(width) => Some(*width as usize),
+        other => other.primitive_width(),
+    }
+}
+
+/// Nested values are stored in Arrow's row format.
+pub(super) fn converter(data_type: &DataType) -> Result<RowConverter> {
+    RowConverter::new(vec![SortField::new(data_type.clone())]).map_err(arrow_error)
+}
+
+/// Takes values in the form that [`Values`](crate::Values) gives.
+pub struct ArrayBuilder {
+    data_type: DataType,
+    form: Form,
+    /// Values of a fixed width, or the long ones of views.
+    bytes: Vec<u8>,
+    len: usize,
+    /// The rows that are null. Most columns have none, and then pay nothing.
+    nulls: Vec<u32>,
+}
+
+enum Form {
+    Fixed(usize),
+    Views(Vec<u128>),
+    Nested(Box<Nested>),
+}
+
+struct Nested {
+    converter: RowConverter,
+    rows: Rows,
+    null: Rows,
+}
+
+impl ArrayBuilder {
+    /// A builder with room for `capacity` values.
+    pub fn new(value_type: &ValueType, capacity: usize) -> Result<Self> {
+        let data_type = value_type.array_type().clone();
+        let width = fixed_width(&data_type);
+        let form = match width {
+            Some(width) => Form::Fixed(width),
+            None if data_type == DataType::BinaryView => Form::Views(Vec::with_capacity(capacity)),
+            None => {
+                let converter = converter(&data_type)?;
+                let null = converter.convert_columns(&[value_type.nulls(1)]).map_err(arrow_error)?;
+                Form::Nested(Box::new(Nested { rows: converter.empty_rows(0, 0), null, converter }))
+            }
+        };
+        let bytes = Vec::with_capacity(width.map_or(0, |width| capacity * width + WORD));
+        Ok(Self { data_type, form, bytes, len: 0, nulls: Vec::new() })
+    }
+
+    /// Adds a value of a fixed width of up to 16 bytes, which are the low ones of `bits`.
+    #[inline(always)]
+    pub fn push_bits(&mut self, bits: i128) {
+        let Form::Fixed(width) = self.form else { unreachable!("only values of a fixed width have bits") };
+        self.bytes.extend_from_slice(&bits.to_le_bytes());
+        self.len += 1;
+        self.bytes.truncate(self.len * width);
+    }
+
+    /// Adds a value or a null.
+    #[inline(always)]
+    pub fn push(&mut self, value: Option<&[u8]>) {
+        self.push_first(value.unwrap_or_default(), value.map(<[u8]>::len));
+    }
+
+    /// Adds the value that is the first `len` of `bytes`. With more behind it, it is copied in one step.
+    #[inline(always)]
+    pub(super) fn push_first(&mut self, bytes: &[u8], len: Option<usize>) {
+        if len.is_none() {
+            self.nulls.push(self.len as u32);
+        }
+        let value = &bytes[..len.unwrap_or(0)];
+        let word = bytes.first_chunk().map(|word| u128::from_le_bytes(*word));
+        match (&mut self.form, word) {
+            (Form::Fixed(..=WORD), Some(word)) => return self.push_bits((word & MASKS[value.len()]) as i128),
+            (&mut Form::Fixed(width), _) => {
+                self.bytes.extend_from_slice(value);
+                self.bytes.resize((self.len + 1) * width, 0);
+            }
+            (Form::Views(views), Some(word)) if value.len() <= INLINE => {
+                views.push((word & MASKS[value.len()]) << 32 | value.len() as u128);
+            }
+            (Form::Views(views), _) => {
+                views.push(make_view(value, 0, self.bytes.len() as u32));
+                self.bytes.extend_from_slice(if value.len() > INLINE { value } else { &[] });
+            }
+            (Form::Nested(nested), _) => nested.push(len.map(|_| value)),
+        }
+        self.len += 1;
+    }
+
+    /// The values that were added since the last call.
+    pub fn finish(&mut self) -> Result<ArrayRef> {
+        let len = std::mem::take(&mut self.len);
+        let foreseen = self.bytes.len().min(len * WORD) + WORD;
+        let bytes = std::mem::replace(&mut self.bytes, Vec::with_capacity(foreseen));
+        let mut nulls = NullBufferBuilder::new(len);
+        for row in self.nulls.drain(..) {
+            nulls.append_n_non_nulls(row as usize - nulls.len());
+            nulls.append_null();
+        }
+        nulls.append_n_non_nulls(len - nulls.len());
+        let nulls = nulls.finish();
+        let array: Result<ArrayRef, _> = match (&mut self.form, &self.data_type) {
+            (_, DataType::Null) => Ok(Arc::new(NullArray::new(len))),
+            (_, DataType::Boolean) => {
+                Ok(Arc::new(BooleanArray::new(BooleanBuffer::collect_bool(len, |row| bytes[row] != 0), nulls)))
+            }
+            (Form::Fixed(_), data_type) => {
+                let data = ArrayData::builder(data_type.clone()).len(len).nulls(nulls).add_buffer(bytes.into());
+                data.align_buffers(true).build().map(make_array)
+            }
+            (Form::Views(views), _) => {
+                let views = std::mem::replace(views, Vec::with_capacity(len));
+                BinaryViewArray::try_new(views.into(), vec![bytes.into()], nulls).map(|array| Arc::new(array) as _)
+            }
+            (Form::Nested(nested), _) => {
+                let rows = std::mem::replace(&mut nested.rows, nested.converter.empty_rows(0, 0));
+                nested.converter.convert_rows(&rows).map(|mut arrays| arrays.remove(0))
+            }
+        };
+        array.map_err(arrow_error)
+    }
+}
+
+impl Nested {
+    fn push(&mut self, value: Option<&[u8]>) {
+        let parser = self.converter.parser();
+        self.rows.push(value.map_or(self.null.row(0), |bytes| parser.parse(bytes)));
+    }
+}
+
+/// For each length, the mask of so many low bytes.
+const MASKS: [u128; WORD + 1] = {
+    let (mut masks, mut len) = ([u128::MAX; WORD + 1], 0);
+    while len < WORD {
+        masks[len] = (1 << (8 * len)) - 1;
+        len += 1;
+    }
+    masks
+};

@@ -1,0 +1,164 @@
+//! Rows of a table in Arrow arrays.
+//!
+//! A typed column is an array of its own. The cells of text files stay together as [`Row`]s, in one binary array, so
+//! that text which is only passed on is never taken apart. A [`Place`] says where a column is, and so choosing columns
+//! costs nothing at run time.
+
+mod build;
+mod numbers;
+mod pack;
+mod rows;
+mod size;
+mod spell;
+mod types;
+
+use std::cell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::UInt32Type;
+use arrow_array::{ArrayRef, BooleanArray, NullArray, UInt32Array};
+use arrow_buffer::ScalarBuffer;
+use arrow_select::filter::FilterBuilder;
+use brimful_memory::Result;
+pub use build::ArrayBuilder;
+pub use numbers::Numbers;
+pub use pack::{Packer, Packing, Unpacker, Values, put_value, take_value};
+pub(crate) use rows::row_at;
+pub use rows::{Batcher, Cells, RowsBuilder};
+pub use spell::Spelling;
+pub use types::{Class, ValueType};
+pub(crate) use types::{EXTENSION, JSON, StoredType};
+#[cfg(feature = "parquet")]
+pub(crate) use types::{INTERVAL, in_flight, map_leaves};
+
+#[cfg(doc)]
+use crate::Row;
+use crate::arrow_error;
+
+/// Where a column is in a [`Batch`].
+#[derive(Clone, Debug, PartialEq)]
+pub enum Place {
+    /// It is one cell of each row.
+    Cell {
+        /// The array of rows.
+        array: usize,
+        /// Which cell.
+        index: usize,
+        /// How many cells the rows have.
+        width: usize,
+    },
+    /// It is an array of this type.
+    Values(usize, ValueType),
+}
+
+impl Place {
+    /// The array that holds the column.
+    pub fn array(&self) -> usize {
+        let (Self::Cell { array, .. } | Self::Values(array, _)) = self;
+        *array
+    }
+
+    /// The place in a batch that has so many other `arrays` before this one's.
+    pub fn after(mut self, arrays: usize) -> Self {
+        let (Self::Cell { array, .. } | Self::Values(array, _)) = &mut self;
+        *array += arrays;
+        self
+    }
+}
+
+/// Some rows of a table, bounded in number and in bytes.
+#[derive(Clone)]
+pub struct Batch {
+    /// The number of rows.
+    pub len: usize,
+    /// Arrays of that length.
+    pub arrays: Vec<ArrayRef>,
+    origins: Option<Origins>,
+}
+
+/// Where in its file each row is from, so that an error can be given its line.
+#[derive(Clone)]
+struct Origins {
+    rows: ScalarBuffer<u32>,
+    /// The origin of the row at fault, which the reader of the file looks at.
+    blamed: Rc<cell::Cell<Option<u32>>>,
+}
+
+impl Batch {
+    /// The most rows in a batch.
+    pub const MOST_ROWS: usize = 4096;
+
+    /// A batch of rows that are from no file.
+    pub fn new(len: usize, arrays: Vec<ArrayRef>) -> Self {
+        Self { len, arrays, origins: None }
+    }
+
+    /// The same rows, with a number for each that [`Batch::blamed`] gives back.
+    pub fn with_origins(self, origins: Vec<u32>) -> Self {
+        Self { origins: Some(Origins { rows: origins.into(), blamed: Rc::default() }), ..self }
+    }
+
+    /// The same rows with other arrays.
+    pub fn with_arrays(&self, arrays: Vec<ArrayRef>) -> Self {
+        Self { len: self.len, arrays, origins: self.origins.clone() }
+    }
+
+    /// The origin of the row at which [`Batch::each_row`] failed, in this batch or in one that was made of it.
+    pub fn blamed(&self) -> Option<u32> {
+        self.origins.as_ref()?.blamed.get()
+    }
+
+    /// Notes that `row` is the cause of an error.
+    #[cold]
+    pub fn blame(&self, row: usize) {
+        if let Some(Origins { rows, blamed }) = &self.origins {
+            blamed.set(Some(rows[row]));
+        }
+    }
+
+    /// Visits the number of each row, and blames the one at which that fails.
+    #[inline(always)]
+    pub fn each_row(&self, mut visit: impl FnMut(usize) -> Result<()>) -> Result<()> {
+        for row in 0..self.len {
+            if let Err(error) = visit(row) {
+                self.blame(row);
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    /// `len` rows from `offset` on. Nothing is copied.
+    pub fn slice(&self, offset: usize, len: usize) -> Self {
+        let slice = |all: &Origins| Origins { rows: all.rows.slice(offset, len), blamed: all.blamed.clone() };
+        let arrays = self.arrays.iter().map(|array| array.slice(offset, len)).collect();
+        Self { len, arrays, origins: self.origins.as_ref().map(slice) }
+    }
+
+    /// Lends the rows in batches of up to `most`.
+    pub fn each_slice(&self, most: usize, mut visit: impl FnMut(&Self) -> Result<()>) -> Result<()> {
+        if self.len <= most {
+            return visit(self);
+        }
+        (0..self.len)
+            .step_by(most.max(1))
+            .try_for_each(|start| visit(&self.slice(start, most.max(1).min(self.len - start))))
+    }
+
+    /// The rows for which `mask` is true. Arrays that are not needed become nulls.
+    pub fn filter(&self, mask: &BooleanArray, is_needed: &[bool]) -> Result<Self> {
+        let filter = FilterBuilder::new(mask).optimize().build();
+        let nothing: ArrayRef = Arc::new(NullArray::new(filter.count()));
+        let arrays = self.arrays.iter().zip(is_needed);
+        let arrays =
+            arrays.map(|(array, &is_needed)| if is_needed { filter.filter(array) } else { Ok(nothing.clone()) });
+        let origins = self.origins.as_ref().map(|Origins { rows, blamed }| {
+            let kept = filter.filter(&UInt32Array::new(rows.clone(), None))?;
+            Ok(Origins { rows: kept.as_primitive::<UInt32Type>().values().clone(), blamed: blamed.clone() })
+        });
+        let origins = origins.transpose().map_err(arrow_error)?;
+        Ok(Self { len: filter.count(), arrays: arrays.collect::<Result<_, _>>().map_err(arrow_error)?, origins })
+    }
+}

@@ -1,0 +1,138 @@
+//! Arrays of [`Row`]s.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, BinaryArray, BinaryViewArray};
+use arrow_buffer::OffsetBuffer;
+use brimful_memory::{Result, Sizing};
+use bytemuck::TransparentWrapper;
+
+use crate::value::short_decimal;
+use crate::{Batch, Cell, Place, Row};
+
+#[inline(always)]
+pub(crate) fn row_at(rows: &BinaryArray, row: usize) -> &Row {
+    Row::wrap_ref(rows.value(row))
+}
+
+/// Makes one array of rows after another.
+pub struct RowsBuilder {
+    bytes: Vec<u8>,
+    ends: Vec<i32>,
+}
+
+impl Default for RowsBuilder {
+    fn default() -> Self {
+        Self { bytes: Vec::new(), ends: vec![0] }
+    }
+}
+
+impl RowsBuilder {
+    /// Adds a row in its stored form.
+    #[inline(always)]
+    pub fn push(&mut self, row: &[u8]) {
+        self.bytes.extend_from_slice(row);
+        self.ends.push(self.bytes.len() as i32);
+    }
+
+    /// The bytes of the rows so far.
+    #[inline(always)]
+    pub fn bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// The rows that were added since the last call.
+    pub fn finish(&mut self) -> ArrayRef {
+        /// The next array is likely to be as large as this one, unless a large row made it so.
+        const MOST_FORESEEN: usize = 120 << 10;
+        let foreseen = (self.bytes.len() * 9 / 8).min(MOST_FORESEEN);
+        let bytes = std::mem::replace(&mut self.bytes, Vec::with_capacity(foreseen));
+        let capacity = self.ends.len();
+        let ends = std::mem::replace(&mut self.ends, Vec::with_capacity(capacity));
+        self.ends.push(0);
+        Arc::new(BinaryArray::new(OffsetBuffer::new(ends.into()), bytes.into(), None))
+    }
+}
+
+/// Gathers rows into batches of one array.
+pub struct Batcher {
+    rows: RowsBuilder,
+    origins: Vec<u32>,
+    most_bytes: usize,
+    /// Set when the sink has failed: the origin of the row at fault, if one was.
+    pub blamed: Option<Option<u32>>,
+}
+
+impl Batcher {
+    /// One whose batches stay in the processor's cache.
+    pub fn new(sizing: &Sizing) -> Self {
+        Self {
+            rows: RowsBuilder::default(),
+            origins: Vec::new(),
+            most_bytes: sizing.batch().min(64 << 10),
+            blamed: None,
+        }
+    }
+
+    /// Adds a row, and passes on the batch if that fills it.
+    #[inline(always)]
+    pub fn push(&mut self, row: &Row, origin: usize, sink: &mut dyn FnMut(&Batch) -> Result<()>) -> Result<()> {
+        self.rows.push(row.as_bytes());
+        self.origins.push(origin as u32);
+        if self.rows.bytes() < self.most_bytes && self.origins.len() < Batch::MOST_ROWS {
+            Ok(())
+        } else {
+            self.flush(sink)
+        }
+    }
+
+    /// Passes on the rows that are waiting.
+    pub fn flush(&mut self, sink: &mut dyn FnMut(&Batch) -> Result<()>) -> Result<()> {
+        let len = self.origins.len();
+        if len == 0 {
+            return Ok(());
+        }
+        let origins = std::mem::replace(&mut self.origins, Vec::with_capacity(len));
+        let batch = Batch::new(len, vec![self.rows.finish()]).with_origins(origins);
+        sink(&batch).inspect_err(|_| self.blamed = Some(batch.blamed()))
+    }
+}
+
+/// A column of a batch as cells.
+#[derive(Clone, Copy)]
+pub enum Cells<'a> {
+    /// One cell of each row.
+    OfRows(&'a BinaryArray, usize),
+    /// Strings and nulls.
+    Text(&'a BinaryViewArray),
+}
+
+impl<'a> Cells<'a> {
+    /// The column at `place`, which must be one of cells, of strings or of binary values.
+    pub fn of(batch: &'a Batch, place: &Place) -> Self {
+        match *place {
+            Place::Cell { array, index, .. } => Self::OfRows(batch.arrays[array].as_binary(), index),
+            Place::Values(array, _) => Self::Text(batch.arrays[array].as_binary_view()),
+        }
+    }
+
+    /// The cell of a row.
+    #[inline(always)]
+    pub fn get(self, row: usize) -> Cell<'a> {
+        match self {
+            Self::OfRows(rows, index) => row_at(rows, row).cell(index),
+            Self::Text(strings) if strings.is_null(row) => Cell::NULL,
+            Self::Text(strings) => Cell::text(strings.value(row)),
+        }
+    }
+
+    /// The same as units and decimals, if it is a usual number. See [`Row::decimal`].
+    #[inline(always)]
+    pub fn decimal(self, row: usize, mark: u8) -> Option<(i64, u8)> {
+        match self {
+            Self::OfRows(rows, index) => row_at(rows, row).decimal(index, mark),
+            Self::Text(_) => short_decimal(self.get(row).text, mark),
+        }
+    }
+}

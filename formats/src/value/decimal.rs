@@ -1,0 +1,98 @@
+//! The usual number, read and written exactly and in few steps.
+
+use crate::Row;
+
+impl Row {
+    /// Cell `i` as units and decimals, if it is up to 18 characters of nothing but digits, a minus and one `mark`.
+    ///
+    /// ```
+    /// use brimful_formats::{Cell, RowBuilder};
+    ///
+    /// let mut builder = RowBuilder::default();
+    /// builder.push(Cell::text("-12,50"));
+    /// assert_eq!(builder.finish().decimal(0, b','), Some((-1250, 2)));
+    /// ```
+    #[inline(always)]
+    pub fn decimal(&self, i: usize, mark: u8) -> Option<(i64, u8)> {
+        if let Some(cell) = self.short_cell(i)
+            && let len @ 1..=8 = cell.len()
+            && let Some(&word) = self.as_bytes().get(..cell.end).and_then(<[u8]>::last_chunk)
+        {
+            return at_once(u64::from_le_bytes(word), len as u32, mark);
+        }
+        short_decimal(self.cell(i).text, mark)
+    }
+}
+
+/// Reads the `len` characters in the top of `word`. A loop's end would be mispredicted for nearly every cell.
+#[inline(always)]
+fn at_once(word: u64, len: u32, mark: u8) -> Option<(i64, u8)> {
+    const EACH: u64 = u64::MAX / 0xFF;
+    let is_negative = (word >> (64 - 8 * len)) as u8 == b'-' && len > 1;
+    // The last character is in the top byte, a digit is its value, and zeros fill the front.
+    let mut word = (word ^ (EACH * 0x30)) & u64::MAX << (64 - 8 * (len - u32::from(is_negative)));
+    let not_digits = (word | word.wrapping_add(EACH * 0x76)) & (EACH * 0x80);
+    let mut decimals = 0;
+    if not_digits != 0 {
+        let shift = not_digits.trailing_zeros() - 7;
+        decimals = 7 - shift as u8 / 8;
+        (not_digits.is_power_of_two() && (word >> shift) as u8 == mark ^ 0x30 && decimals > 0).then_some(())?;
+        word = (word & ((1 << shift) - 1)) << 8 | word & !0xFF << shift;
+    }
+    word = word.wrapping_mul(10 << 8 | 1) >> 8 & 0x00FF_00FF_00FF_00FF;
+    word = word.wrapping_mul(100 << 16 | 1) >> 16 & 0x0000_FFFF_0000_FFFF;
+    let units = (word.wrapping_mul(10_000 << 32 | 1) >> 32) as i64;
+    Some((if is_negative { -units } else { units }, decimals))
+}
+
+/// The same for any text.
+#[inline]
+pub fn short_decimal(text: &[u8], mark: u8) -> Option<(i64, u8)> {
+    let (digits, mut units, mut decimals) = (text.strip_prefix(b"-").unwrap_or(text), 0, 0);
+    (digits.len() <= 18 && digits.last()?.is_ascii_digit()).then_some(())?;
+    for (i, &byte) in digits.iter().enumerate() {
+        match byte.wrapping_sub(b'0') {
+            digit @ ..10 => units = units * 10 + i64::from(digit),
+            _ if byte == mark && decimals == 0 => decimals = (digits.len() - 1 - i) as u8,
+            _ => return None,
+        }
+    }
+    Some((if digits.len() < text.len() { -units } else { units }, decimals))
+}
+
+/// The double that is nearest to `units` with so many `decimals`, if one division finds it.
+#[inline(always)]
+pub fn short_double(units: i64, decimals: u8) -> Option<f64> {
+    const POWERS: [f64; 19] =
+        [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18];
+    (units.unsigned_abs() < 1 << 53).then_some(units as f64 / POWERS.get(usize::from(decimals))?)
+}
+
+/// Appends `units` with so many `decimals`.
+#[inline(always)]
+pub fn write_decimal(units: impl itoa::Integer, decimals: usize, out: &mut Vec<u8>) {
+    let mut buffer = itoa::Buffer::new();
+    let mut digits = buffer.format(units).as_bytes();
+    if decimals == 0 {
+        return out.extend_from_slice(digits);
+    }
+    if let [b'-', rest @ ..] = digits {
+        out.push(b'-');
+        digits = rest;
+    }
+    let (whole, fraction) = digits.split_at(digits.len().saturating_sub(decimals));
+    out.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
+    out.push(b'.');
+    out.extend(std::iter::repeat_n(b'0', decimals - fraction.len()));
+    out.extend_from_slice(fraction);
+}
+
+/// What a cell means if it spells an infinity, as `inf`, `-Inf` and `+Infinity` do.
+#[inline]
+pub fn infinity(text: &[u8]) -> Option<f64> {
+    let (sign, word) = match text.trim_ascii() {
+        [b'-', word @ ..] => (-1.0, word),
+        [b'+', word @ ..] | word => (1.0, word),
+    };
+    (word.eq_ignore_ascii_case(b"inf") || word.eq_ignore_ascii_case(b"infinity")).then_some(sign * f64::INFINITY)
+}

@@ -1,0 +1,183 @@
+//! Merged states and their lists to rows.
+
+use std::sync::Arc;
+
+use arrow_array::types::{ArrowPrimitiveType, Float16Type};
+use arrow_schema::DataType;
+use brimful::batch::{Assembler, Batch, take_value};
+use brimful::table::{Cell, Kind};
+use brimful::{Compact, Error, ReadKey, Result};
+
+use super::list::times;
+use super::measure::{Aggregation, Formula};
+use super::state::Fold;
+use super::terms::Word;
+use crate::ops::assembly::Assembly;
+use crate::value::{Exact, KeyForm, ordered_bits};
+
+pub struct Finisher {
+    aggregation: Arc<Aggregation>,
+    rows: Assembly,
+    /// The key and the state of the group whose lists are being read.
+    open: Option<(Vec<u8>, Vec<u8>)>,
+    lists: Lists,
+}
+
+/// What the lists of one group have held so far.
+#[derive(Default)]
+struct Lists {
+    seen: Vec<Seen>,
+    last_entry: Vec<u8>,
+    /// For each measure, a hundred times its quantile.
+    quantiles: Vec<Option<Exact>>,
+}
+
+#[derive(Clone, Default)]
+struct Seen {
+    distinct: u64,
+    values: u64,
+    /// The ranks that quantiles still wait for, the lowest last, each with its measure and its weight in hundredths.
+    wanted: Vec<(u64, usize, u64)>,
+}
+
+impl Lists {
+    fn start(&mut self, aggregation: &Aggregation, state: &[u8]) {
+        self.seen.resize(aggregation.lists.len(), Seen::default());
+        self.seen.iter_mut().for_each(|seen| (seen.distinct, seen.values, _) = (0, 0, seen.wanted.clear()));
+        self.last_entry.clear();
+        self.quantiles.clear();
+        self.quantiles.resize(aggregation.measures.len(), None);
+        for (number, measure) in aggregation.measures.iter().enumerate() {
+            let Formula::Quantile { list, count, percent } = measure.formula else { continue };
+            // The quantile lies between two ranks.
+            let place = aggregation.layout.count(state, count).saturating_sub(1) * percent;
+            let ranks = [(place / 100, number, 100 - place % 100), (place / 100 + 1, number, place % 100)];
+            self.seen[list].wanted.extend(ranks.into_iter().filter(|&(_, _, weight)| weight > 0));
+            self.seen[list].wanted.sort_by(|a, b| b.cmp(a));
+        }
+    }
+
+    #[inline(always)]
+    fn read(&mut self, entry: &[u8], content: &[u8]) -> Result<()> {
+        let mut value = entry;
+        let seen = &mut self.seen[Compact::read_key(&mut value, false).map_or(0, |list| list.0 as usize)];
+        seen.values += times(content);
+        if seen.wanted.is_empty() && self.last_entry != entry {
+            seen.distinct += 1;
+            entry.clone_into(&mut self.last_entry);
+        }
+        while let Some((_, measure, weight)) = seen.wanted.pop_if(|(rank, ..)| *rank < seen.values) {
+            let share = Exact::from_key(value)?.times(Exact::new(weight, 0));
+            self.quantiles[measure] = Some(self.quantiles[measure].take().into_iter().fold(share, Exact::plus));
+        }
+        Ok(())
+    }
+}
+
+impl Finisher {
+    pub fn new(aggregation: &Arc<Aggregation>, rows: Assembly) -> Self {
+        Self { aggregation: aggregation.clone(), rows, open: None, lists: Lists::default() }
+    }
+
+    #[inline]
+    fn push_group(&mut self, mut key: &[u8], state: &[u8]) -> Result<()> {
+        let Aggregation { keys, spellings, layout, measures, .. } = &*self.aggregation;
+        let row = &mut self.rows;
+        let picked = |pick: usize| layout.parts(state).nth(pick).flatten();
+        for (field, spelling) in keys.iter().zip(spellings) {
+            let value = take_value(&mut key);
+            match (spelling.map(|pick| (pick, picked(pick))), field.column().value_type()) {
+                (Some((_, None)), None) => row.cells.push(Cell::text(KeyForm::text_of(value.unwrap_or_default()))),
+                (Some((pick, spelling)), _) => layout.picks[pick].push(spelling, row),
+                (None, None) => row.cells.push(Cell::text(value.unwrap_or_default())),
+                (None, Some(_)) => row.push_value(value),
+            }
+        }
+        let (sum, count) = (|total| layout.sum(state, total), |total| layout.count(state, total));
+        for (number, measure) in measures.iter().enumerate() {
+            match measure.formula {
+                Formula::Count(total) => row.push_bits(Some(count(total).into())),
+                Formula::Distinct { list } => row.push_bits(Some(self.lists.seen[list].distinct.into())),
+                Formula::Sum { total, is_double: true } => row.push_double(sum(total).map(|sum| sum.over(1))),
+                Formula::Sum { total, is_double: false } => match sum(total) {
+                    Some(sum) if let Some(infinity) = sum.infinity() => {
+                        row.cells.push(Cell::text(&infinity.to_string()))
+                    }
+                    Some(sum) => row.cells.push_with(Kind::Number, |out| sum.write(out)),
+                    None => row.cells.push(Cell::NULL),
+                },
+                Formula::Mean { count: numbers, sum: total } => {
+                    push_computed(sum(total), |sum| sum.over(count(numbers)), row)?
+                }
+                Formula::Deviation { count: numbers, sum: total, squares } => {
+                    let n = count(numbers);
+                    let spread = sum(total).zip(sum(squares)).filter(|_| n > 1).map(|(sum, squares)| {
+                        squares.times(Exact::new(n, 0)).plus(sum.clone().times(sum).times(Exact::new(-1, 0)))
+                    });
+                    push_computed(spread, |spread| spread.root_over(u128::from(n) * u128::from(n - 1)), row)?;
+                }
+                Formula::Quantile { .. } => push_computed(self.lists.quantiles[number].take(), |it| it.over(100), row)?,
+                Formula::Extreme(total, ref data_type) => {
+                    let total = layout.totals[total];
+                    let rank = Some(total.load(state)).filter(|&rank| rank != Word::MISSING);
+                    row.push_bits(
+                        rank.map(|Word(rank)| bits(if total.fold == Fold::Least { !rank } else { rank }, data_type)),
+                    );
+                }
+                Formula::Picked(pick) => layout.picks[pick].push(picked(pick), row),
+            }
+        }
+        row.end_row();
+        Ok(())
+    }
+}
+
+fn push_computed(exact: Option<Exact>, to_double: impl FnOnce(Exact) -> f64, row: &mut Assembly) -> Result<()> {
+    let is_finite = exact.as_ref().is_some_and(|exact| exact.infinity().is_none());
+    let double = exact.map(to_double);
+    if is_finite && double.is_some_and(|double| !double.is_finite()) {
+        return Err(Error::data("a mean, deviation or quantile is too large for a double"));
+    }
+    row.push_double(double);
+    Ok(())
+}
+
+/// The bits of the value that has this rank.
+fn bits(rank: i128, data_type: &DataType) -> i128 {
+    let double = || f64::from_bits(ordered_bits(rank as i64) as u64);
+    match data_type {
+        DataType::Float64 => double().to_bits().into(),
+        DataType::Float32 => (double() as f32).to_bits().into(),
+        DataType::Float16 => <Float16Type as ArrowPrimitiveType>::Native::from_f64(double()).to_bits().into(),
+        _ => rank,
+    }
+}
+
+impl Assembler for Finisher {
+    #[inline(always)]
+    fn push(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        if self.aggregation.lists.is_empty() {
+            return self.push_group(key, value);
+        }
+        if let Some(entry) = self.open.as_ref().and_then(|(group, _)| key.strip_prefix(&group[..])) {
+            return self.lists.read(entry, value);
+        }
+        self.end()?;
+        self.lists.start(&self.aggregation, value);
+        self.open = Some((key.into(), value.into()));
+        Ok(())
+    }
+
+    fn end(&mut self) -> Result<()> {
+        self.open.take().map_or(Ok(()), |(key, state)| self.push_group(&key, &state))
+    }
+
+    #[inline(always)]
+    fn is_full(&self) -> bool {
+        self.rows.is_full()
+    }
+
+    fn take_batch(&mut self) -> Result<Batch> {
+        self.rows.take_batch()
+    }
+}

@@ -1,0 +1,194 @@
+//! From the aggregates that were asked for to the parts of a state.
+
+use arrow_schema::DataType;
+use brimful::batch::Class;
+use brimful::batch::value::CellType;
+use brimful::table::Column;
+use brimful::{Error, Result};
+
+use super::pick::{Choice, Pick};
+use super::state::{Fold, Layout};
+use super::terms::{Input, Reading};
+use crate::plan::{Lineage, Plan};
+use crate::value::{Field, KeyForm, Purpose};
+
+/// An output column. The numbers are places among the totals, the picks or the lists.
+pub enum Formula {
+    Count(usize),
+    Sum {
+        total: usize,
+        is_double: bool,
+    },
+    Mean {
+        count: usize,
+        sum: usize,
+    },
+    Deviation {
+        count: usize,
+        sum: usize,
+        squares: usize,
+    },
+    /// The least or the greatest of typed values, which are of this type.
+    Extreme(usize, DataType),
+    Picked(usize),
+    Distinct {
+        list: usize,
+    },
+    Quantile {
+        list: usize,
+        count: usize,
+        percent: u64,
+    },
+}
+
+pub struct Measure {
+    column: Column,
+    lineage: Lineage,
+    pub formula: Formula,
+}
+
+/// What a list holds of each row.
+pub enum Listed {
+    Values(Box<Field>),
+    /// The numbers of an input.
+    Numbers(usize),
+}
+
+/// All that a grouping computes.
+pub struct Aggregation {
+    pub keys: Vec<Field>,
+    /// For each key that does not show its value, the pick that holds its first spelling.
+    pub spellings: Vec<Option<usize>>,
+    pub inputs: Vec<Input>,
+    pub lists: Vec<Listed>,
+    pub layout: Layout,
+    pub measures: Vec<Measure>,
+}
+
+const NAMES: &str = "count, sum, mean, min, max, first, last, stddev, count-distinct, median, or p1 to p99";
+
+/// The place of an item that `is_same`, or else of a new one.
+fn place_among<T>(items: &mut Vec<T>, is_same: impl Fn(&T) -> bool, new: impl FnOnce() -> T) -> usize {
+    items.iter().position(is_same).unwrap_or_else(|| {
+        items.push(new());
+        items.len() - 1
+    })
+}
+
+impl Aggregation {
+    pub fn new(keys: Vec<Field>) -> Self {
+        let mut layout = Layout::default();
+        let mut spelling = |key: &Field| layout.add_pick(Pick::new(key.clone(), Choice::Spelling));
+        let spellings = keys.iter().map(|key| (KeyForm::of(key) == KeyForm::Loose).then(|| spelling(key))).collect();
+        Self { keys, spellings, inputs: Vec::new(), lists: Vec::new(), layout, measures: Vec::new() }
+    }
+
+    pub fn columns(&self) -> Vec<(Column, Lineage)> {
+        let measures = self.measures.iter().map(|measure| (measure.column.clone(), measure.lineage.clone()));
+        self.keys.iter().map(|key| key.operand.passed_on()).chain(measures).collect()
+    }
+
+    fn input(&mut self, field: Field, reading: Reading) -> usize {
+        let is_same = |other: &Input| other.reading == reading && other.field.operand.is_same(&field.operand);
+        place_among(&mut self.inputs, is_same, || Input { field: field.clone(), reading })
+    }
+
+    /// Adds a measure written as `count` or `NAME:COL`.
+    pub fn add(&mut self, spec: &str, plan: &Plan) -> Result<()> {
+        let (name, operand) = spec.split_once(':').map_or((spec, None), |(name, operand)| (name, Some(operand)));
+        let name = name.trim().to_ascii_lowercase();
+        let count = |formula| (Column::of_type("", DataType::Int64), Lineage::Computed(None), formula);
+        let Some(operand) = operand else {
+            if name != "count" {
+                return Err(Error::setting(format!(
+                    "an aggregate is count, or NAME:COL as in sum:price; not {spec:?}"
+                )));
+            }
+            let (column, lineage, formula) = count(Formula::Count(self.layout.add_total(Fold::Count, None, false)));
+            self.measures.push(Measure { column: column.renamed(name), lineage, formula });
+            return Ok(());
+        };
+        let purpose = match &*name {
+            "count" | "count-distinct" | "first" | "last" => Purpose::Equality,
+            "min" | "max" => Purpose::Order,
+            _ => Purpose::Sum,
+        };
+        let field = plan.field(operand, purpose)?;
+        let output = format!("{name}_{}", field.name());
+        let (column, lineage, formula) = match &*name {
+            "count" => {
+                let input = self.input(field, Reading::Presence);
+                count(Formula::Count(self.layout.add_total(Fold::Count, Some(input), false)))
+            }
+            "count-distinct" => {
+                self.lists.push(Listed::Values(field.into()));
+                count(Formula::Distinct { list: self.lists.len() - 1 })
+            }
+            "first" | "last" => {
+                let (column, lineage) = field.operand.passed_on();
+                let choice = if name == "first" { Choice::First } else { Choice::Last };
+                (column, lineage, Formula::Picked(self.layout.add_pick(Pick::new(field, choice))))
+            }
+            "min" | "max" => self.extreme(field, name == "max")?,
+            _ => self.numeric(&name, field)?,
+        };
+        self.measures.push(Measure { column: column.renamed(output), lineage, formula });
+        Ok(())
+    }
+
+    fn extreme(&mut self, mut field: Field, is_max: bool) -> Result<(Column, Lineage, Formula)> {
+        field.check_order()?;
+        field.modifiers.descending = is_max;
+        let (column, mut lineage) = field.operand.passed_on();
+        if let Some(own) = column.value_type().filter(|own| field.is_numeric() && own.class() != Class::Interval) {
+            let input = self.input(field, Reading::Rank);
+            let total = self.layout.add_total(if is_max { Fold::Greatest } else { Fold::Least }, Some(input), true);
+            return Ok((column.clone(), lineage, Formula::Extreme(total, own.array_type().clone())));
+        }
+        // Text that is a number is written as one.
+        let column = if column.is_text { Column::typed("") } else { column };
+        if field.rules.is_text {
+            lineage = Lineage::Extreme(field.clone().into());
+        }
+        Ok((column, lineage, Formula::Picked(self.layout.add_pick(Pick::new(field, Choice::Least)))))
+    }
+
+    fn numeric(&mut self, name: &str, field: Field) -> Result<(Column, Lineage, Formula)> {
+        let percent = if name == "median" { Some(50) } else { name.strip_prefix('p').and_then(|n| n.parse().ok()) };
+        if !["sum", "mean", "stddev"].contains(&name) && !matches!(percent, Some(1..=99)) {
+            return Err(Error::setting(format!("{name:?} is no aggregate; use {NAMES}")));
+        }
+        field.check_numbers()?;
+        let class = field.class();
+        let is_decimal = field.column().value_type().is_some_and(|own| own.array_type().is_decimal());
+        let input = self.input(field, Reading::Number);
+        // The numbers of text are mostly short. Typed ones may be ids or doubles, which would overflow a narrow word.
+        let mut total = |fold| self.layout.add_total(fold, Some(input), class.is_some() || fold == Fold::Squares);
+        let formula = match (name, percent) {
+            (_, Some(percent)) => {
+                let count = total(Fold::Count);
+                let is_same = |other: &Listed| matches!(other, Listed::Numbers(other) if *other == input);
+                Formula::Quantile {
+                    count,
+                    list: place_among(&mut self.lists, is_same, || Listed::Numbers(input)),
+                    percent,
+                }
+            }
+            ("mean", _) => Formula::Mean { count: total(Fold::Count), sum: total(Fold::Sum) },
+            ("stddev", _) => {
+                Formula::Deviation { count: total(Fold::Count), sum: total(Fold::Sum), squares: total(Fold::Squares) }
+            }
+            _ => {
+                let is_double = class == Some(Class::Float);
+                // Any other sum may be of any length, so it is a cell until it is written.
+                let column = if is_double { Column::of_type("", DataType::Float64) } else { Column::typed("") };
+                let declared = match class {
+                    Some(Class::Exact(scale)) if is_decimal => Some(CellType::Decimal { precision: 38, scale }),
+                    _ => None,
+                };
+                return Ok((column, Lineage::Computed(declared), Formula::Sum { total: total(Fold::Sum), is_double }));
+            }
+        };
+        Ok((Column::of_computed_doubles(""), Lineage::Computed(None), formula))
+    }
+}

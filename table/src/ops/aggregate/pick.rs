@@ -1,0 +1,209 @@
+//! Aggregates that pick one value. A pick is its rank, as `put_value` appends it, and then the value: a cell's text and
+//! kind, or the bytes of a typed one. The lowest rank wins, and then the text decides.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
+use arrow_array::Array;
+use arrow_buffer::NullBuffer;
+use brimful::batch::{Batch, Cells, Class, Place, Values, put_value, take_value};
+use brimful::table::{Cell, Kind, is_missing_word};
+use brimful::{Error, Position, Result};
+
+use crate::error::shown;
+use crate::ops::assembly::Assembly;
+use crate::value::{Field, KeyForm, Order, OrderKeys};
+
+/// The first byte of the rank of a least value. Among dates, what is no date comes last.
+const NUMBER: u8 = 1;
+const DATE: u8 = 2;
+const TEXT: u8 = 3;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Choice {
+    /// The least in the field's order.
+    Least,
+    /// That of the first row or of the last, of those where it is not missing.
+    First,
+    Last,
+    /// That of the first row, if a key does not show it.
+    Spelling,
+}
+
+#[derive(Clone)]
+pub struct Pick {
+    pub field: Field,
+    choice: Choice,
+    /// The class of the first value that any task has ranked.
+    shown: Arc<AtomicU8>,
+}
+
+impl Pick {
+    pub fn new(field: Field, choice: Choice) -> Self {
+        Self { field, choice, shown: Arc::default() }
+    }
+
+    fn has_cells(&self) -> bool {
+        self.field.class().is_none()
+    }
+
+    /// The rank of a pick, and its text or bytes.
+    #[inline(always)]
+    fn split<'a>(&self, mut pick: &'a [u8]) -> (&'a [u8], &'a [u8]) {
+        let rank = take_value(&mut pick).unwrap_or_default();
+        (rank, &pick[..pick.len().saturating_sub(self.has_cells().into())])
+    }
+
+    /// Adds what was picked to a row.
+    pub fn push(&self, pick: Option<&[u8]>, row: &mut Assembly) {
+        match pick.map(|pick| (self.split(pick).1, pick[pick.len() - 1])) {
+            value if !self.has_cells() => row.push_value(value.map(|(value, _)| value)),
+            Some((text, kind)) => row.cells.push(Cell { kind: Kind::from_byte(kind), text }),
+            None => row.cells.push(Cell::NULL),
+        }
+    }
+
+    /// Whether `new` takes the place of `kept`.
+    #[inline]
+    pub fn wins(&self, new: Option<&[u8]>, kept: Option<&[u8]>) -> Result<bool> {
+        let (Some(new), Some(kept)) = (new, kept) else { return Ok(new.is_some()) };
+        let ((new_rank, new), (kept_rank, kept)) = (self.split(new), self.split(kept));
+        if self.choice == Choice::Least {
+            self.check_alike(new_rank[0], kept_rank[0], new)?;
+        }
+        let by_text = || if self.field.modifiers.descending { kept.cmp(new) } else { new.cmp(kept) };
+        Ok(new_rank.cmp(kept_rank).then_with(by_text) == Ordering::Less)
+    }
+
+    #[inline(always)]
+    fn check_alike(&self, class: u8, other: u8, text: &[u8]) -> Result<()> {
+        if (class == NUMBER) == (other == NUMBER) {
+            return Ok(());
+        }
+        let (name, cell) = (self.field.name(), shown(text));
+        Err(Error::data(format!(
+            "column {name:?} holds {cell:?}, but mixes numbers and text; compare all as text with {name}:text"
+        )))
+    }
+
+    /// The picks of a batch. The operand is at `own`, and `prepared` is its field with the place that it is read from.
+    pub fn of<'a>(
+        &'a self,
+        batch: &'a Batch,
+        own: &Place,
+        prepared: &'a (Field, Place),
+        first: Position,
+    ) -> Result<Picks<'a>> {
+        let (field, place) = prepared;
+        let read = match field.is_numeric() || field.is_packed() {
+            true => Read::Typed(batch.arrays[place.array()].logical_nulls(), OrderKeys::typed(batch, prepared)),
+            false => Read::Cells(Cells::of(batch, place)),
+        };
+        let values = (!self.has_cells()).then(|| Values::of(&batch.arrays[own.array()])).transpose()?;
+        Ok(Picks { pick: self, read, values, first, rank: Vec::new() })
+    }
+}
+
+/// Makes the picks of the rows of one batch.
+pub struct Picks<'a> {
+    pick: &'a Pick,
+    read: Read<'a>,
+    /// Unless the column has cells.
+    values: Option<Values<'a>>,
+    first: Position,
+    rank: Vec<u8>,
+}
+
+enum Read<'a> {
+    Cells(Cells<'a>),
+    Typed(Option<NullBuffer>, Option<OrderKeys<'a>>),
+}
+
+impl Picks<'_> {
+    /// Whether a row cannot beat what a state that its task has found keeps. That is far cheaper than its pick.
+    #[inline(always)]
+    pub fn loses_to(&self, row: usize, kept: &[u8]) -> bool {
+        match (self.pick.choice, &self.read) {
+            // A task takes its rows in order.
+            (Choice::First | Choice::Spelling, _) => true,
+            (Choice::Least, Read::Cells(cells)) if self.values.is_none() => {
+                cells.get(row).text == self.pick.split(kept).1
+            }
+            _ => false,
+        }
+    }
+
+    /// Makes `out` the pick of a row, and returns whether it has one.
+    #[inline]
+    pub fn write(&mut self, row: usize, out: &mut Vec<u8>) -> Result<bool> {
+        self.rank.clear();
+        out.clear();
+        if !self.write_rank(row)? {
+            return Ok(false);
+        }
+        put_value(Some(&self.rank), out);
+        match (&self.values, &self.read) {
+            (Some(values), _) if values.is_null(row) => return Ok(false),
+            (Some(values), _) => values.put_bare(row, out),
+            (None, Read::Cells(cells)) => {
+                let cell = cells.get(row);
+                out.reserve(cell.text.len() + 1);
+                out.extend_from_slice(cell.text);
+                out.push(cell.kind as u8);
+            }
+            (None, Read::Typed(..)) => unreachable!("cells are read as cells"),
+        }
+        Ok(true)
+    }
+
+    #[inline(always)]
+    fn write_rank(&mut self, row: usize) -> Result<bool> {
+        let Pick { field, choice, .. } = self.pick;
+        match (&self.read, choice) {
+            (Read::Cells(cells), Choice::Spelling) if KeyForm::spells_itself(field, cells.get(row)) => {
+                return Ok(false);
+            }
+            (_, Choice::Spelling) => {}
+            (Read::Typed(Some(nulls), _), _) if nulls.is_null(row) => return Ok(false),
+            (Read::Cells(cells), _) if field.rules.is_missing(cells.get(row)) => return Ok(false),
+            (&Read::Cells(cells), Choice::Least) => return self.rank_cell(cells, row),
+            (Read::Typed(_, Some(order)), Choice::Least) => {
+                self.rank.push(NUMBER);
+                return order.write(row, &mut self.rank, |_| true);
+            }
+            _ => {}
+        }
+        let position = self.first.plus(row).to_bits();
+        self.rank.extend_from_slice(&if *choice == Choice::Last { !position } else { position }.to_be_bytes());
+        Ok(true)
+    }
+
+    fn rank_cell(&mut self, cells: Cells<'_>, row: usize) -> Result<bool> {
+        let Pick { field, shown, .. } = self.pick;
+        let order = field.order_at(cells, row, field.class() == Some(Class::Binary))?;
+        let class = match order {
+            Order::Number(_) | Order::Infinity(_) => NUMBER,
+            Order::Date(_) => DATE,
+            // In a column of text, `NA` may well be a country.
+            Order::Text(text) if is_missing_word(text) && (field.shows_values || !field.shows_text) => {
+                return Ok(false);
+            }
+            Order::Text([]) if field.shows_values => return Ok(false),
+            _ => TEXT,
+        };
+        if shown.load(Relaxed) != class
+            && let Err(other) = shown.compare_exchange(0, class, Relaxed, Relaxed)
+        {
+            self.pick.check_alike(class, other, cells.get(row).text)?;
+        }
+        self.rank.push(class);
+        let is_own_rank = class == TEXT
+            && !field.modifiers.any_case
+            && matches!(field.class(), None | Some(Class::Text | Class::Binary));
+        if !is_own_rank {
+            field.write_order(&order, &mut self.rank);
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,134 @@
+//! Keeping the rows that pass a test. A missing value passes no comparison.
+
+use std::cmp::Ordering;
+
+use arrow_array::{Array, BooleanArray};
+use arrow_buffer::BooleanBuffer;
+use brimful::Result;
+use brimful::batch::{Batch, Cells, Numbers, Place};
+use brimful::table::Cell;
+use bstr::ByteSlice;
+
+use super::test::{Condition, Test};
+use crate::DataFrame;
+use crate::value::Literal;
+
+impl DataFrame {
+    /// The rows that pass a test.
+    ///
+    /// A test is `COL OP VALUE` with `=`, `!=`, `<`, `<=`, `>` or `>=`; `COL is null`; `COL in (a, b)`; or
+    /// `COL like PATTERN`, where `%` is any text and `_` is one character, and `ilike` ignores case. The words take
+    /// a `not`. A value is read as its column's type, or else refused.
+    pub fn filter(&self, test: &str) -> Result<Self> {
+        let test = Test::parse(test, &self.plan)?;
+        let sample = test.field.class().is_none().then(|| self.plan.sample(&test.field.operand)).transpose()?;
+        let passes = |cell: Cell<'_>| test.passes(cell, &mut Vec::new()).unwrap_or(true);
+        let kept = sample.map(|sample| sample.cells().map(passes).collect());
+        let input = self.plan.clone();
+        Ok(self.with(self.plan.rows(kept, move |needed: &[usize]| {
+            let (mut batches, own) = input.batches_and(needed, [&test.field.operand])?;
+            let place = test.field.prepare(&mut batches, &own[0]);
+            let test = test.clone();
+            Ok(batches.filter(move |batch| Ok(BooleanArray::from(test.mask(batch, &place)?))))
+        })))
+    }
+}
+
+/// Whether an ordering is accepted, without a branch.
+fn acceptor(accepted: &[Ordering]) -> impl Fn(Ordering) -> bool + Copy + use<> {
+    let bit = |ordering: Ordering| 1u8 << (ordering as i8 + 1);
+    let bits: u8 = accepted.iter().copied().map(bit).sum();
+    move |ordering| bits & bit(ordering) != 0
+}
+
+fn compare_numbers(
+    numbers: &Numbers,
+    len: usize,
+    literal: &Literal,
+    accepts: impl Fn(Ordering) -> bool,
+) -> BooleanBuffer {
+    match (numbers, literal) {
+        (Numbers::Float(values), Literal::Float(other)) => {
+            BooleanBuffer::collect_bool(len, |row| values[row].partial_cmp(other).is_some_and(&accepts))
+        }
+        (_, &Literal::Units { floor, is_exact }) => {
+            let [less, greater] = [Ordering::Less, Ordering::Greater].map(&accepts);
+            let equal = if is_exact { accepts(Ordering::Equal) } else { less };
+            let passes = |value: i128| (value < floor) & less | (value == floor) & equal | (value > floor) & greater;
+            match numbers {
+                Numbers::Narrow(values) => BooleanBuffer::collect_bool(len, |row| passes(values[row].into())),
+                Numbers::Wide(values) => BooleanBuffer::collect_bool(len, |row| passes(values[row])),
+                Numbers::Float(_) => unreachable!("a literal has its column's type"),
+            }
+        }
+        _ => unreachable!("a literal has its column's type"),
+    }
+}
+
+/// How two short numbers compare, each as its units and its decimals.
+#[inline(always)]
+fn compare_short((units, decimals): (i64, u8), (other, other_decimals): (i64, u8)) -> Ordering {
+    let scaled = |units: i64, zeros: u8| i128::from(units) * i128::from(10i64.pow(zeros.into()));
+    scaled(units, other_decimals).cmp(&scaled(other, decimals))
+}
+
+impl Test {
+    fn mask(&self, batch: &Batch, place: &Place) -> Result<BooleanBuffer> {
+        let array = &batch.arrays[place.array()];
+        let Some(numbers) = Numbers::of(array) else { return self.mask_of_cells(batch, Cells::of(batch, place)) };
+        let valid = array.nulls().map_or_else(|| BooleanBuffer::new_set(batch.len), |nulls| nulls.inner().clone());
+        Ok(match &self.condition {
+            Condition::Compares { accepted, literals, negated } => {
+                let masks =
+                    literals.iter().map(|literal| compare_numbers(&numbers, batch.len, literal, acceptor(accepted)));
+                masks
+                    .reduce(|a, b| if *negated { &a & &b } else { &a | &b })
+                    .map_or(valid.clone(), |mask| &mask & &valid)
+            }
+            Condition::IsMissing { negated: true, .. } => valid,
+            Condition::IsMissing { negated: false, .. } => !&valid,
+            Condition::Matches { .. } => unreachable!("a pattern reads its column as text"),
+        })
+    }
+
+    fn mask_of_cells(&self, batch: &Batch, cells: Cells<'_>) -> Result<BooleanBuffer> {
+        let short = match (&self.condition, self.field.sole_mark()) {
+            (Condition::Compares { accepted, literals, .. }, Some(mark))
+                if let [Literal::Number(_, Some(short))] = literals[..] =>
+            {
+                Some((short, mark, acceptor(accepted))).filter(|_| self.field.found_dates.is_none())
+            }
+            _ => None,
+        };
+        let mut mask = vec![false; batch.len];
+        let mut scratch = Vec::new();
+        batch.each_row(|row| {
+            let quick =
+                short.and_then(|(other, mark, accepts)| Some(accepts(compare_short(cells.decimal(row, mark)?, other))));
+            mask[row] = quick.map_or_else(|| self.passes(cells.get(row), &mut scratch), Ok)?;
+            Ok(())
+        })?;
+        Ok(BooleanBuffer::collect_bool(batch.len, |row| mask[row]))
+    }
+
+    #[inline]
+    fn passes(&self, cell: Cell<'_>, scratch: &mut Vec<u8>) -> Result<bool> {
+        let is_missing = self.field.rules.is_missing(cell);
+        match &self.condition {
+            Condition::IsMissing { or_empty, negated } => {
+                Ok((is_missing || *or_empty && cell.text.is_empty()) != *negated)
+            }
+            _ if is_missing => Ok(false),
+            Condition::Matches { pattern, negated } => Ok(pattern.matches(&cell.text.to_str_lossy()) != *negated),
+            Condition::Compares { accepted, literals, negated } => {
+                for literal in literals {
+                    if literal.compare(&self.field, cell, scratch)?.is_some_and(|it| accepted.contains(&it)) != *negated
+                    {
+                        return Ok(!negated);
+                    }
+                }
+                Ok(*negated)
+            }
+        }
+    }
+}

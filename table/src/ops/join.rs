@@ -1,0 +1,304 @@
+//! Joining two tables on equal keys. A missing key matches nothing.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use brimful::batch::value::DateOrder;
+use brimful::batch::{
+    Assembler, Batch, Batches, Cells, Class, Packing, Place, Unpacker, arrow_error, put_value, take_value,
+};
+use brimful::table::{Cell, Column, Kind};
+use brimful::{Error, JoinKind, PairRdd, Result};
+
+use crate::DataFrame;
+use crate::names::parse_list;
+use crate::plan::{Lineage, Operand, Operator, Plan, derive_cell};
+use crate::value::{Equality, Field, KeyForm, Modifiers, Purpose};
+
+/// The fields of both sides that must be equal.
+struct KeyPair {
+    fields: [Field; 2],
+    form: KeyForm,
+    /// A column of the type that both are given, if they are compared as typed values.
+    common: Option<Column>,
+}
+
+/// What an output column holds of each side. A key has both, where an unmatched right row puts its own there.
+type Sources = [Option<Operand>; 2];
+
+type KeyedRows = PairRdd<[u8], [u8]>;
+
+struct Join {
+    inputs: [Plan; 2],
+    keys: Vec<KeyPair>,
+    kind: JoinKind,
+    outputs: Vec<(Column, Sources)>,
+    counts: Arc<Counts>,
+}
+
+/// The left rows that went in, and the rows that came out with a match and without.
+type Counts = [AtomicU64; 3];
+
+impl DataFrame {
+    /// The left columns, and then the right ones without its keys, for rows whose keys are equal. Each of `on` is
+    /// `COL` or `LEFT=RIGHT`. A clashing name gains `_right`, and rows come in any order.
+    ///
+    /// ```
+    /// # let (ctx, folder) = (brimful::Context::builder().memory("32m").build()?, tempfile::tempdir().unwrap());
+    /// # let [flights, airports, out] = ["f.csv", "a.jsonl", "out.csv"].map(|name| folder.path().join(name));
+    /// # std::fs::write(&flights, "id,dest\n1,JFK\n").unwrap();
+    /// # std::fs::write(&airports, r#"{"faa":"JFK","alt":13}"#).unwrap();
+    /// use brimful_table::DataFrame;
+    ///
+    /// let (flights, airports) = (DataFrame::read(&ctx, &flights)?, DataFrame::read(&ctx, &airports)?);
+    /// flights.join(&airports, &["dest=faa"], brimful::JoinKind::Left)?.save(&out)?;
+    /// assert_eq!(std::fs::read_to_string(out).unwrap(), "id,dest,alt\n1,JFK,13\n");
+    /// # Ok::<(), brimful::Error>(())
+    /// ```
+    pub fn join(&self, right: &Self, on: &[impl AsRef<str>], kind: JoinKind) -> Result<Self> {
+        let inputs = [self.plan.clone(), right.plan.clone()];
+        let keys = parse_list(on, |spec| KeyPair::parse(spec, &inputs))?;
+        let mut join = Join { inputs, keys, kind, outputs: Vec::new(), counts: Arc::default() };
+        join.lay_out()?;
+        let lineage = |sources: &Sources| (0..2).filter_map(|side| Some((side, sources[side].clone()?))).collect();
+        let columns = join.outputs.iter().map(|(column, sources)| (column.clone(), Lineage::Copied(lineage(sources))));
+        Ok(self.with(Plan::new(&[&self.plan, &right.plan], columns.collect(), join)))
+    }
+}
+
+impl KeyPair {
+    /// Reads `COL` or `LEFT=RIGHT`. What loosens one side loosens both.
+    fn parse(spec: &str, [left, right]: &[Plan; 2]) -> Result<Self> {
+        let both = |a, b| Ok::<_, Error>([left.field(a, Purpose::Equality)?, right.field(b, Purpose::Equality)?]);
+        let mut fields = match spec.split_once('=') {
+            Some((a, b)) => both(a, b).or_else(|error| both(spec, spec).or(Err(error))),
+            None => both(spec, spec),
+        }?;
+        let any = |has: fn(&Field) -> bool| fields.iter().any(has);
+        let stated = Modifiers {
+            as_text: any(|key| key.modifiers.as_text),
+            as_number: any(|key| key.modifiers.as_number),
+            any_case: any(|key| key.modifiers.any_case),
+            dates: fields.iter().find_map(|key| key.modifiers.dates),
+            ..Modifiers::default()
+        };
+        let as_number = stated.as_number || !stated.as_text && any(|key| key.has_typed_numbers);
+        let has_instants = !stated.as_text && any(|key| matches!(key.class(), Some(Class::Instant(_))));
+        let meets_text = any(|key| key.rules.is_text);
+        let is_text = !any(|key| !key.rules.is_text && key.class() != Some(Class::Text)) && !stated.loosens();
+        for key in &mut fields {
+            key.modifiers = Modifiers { dates: key.modifiers.dates.or(stated.dates), ..stated };
+        }
+        let common = Self::common_type(&fields);
+        for (key, input) in fields.iter_mut().zip([left, right]).filter(|_| common.is_none()) {
+            let modifiers = Modifiers { as_number, ..key.modifiers };
+            *key = Field::new(input, key.operand.clone(), modifiers, Purpose::Equality)?;
+            key.is_spelled = true;
+            key.found_dates = has_instants.then_some(DateOrder::Ymd);
+        }
+        let form = if common.is_some() { KeyForm::Packed } else { KeyForm::Joined { is_text, meets_text } };
+        Ok(Self { fields, form, common })
+    }
+
+    /// A column of a type that holds the values of both sides exactly, unless they are to be compared as cells.
+    fn common_type([left, right]: &[Field; 2]) -> Option<Column> {
+        let is_exact = match (left.class()?, right.class()?) {
+            (Class::Text, Class::Text) => false,
+            (Class::Float, _) | (_, Class::Float) => left.column().value_type() == right.column().value_type(),
+            _ => true,
+        };
+        let common = left.column().widened(right.column());
+        (is_exact && left.is_packed() && right.is_packed() && common.value_type().is_some()).then_some(common)
+    }
+}
+
+/// The place of a column with the type of `common`, or as cells if that has none.
+fn widen(batches: &mut Batches, place: &Place, common: &Column) -> Place {
+    match (place, common.value_type().cloned()) {
+        (&Place::Values(array, ref own), Some(wider)) if *own != wider => {
+            batches.derive_values(wider.clone(), move |batch| wider.adopt(&batch.arrays[array]))
+        }
+        (_, Some(_)) => place.clone(),
+        (_, None) => batches.spelled(place),
+    }
+}
+
+/// The left value of each row, or the right one where that is null.
+fn coalesce(batches: &mut Batches, places: [Place; 2], common: &Column) -> Place {
+    let [left, right] = places.map(|place| widen(batches, &place, common));
+    let Some(value_type) = common.value_type().cloned() else {
+        return derive_cell(batches, move |batch, row, builder| {
+            let own = Some(Cells::of(batch, &left).get(row)).filter(|cell| !matches!(cell.kind, Kind::Null));
+            builder.push(own.unwrap_or_else(|| Cells::of(batch, &right).get(row)));
+            Ok(())
+        });
+    };
+    batches.derive_values(value_type, move |batch| {
+        let [left, right] = [&left, &right].map(|place| &batch.arrays[place.array()]);
+        let Some(valid) = left.logical_nulls() else { return Ok(left.clone()) };
+        arrow_select::zip::zip(&valid.into_inner().into(), left, right).map_err(arrow_error)
+    })
+}
+
+impl Join {
+    fn keeps_lone(&self, side: usize) -> bool {
+        self.kind == JoinKind::Full
+            || [[JoinKind::Left, JoinKind::Anti], [JoinKind::Right; 2]][side].contains(&self.kind)
+    }
+
+    /// The left columns, then the right ones without its keys.
+    fn lay_out(&mut self) -> Result<()> {
+        let operands = || self.keys.iter().map(|pair| pair.fields.each_ref().map(|field| &field.operand));
+        let mut outputs = Vec::new();
+        for left in self.inputs[0].operands()? {
+            let twin =
+                operands().find(|[key, _]| key.is_same(&left) && self.keeps_lone(1)).map(|[_, twin]| twin.clone());
+            let column = twin.as_ref().map_or(left.column.clone(), |twin| left.column.widened(&twin.column));
+            outputs.push((column, [Some(left), twin]));
+        }
+        if !self.kind.is_filter() {
+            let rights = self.inputs[1].operands()?;
+            let right_names: std::collections::HashSet<&str> = rights.iter().map(|it| &*it.column.name).collect();
+            let mut taken: std::collections::HashSet<String> = outputs.iter().map(|(it, _)| it.name.clone()).collect();
+            // A key that has no column of its own on the left must stay on the right.
+            let has_twin = |right: &Operand| {
+                operands().any(|[key, twin]| twin.is_same(right) && key.path.is_empty() && key.index.is_some())
+            };
+            for right in rights.iter().filter(|right| !has_twin(right)) {
+                let mut name = right.column.name.clone();
+                while taken.contains(&name) || name != right.column.name && right_names.contains(&*name) {
+                    name += "_right";
+                }
+                taken.insert(name.clone());
+                outputs.push((right.column.renamed(name), [None, Some(right.clone())]));
+            }
+        }
+        self.outputs = outputs;
+        Ok(())
+    }
+
+    /// One side's rows under their keys, with the `needed` output columns that it has a part in.
+    fn keyed(&self, side: usize, needed: &[usize]) -> Result<(KeyedRows, Packing)> {
+        let carried = Vec::from_iter(needed.iter().filter_map(|&column| self.outputs[column].1[side].as_ref()));
+        let fields = self.keys.iter().map(|pair| &pair.fields[side]);
+        let mut batches =
+            self.inputs[side].batches(carried.iter().copied().chain(fields.map(|field| &field.operand)))?;
+        let mut keys = Vec::new();
+        for (pair, place) in self.keys.iter().zip(batches.places.split_off(carried.len())) {
+            let place = pair.fields[side].prepare(&mut batches, &place);
+            let place = pair.common.as_ref().map_or(place.clone(), |common| widen(&mut batches, &place, common));
+            keys.push((pair.fields[side].clone(), place, pair.form));
+        }
+        let packing = Packing::new(&batches.places);
+        let (rows, keeps_lone, counts) = (packing.clone(), self.keeps_lone(side), self.counts.clone());
+        let pairs = batches.rdd().flat_map_to_pairs(Vec::new, move |key, batch, out| {
+            counts[0].fetch_add(if side == 0 { batch.len as u64 } else { 0 }, Relaxed);
+            let mut equality = Equality::new(batch, &keys)?;
+            let mut packer = rows.packer(batch)?;
+            Ok(batch.each_row(|row| {
+                key.clear();
+                if equality.write(row, key)? {
+                    out.push_pair(&key[..], packer.row(row));
+                } else if keeps_lone {
+                    // No whole key starts with a null, and the sides' differ.
+                    out.push_pair(&[0, side as u8][..], packer.row(row));
+                }
+                Ok(())
+            })?)
+        });
+        Ok((pairs, packing))
+    }
+
+    fn example_key(&self, side: usize) -> Option<String> {
+        let samples = self.keys.iter().map(|pair| self.inputs[side].sample(&pair.fields[side].operand));
+        let samples = samples.collect::<Result<Vec<_>>>().ok()?;
+        let key = |row: usize| {
+            let cells =
+                samples.iter().map(|sample| Some(sample.rows.get(row)?.cell(0)).filter(|cell| !cell.text.is_empty()));
+            cells
+                .map(|cell| cell.map(|Cell { text, .. }| format!("{:?}", crate::error::shown(text))))
+                .collect::<Option<Vec<_>>>()
+        };
+        (0..samples.first()?.rows.len()).find_map(key).map(|cells| format!("keys such as {}", cells.join(", ")))
+    }
+}
+
+impl Operator for Join {
+    fn batches(&self, needed: &[usize]) -> Result<Batches> {
+        let (left, left_packing) = self.keyed(0, needed)?;
+        let (right, right_packing) = self.keyed(1, needed)?;
+        let rows = left.join_with(&right, self.kind, Vec::new, |both, left, right, out| {
+            both.clear();
+            put_value(left, both);
+            both.extend_from_slice(right.unwrap_or_default());
+            out.push(&both[..]);
+            Ok(())
+        });
+        let pairs = rows.flat_map_to_pairs(
+            || (),
+            |(), mut both: &[u8], out| {
+                let left = take_value(&mut both);
+                out.push_pair(left.unwrap_or_default(), both);
+                Ok(())
+            },
+        );
+        let mut sides = [left_packing.places.clone(), right_packing.places.clone()].map(Vec::into_iter);
+        let (left_arrays, counts, is_semi) = (left_packing.arrays(), self.counts.clone(), self.kind == JoinKind::Semi);
+        let mut batches = Batches::assemble(&pairs, left_arrays + right_packing.arrays(), Vec::new(), move |sizing| {
+            let sides = [left_packing.unpacker(sizing)?, right_packing.unpacker(sizing)?];
+            Ok(Pairs { sides, is_semi, matched: 0, counts: counts.clone() })
+        });
+        for (column, sources) in needed.iter().map(|&column| &self.outputs[column]) {
+            let [left, right] = [0, 1].map(|side| sources[side].as_ref().and_then(|_| sides[side].next()));
+            let place = match (left, right.map(|place| place.after(left_arrays))) {
+                (Some(left), Some(right)) => coalesce(&mut batches, [left, right], column),
+                (left, right) => left.or(right).expect("a column has a source"),
+            };
+            batches.places.push(place);
+        }
+        Ok(batches)
+    }
+
+    fn note(&self) -> Option<String> {
+        let [went_in, matched, unmatched] = self.counts.each_ref().map(|count| count.load(Relaxed));
+        let none_matched = if self.kind == JoinKind::Anti { unmatched == went_in } else { matched == 0 };
+        // A member of a cluster has seen only a part of the rows.
+        (none_matched && !brimful::cluster::is_member()).then(|| {
+            let [left, right] = [0, 1].map(|side| self.example_key(side).unwrap_or("no keys".into()));
+            let remedy = "if such keys should match, add :num, :nocase, :dmy or :mdy to the column";
+            format!("no rows matched: the left has {left} and the right has {right}; {remedy}")
+        })
+    }
+}
+
+/// Makes batches of the left arrays and then the right ones. A side that is empty is all nulls.
+struct Pairs {
+    sides: [Unpacker; 2],
+    is_semi: bool,
+    matched: u64,
+    counts: Arc<Counts>,
+}
+
+impl Assembler for Pairs {
+    #[inline(always)]
+    fn push(&mut self, left: &[u8], right: &[u8]) -> Result<()> {
+        self.matched += u64::from(self.is_semi || !left.is_empty() && !right.is_empty());
+        self.sides[0].push(left);
+        self.sides[1].push(right);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn is_full(&self) -> bool {
+        self.sides.iter().any(Unpacker::is_full)
+    }
+
+    fn take_batch(&mut self) -> Result<Batch> {
+        let mut batch = self.sides[0].finish()?;
+        batch.arrays.extend(self.sides[1].finish()?.arrays);
+        let matched = std::mem::take(&mut self.matched);
+        self.counts[1].fetch_add(matched, Relaxed);
+        self.counts[2].fetch_add(batch.len as u64 - matched, Relaxed);
+        Ok(batch)
+    }
+}

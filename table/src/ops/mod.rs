@@ -1,0 +1,35 @@
+//! The operators. Each file has one, with the methods of [`DataFrame`](crate::DataFrame) that add it to a plan.
+
+mod aggregate;
+mod assembly;
+mod distinct;
+mod filter;
+mod join;
+mod project;
+mod scan;
+mod sort;
+mod test;
+mod top_per;
+
+pub use aggregate::Grouped;
+pub use distinct::First;
+pub use project::Expression;
+pub use scan::{Scan, ScanOptions};
+pub use sort::Sort;
+
+use brimful::batch::{Batches, Place};
+
+use crate::value::{Field, KeyForm};
+
+/// Each field, whose operand is at one of `places`, with the place that it is read from.
+fn prepared(batches: &mut Batches, fields: &[Field], places: &[Place]) -> Vec<(Field, Place)> {
+    fields.iter().zip(places).map(|(field, place)| (field.clone(), field.prepare(batches, place))).collect()
+}
+
+/// The same for keys that group rows.
+fn prepared_keys(batches: &mut Batches, fields: &[Field], places: &[Place]) -> Vec<(Field, Place, KeyForm)> {
+    let keys = prepared(batches, fields, places).into_iter();
+    keys.map(|(field, place)| (KeyForm::of(&field), field, place))
+        .map(|(form, field, place)| (field, place, form))
+        .collect()
+}

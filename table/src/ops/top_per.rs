@@ -1,0 +1,174 @@
+//! The rows of a sort that are among the top ones of their group.
+//!
+//! A candidate is its sort key, its packed row and the length of that, so candidates sort as their rows do. A group's
+//! state keeps its best ones, and rejects most rows by one comparison. Where they would make it too long they go to the
+//! group's list instead, and the state counts those.
+
+use std::sync::Arc;
+
+use brimful::batch::{Batch, Batches, Groups, Packing, Probe, put_value, take_value};
+use brimful::{Aggregate, Emitter, Key, Rdd, Result};
+
+use super::{prepared, prepared_keys};
+use crate::plan::{Operator, Plan};
+use crate::value::{Equality, Field, Keys, OrderKeys};
+
+/// Every row looks through its group's state, so that must stay short.
+const MOST_KEPT: u64 = 32;
+const COUNT: usize = size_of::<u64>();
+
+pub struct TopPer {
+    pub input: Plan,
+    pub keys: Vec<Field>,
+    pub groups: Vec<Field>,
+    pub top: u64,
+}
+
+/// A state is the length of the group's list, and then up to this many candidates in order.
+struct Best(usize);
+
+fn listed(state: &[u8]) -> u64 {
+    state.first_chunk().copied().map_or(0, u64::from_le_bytes)
+}
+
+fn candidates(state: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut rest = &state[COUNT..];
+    std::iter::from_fn(move || take_value(&mut rest))
+}
+
+impl Aggregate<[u8]> for Best {
+    fn start(&self, made: &[u8], state: &mut Vec<u8>) -> Result<()> {
+        state.extend_from_slice(made);
+        Ok(())
+    }
+
+    fn merge(&self, state: &mut [u8], other: &[u8], tail: &mut Vec<u8>) -> Result<usize> {
+        let count = listed(state) + listed(other);
+        state[..COUNT].copy_from_slice(&count.to_le_bytes());
+        let (mut own, mut others) = (candidates(state).peekable(), candidates(other).peekable());
+        let better = std::iter::from_fn(|| {
+            own.next_if(|own| others.peek().is_none_or(|other| own < other)).or_else(|| others.next())
+        });
+        better.take(self.0).for_each(|candidate| put_value(Some(candidate), tail));
+        Ok(COUNT)
+    }
+}
+
+impl Operator for TopPer {
+    fn batches(&self, needed: &[usize]) -> Result<Batches> {
+        let fields = self.keys.iter().chain(&self.groups);
+        let (mut batches, own) = self.input.batches_and(needed, fields.map(|field| &field.operand))?;
+        let order = prepared(&mut batches, &self.keys, &own);
+        let groups = prepared_keys(&mut batches, &self.groups, &own[self.keys.len()..]);
+        let packing = Packing::new(&batches.places);
+        let kept = if self.top <= MOST_KEPT { self.top as usize } else { 0 };
+        let shared = Arc::new((order, groups, packing.clone()));
+        let states = batches.group(Arc::new(Best(kept)), true, move |sizing| {
+            let shared = shared.clone();
+            let longest = (sizing.ordinary_record / 4).checked_div(kept).unwrap_or(0);
+            let (mut keys, mut probe) = (Keys::default(), Probe::default());
+            move |batch: &Batch, out: &mut Groups<'_, Best>| {
+                if batch.len == 0 {
+                    return Ok(());
+                }
+                let (order, groups, packing) = &*shared;
+                let group_keys = Equality::new(batch, groups)?.keys(batch, &mut keys)?;
+                let (order, first) = (OrderKeys::new(batch, order), out.first);
+                let write_key = |row: usize, key: &mut Vec<u8>| {
+                    key.clear();
+                    order.write(row, key, |_| true).inspect_err(|_| batch.blame(row))?;
+                    first.plus(row).write_key(key, false);
+                    Ok::<_, brimful::Error>(())
+                };
+                let mut candidate = Vec::new();
+                let mut table = out.table.borrow_mut();
+                table.probe(&group_keys, &mut probe);
+                for &found in &probe.found {
+                    write_key(found.row as usize, &mut candidate)?;
+                    let worst = kept.checked_sub(1).and_then(|last| candidates(table.state(found)).nth(last));
+                    probe.missing.extend(worst.is_none_or(|worst| *candidate < *worst).then_some(found.row));
+                }
+                drop(table);
+
+                let mut packer = packing.packer(batch)?;
+                let mut state = Vec::new();
+                for row in probe.missing.iter().map(|&row| row as usize) {
+                    write_key(row, &mut candidate)?;
+                    let packed = packer.row(row);
+                    candidate.reserve_exact(packed.len() + size_of::<u32>());
+                    candidate.extend_from_slice(packed);
+                    candidate.extend((packed.len() as u32).to_le_bytes());
+                    let is_listed = candidate.len() > longest;
+                    state.clear();
+                    state.extend(u64::from(is_listed).to_le_bytes());
+                    if is_listed {
+                        out.list(group_keys[row], &candidate[..], &[])?;
+                    } else {
+                        put_value(Some(&candidate), &mut state);
+                    }
+                    out.table.borrow_mut().insert(group_keys[row], &state[..])?;
+                }
+                keys.shrink();
+                Ok(())
+            }
+        });
+        let top = self.top;
+        let winners: Rdd<[u8]> = states.flat_map_with(Group::default, move |group, key, value, out| {
+            group.read(key, value, top, out);
+            Ok(())
+        });
+        let rows = winners.sort().flat_map_to_pairs(
+            || (),
+            |(), candidate, out| {
+                let (rest, len) = candidate.split_last_chunk().expect("a candidate ends with a length");
+                out.push_pair(&[][..], &rest[rest.len() - u32::from_le_bytes(*len) as usize..]);
+                Ok(())
+            },
+        );
+        Ok(Batches::unpack(&rows, &packing))
+    }
+}
+
+/// The group that is being read: its state, and then its list.
+#[derive(Default)]
+struct Group {
+    key_len: usize,
+    /// The state's candidates that are not yet passed on, from the worst to the best.
+    waiting: Vec<Vec<u8>>,
+    /// How many entries of the list are to come, and how many rows are still wanted.
+    unread: u64,
+    wanted: u64,
+}
+
+impl Group {
+    fn read(&mut self, key: &[u8], value: &[u8], top: u64, out: &mut Emitter<'_, [u8]>) {
+        if self.unread == 0 {
+            if listed(value) == 0 {
+                return out.extend(candidates(value));
+            }
+            *self = Self {
+                key_len: key.len(),
+                waiting: candidates(value).map(Vec::from).collect(),
+                unread: listed(value),
+                wanted: top,
+            };
+            return self.waiting.reverse();
+        }
+        let entry = &key[self.key_len..];
+        self.unread -= 1;
+        while let Some(better) = self.waiting.pop_if(|waiting| **waiting < *entry) {
+            self.pass(&better, out);
+        }
+        self.pass(entry, out);
+        while let Some(rest) = self.waiting.pop_if(|_| self.unread == 0) {
+            self.pass(&rest, out);
+        }
+    }
+
+    fn pass(&mut self, candidate: &[u8], out: &mut Emitter<'_, [u8]>) {
+        if self.wanted > 0 {
+            self.wanted -= 1;
+            out.push(candidate);
+        }
+    }
+}

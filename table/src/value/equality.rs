@@ -1,0 +1,170 @@
+//! Bytes that are the same for values that are equal. They are a row's values as `put_value` appends them, so no key
+//! starts with another.
+
+use brimful::batch::{Batch, Cells, Class, Place, Values, json_identity, put_value};
+use brimful::table::{Cell, Kind};
+use brimful::{Key, Result};
+use bstr::ByteSlice;
+
+use super::{Field, Order};
+
+const NUMBER: u8 = 0;
+const TEXT: u8 = 1;
+const DATE: u8 = 2;
+const JSON: u8 = 3;
+
+/// How the cells of one key are compared.
+#[derive(Clone, Copy, PartialEq)]
+pub enum KeyForm {
+    /// They are typed values.
+    Packed,
+    /// By their text alone, so that the key can be shown as it is.
+    Text,
+    /// By their kind and their meaning.
+    Loose,
+    /// As in a join: `2.0` is `2`. Unless both sides have nothing but `Text`, cells are compared as loosely as that.
+    Joined { is_text: bool, meets_text: bool },
+}
+
+impl KeyForm {
+    pub fn of(field: &Field) -> Self {
+        match field.class() {
+            _ if field.is_packed() => Self::Packed,
+            None | Some(Class::Text) if field.rules.is_text && !field.modifiers.loosens() => Self::Text,
+            _ => Self::Loose,
+        }
+    }
+
+    /// Whether a `Loose` key holds all that there is to a cell, which [`KeyForm::text_of`] gives back.
+    pub fn spells_itself(field: &Field, cell: Cell<'_>) -> bool {
+        cell.kind == Kind::Text
+            && field.class().is_none()
+            && !field.modifiers.loosens()
+            && !field.rules.is_missing(cell)
+    }
+
+    pub fn text_of(loose: &[u8]) -> &[u8] {
+        loose.get(1..).unwrap_or_default()
+    }
+}
+
+/// A whole number without its fraction of zeros.
+#[inline(always)]
+fn without_zero_fraction(text: &[u8], mark: u8) -> &[u8] {
+    let end = text.iter().rposition(|&byte| byte != b'0').filter(|&at| at + 1 < text.len() && text[at] == mark);
+    let is_whole = |&whole: &&[u8]| matches!(whole, [b'-', digits @ ..] | digits if !digits.is_empty() && digits.iter().all(u8::is_ascii_digit));
+    end.map(|end| &text[..end]).filter(is_whole).unwrap_or(text)
+}
+
+/// The equality keys of the rows of one batch.
+pub struct Equality<'a> {
+    readers: Vec<Reader<'a>>,
+    scratch: Vec<u8>,
+}
+
+enum Reader<'a> {
+    Values(Values<'a>),
+    Cells(Cells<'a>, &'a Field, KeyForm),
+}
+
+impl<'a> Equality<'a> {
+    /// Each field is at the place that [`Field::prepare`] gave.
+    pub fn new(batch: &'a Batch, fields: &'a [(Field, Place, KeyForm)]) -> Result<Self> {
+        let reader = |(field, place, form): &'a (Field, Place, KeyForm)| match form {
+            KeyForm::Packed => Values::of(&batch.arrays[place.array()]).map(Reader::Values),
+            _ => Ok(Reader::Cells(Cells::of(batch, place), field, *form)),
+        };
+        Ok(Self { readers: fields.iter().map(reader).collect::<Result<_>>()?, scratch: Vec::new() })
+    }
+
+    /// Appends the key of a row, and returns whether none of its values is missing.
+    #[inline(always)]
+    pub fn write(&mut self, row: usize, out: &mut Vec<u8>) -> Result<bool> {
+        let mut is_whole = true;
+        for reader in &self.readers {
+            match *reader {
+                Reader::Values(ref values) => {
+                    is_whole &= !values.is_null(row);
+                    values.put(row, out);
+                }
+                Reader::Cells(cells, field, form) => {
+                    let cell = cells.get(row);
+                    let value = match form {
+                        _ if field.rules.is_missing(cell) => None,
+                        KeyForm::Text => Some(cell.text),
+                        KeyForm::Joined { is_text: true, .. } => {
+                            Some(without_zero_fraction(cell.text, field.notation.mark))
+                        }
+                        _ => Some(loose_key(field, form, cell, &mut self.scratch)?),
+                    };
+                    is_whole &= value.is_some();
+                    put_value(value, out);
+                }
+            }
+        }
+        Ok(is_whole)
+    }
+
+    /// The keys of all rows.
+    pub fn keys<'k>(&mut self, batch: &Batch, keys: &'k mut Keys) -> Result<Vec<&'k [u8]>> {
+        keys.fill(batch, |row, out| self.write(row, out).map(drop))
+    }
+}
+
+fn loose_key<'a>(field: &Field, form: KeyForm, mut cell: Cell<'_>, out: &'a mut Vec<u8>) -> Result<&'a [u8]> {
+    let modifiers = &field.modifiers;
+    let mut by_dates = modifiers.dates.is_some();
+    if let KeyForm::Joined { meets_text, .. } = form {
+        by_dates |= field.found_dates.is_some();
+        cell.kind = if meets_text && cell.kind == Kind::Json { Kind::Text } else { cell.kind };
+    }
+    let order = match cell.kind {
+        _ if by_dates => Some(field.order_of(cell)?),
+        Kind::Number if !modifiers.as_text => field.digits(cell)?.map(Order::Number),
+        _ if modifiers.as_number => field.digits(cell)?.map(Order::Number),
+        _ => None,
+    };
+    out.clear();
+    match order {
+        Some(Order::Number(number)) => (NUMBER, number).write_key(out, true),
+        Some(Order::Date(instant)) => (DATE, instant).write_key(out, true),
+        _ if modifiers.any_case => (TEXT, cell.text.to_lowercase()).write_key(out, true),
+        _ if cell.kind == Kind::Json && !modifiers.as_text => {
+            out.push(JSON);
+            json_identity(cell.text, out)?;
+        }
+        _ if form == KeyForm::Loose => (TEXT, cell.text).write_key(out, true),
+        _ => (TEXT, without_zero_fraction(cell.text, field.notation.mark)).write_key(out, true),
+    }
+    Ok(out)
+}
+
+/// Room for a few bytes for each row of a batch.
+#[derive(Default)]
+pub struct Keys {
+    bytes: Vec<u8>,
+    ends: Vec<usize>,
+}
+
+impl Keys {
+    /// What `write` appends for each row.
+    #[inline(always)]
+    pub fn fill(
+        &mut self,
+        batch: &Batch,
+        mut write: impl FnMut(usize, &mut Vec<u8>) -> Result<()>,
+    ) -> Result<Vec<&[u8]>> {
+        self.bytes.clear();
+        self.ends.clear();
+        batch.each_row(|row| write(row, &mut self.bytes).map(|()| self.ends.push(self.bytes.len())))?;
+        let mut start = 0;
+        Ok(self.ends.iter().map(|&end| &self.bytes[std::mem::replace(&mut start, end)..end]).collect())
+    }
+
+    /// Gives back what a large row has made it take.
+    pub fn shrink(&mut self) {
+        const KEPT: usize = 120 << 10;
+        self.bytes.clear();
+        self.bytes.shrink_to(KEPT);
+    }
+}

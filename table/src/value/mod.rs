@@ -1,0 +1,18 @@
+//! How values compare and add. Typed values go by their types. A cell keeps its text, and is read as a number or a
+//! date, by what its column's first rows show, only to compare or add it.
+
+mod amount;
+mod dates;
+mod equality;
+mod exact;
+mod field;
+mod literal;
+mod notation;
+mod order;
+
+pub use equality::{Equality, KeyForm, Keys};
+pub use exact::Exact;
+pub use field::{Field, Modifiers, Purpose};
+pub use literal::{Literal, unquote};
+pub use notation::{Conventions, Notation};
+pub use order::{Order, OrderKeys, infinity_of_key, key_of_infinity, ordered_bits};
