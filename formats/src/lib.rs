@@ -10,7 +10,7 @@
 //! let text = b"Prices\nname;price\n\"Smith; J\";1,50\n";
 //! let head = CsvHead::sniff(text, true, true, &ReadOptions::default())?.unwrap();
 //! assert_eq!(head.names, ["name", "price"]);
-//! CsvParser::new(&head).parse(&text[head.start..], &mut 0, |row, _| {
+//! CsvParser::new(&head).parse(&text[head.start..], &mut 0, |row| {
 //!     assert_eq!(row.get(0), Some("Smith; J"));
 //!     Ok(())
 //! })?;
@@ -40,7 +40,7 @@ pub mod value;
 mod words;
 mod writer;
 
-pub use self::csv::{CsvHead, CsvParser, Dialect, Irregular};
+pub use self::csv::{CsvHead, CsvParser, Dialect, Irregular, RowSink, ShortRow};
 pub use batch::{
     ArrayBuilder, Batch, Batcher, Cells, Numbers, Packer, Packing, Place, RowsBuilder, Spelling, Unpacker,
 };

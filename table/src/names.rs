@@ -1,7 +1,7 @@
 //! Finding what a user's words name.
 
 use brimful::batch::Cells;
-use brimful::table::{Column, Kind};
+use brimful::table::Kind;
 use brimful::{Error, Result};
 
 use crate::ops::Scan;
@@ -38,13 +38,13 @@ impl Plan {
         let columns = self.columns(all)?;
         // An empty file has no rows either, so any column is as good as there.
         if columns.is_empty() {
-            return Ok(Operand { index: None, path: Default::default(), column: Column::typed(name) });
+            return Ok(Operand::new(&columns, 0).member(name, Default::default()));
         }
-        columns.find(name).map(|index| Operand::new(index, &columns[index])).or_else(|unknown| {
+        columns.find(name).map(|index| Operand::new(&columns, index)).or_else(|unknown| {
             for (dot, _) in name.rmatch_indices('.') {
                 let [index] = columns.named(&name[..dot])[..] else { continue };
                 let path = name[dot + 1..].split('.').map(Into::into).collect();
-                let member = Operand { index: Some(index), path, column: Column::typed(name) };
+                let member = Operand::new(&columns, index).member(name, path);
                 let is_in_sample = self.sample(&member)?.cells().any(|cell| cell.kind != Kind::Absent);
                 if is_in_sample || all && !columns[index].is_text && self.has(&member)? {
                     return Ok(member);

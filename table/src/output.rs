@@ -23,7 +23,7 @@ struct Origin {
     /// Whether there are others.
     is_computed: bool,
     declared: Option<CellType>,
-    extreme_of: Option<Field>,
+    extreme_of: Option<Box<Field>>,
 }
 
 impl Origin {
@@ -34,16 +34,17 @@ impl Origin {
     }
 
     fn add(&mut self, plan: &Plan, operand: &Operand) {
-        let Some(index) = operand.index.filter(|_| operand.path.is_empty()) else { return self.is_computed = true };
+        let Some(index) = operand.index().filter(|_| operand.path().is_none()) else { return self.is_computed = true };
         match plan {
             Plan::Scan(scan) if scan.finds_type_of(index) => self.files.push((scan.clone(), index)),
             Plan::Scan(_) => self.is_computed = true,
             Plan::Rows { input, .. } => self.add(input, operand),
             Plan::Columns { inputs, lineage, .. } => match &lineage[index] {
-                Lineage::Copied(sources) => {
-                    sources.iter().for_each(|(input, operand)| self.add(&inputs[*input], operand))
-                }
-                Lineage::Extreme(field) => (self.is_computed, self.extreme_of) = (true, Some(Field::clone(field))),
+                Lineage::Copied(sources) => inputs
+                    .iter()
+                    .zip(sources)
+                    .for_each(|(input, operand)| operand.iter().for_each(|it| self.add(input, it))),
+                Lineage::Extreme(field) => (self.is_computed, self.extreme_of) = (true, Some(field.clone())),
                 &Lineage::Computed(declared) => (self.is_computed, self.declared) = (true, declared),
             },
         }
@@ -101,10 +102,10 @@ impl Plan {
     /// The batches with `typed`, which all have values, and then `others` as they are. Returns the columns of the former.
     pub fn typed_batches(&self, typed: &[Operand], others: &[Operand]) -> Result<(Batches, Vec<Column>)> {
         let origins = Vec::from_iter(typed.iter().map(|operand| Origin::of(self, operand)));
-        let types = survey(&origins, |i| typed[i].column.value_type().is_none())?;
+        let types = survey(&origins, |i| typed[i].column().value_type().is_none())?;
         let mut batches = self.batches(typed.iter().chain(others))?;
         retype_extremes(&mut batches, &origins);
-        let mut columns = Vec::from_iter(typed.iter().map(|operand| operand.column.clone()));
+        let mut columns = Vec::from_iter(typed.iter().map(|operand| operand.column().clone()));
         for (i, (found, origin)) in types.into_iter().zip(&origins).enumerate() {
             if let Some((cell_type, rules)) = found.or(origin.declared.map(|declared| (declared, CellRules::default())))
             {
@@ -118,7 +119,7 @@ impl Plan {
     /// The batches, in which the cells of files have the kinds of JSON that their columns' types call for.
     fn json_batches(&self, operands: &[Operand]) -> Result<Batches> {
         let origins = Vec::from_iter(operands.iter().map(|operand| Origin::of(self, operand)));
-        let mut types = survey(&origins, |i| operands[i].column.is_text)?;
+        let mut types = survey(&origins, |i| operands[i].column().is_text)?;
         for (found, origin) in types.iter_mut().zip(&origins).filter(|(found, _)| found.is_none()) {
             let nulls = origin.files.first().map(|(scan, _)| scan.nulls()).filter(|nulls| !nulls.is_empty());
             *found = nulls.map(|nulls| (CellType::Json, CellRules { nulls, ..CellRules::default() }));
@@ -218,12 +219,10 @@ impl DataFrame {
     /// takes a pass over the input, for which a pipe is copied.
     pub fn save_as(&self, path: impl AsRef<Path>, options: WriteOptions) -> Result<()> {
         let operands = self.plan.operands()?;
-        let mut columns = self.columns()?.to_vec();
         let batches = match options.format {
             Format::Parquet => {
-                let typed;
-                (typed, columns) = self.plan.typed_batches(&operands, &[])?;
-                typed
+                let (batches, columns) = self.plan.typed_batches(&operands, &[])?;
+                return batches.save(&columns, path.as_ref(), options);
             }
             Format::Jsonl => self.plan.json_batches(&operands)?,
             _ => {
@@ -237,7 +236,7 @@ impl DataFrame {
                 batches
             }
         };
-        batches.save(&columns, path.as_ref(), options)
+        batches.save(&self.columns()?, path.as_ref(), options)
     }
 
     /// The rows in order, with the types that Parquet would get.

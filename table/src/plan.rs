@@ -41,21 +41,25 @@ pub enum Plan {
 /// Where the cells of a column come from.
 #[derive(Clone)]
 pub enum Lineage {
-    /// They are cells of these operands, each of the input with that number.
-    Copied(Vec<(usize, Operand)>),
+    /// They are cells of an operand of the first input, of the second, or of either.
+    Copied([Option<Operand>; 2]),
     /// They are the least or the greatest of a field of the first input.
     Extreme(Box<Field>),
     /// They are computed, and of this type if that is known.
     Computed(Option<CellType>),
 }
 
-/// A column, or a member of the nested values in it.
+/// A column, or a member of the nested values in it. It is small, since a wide table has many.
 #[derive(Clone)]
 pub struct Operand {
-    /// `None` in a table that has no columns, and so no rows either.
-    pub index: Option<usize>,
-    pub path: Arc<[String]>,
-    pub column: Column,
+    columns: Arc<Columns>,
+    index: u32,
+    member: Option<Arc<Member>>,
+}
+
+struct Member {
+    path: Arc<[String]>,
+    column: Column,
 }
 
 /// The first cells of a column, by which its text is judged.
@@ -109,7 +113,8 @@ impl Plan {
 
     /// Every column.
     pub fn operands(&self) -> Result<Vec<Operand>> {
-        Ok(self.columns(true)?.iter().enumerate().map(|(index, column)| Operand::new(index, column)).collect())
+        let columns = self.columns(true)?;
+        Ok((0..columns.len()).map(|index| Operand::new(&columns, index)).collect())
     }
 
     /// This node and all below it, inputs first.
@@ -142,11 +147,11 @@ impl Plan {
     }
 
     pub fn sample(&self, operand: &Operand) -> Result<Sample> {
-        let Some(index) = operand.index else { return Ok(Sample::default()) };
+        let Some(index) = operand.index() else { return Ok(Sample::default()) };
         let mut sample = match self {
             Self::Scan(scan) => scan.sample(index)?,
             Self::Rows { input, kept, .. } => {
-                let mut sample = input.sample(&Operand { path: Arc::default(), ..operand.clone() })?;
+                let mut sample = input.sample(&operand.whole())?;
                 sample.kept = match (sample.kept, kept) {
                     (Some(earlier), Some(kept)) => Some(earlier.iter().zip(&**kept).map(|(a, b)| a & b).collect()),
                     (earlier, kept) => earlier.or(kept.clone()),
@@ -154,14 +159,16 @@ impl Plan {
                 sample
             }
             Self::Columns { inputs, lineage, .. } => match &lineage[index] {
-                Lineage::Copied(sources) => inputs[sources[0].0].sample(&sources[0].1)?,
+                Lineage::Copied([Some(first), _]) => inputs[0].sample(first)?,
+                Lineage::Copied([_, Some(second)]) => inputs[1].sample(second)?,
                 Lineage::Extreme(field) => inputs[0].sample(&field.operand)?,
-                Lineage::Computed(_) => Sample::default(),
+                Lineage::Copied(_) | Lineage::Computed(_) => Sample::default(),
             },
         };
+        let Some(path) = operand.path() else { return Ok(sample) };
         let mut builder = RowBuilder::default();
-        for row in sample.rows.iter_mut().filter(|_| !operand.path.is_empty()) {
-            _ = json_member(row.cell(0), &operand.path, &mut builder);
+        for row in &mut sample.rows {
+            _ = json_member(row.cell(0), path, &mut builder);
             *row = builder.finish().to_owned();
         }
         Ok(sample)
@@ -170,16 +177,19 @@ impl Plan {
     /// The batches, with a place for each of `operands`.
     pub fn batches<'a>(&self, operands: impl IntoIterator<Item = &'a Operand>) -> Result<Batches> {
         let operands = Vec::from_iter(operands);
-        let needed = Vec::from_iter(operands.iter().filter_map(|operand| operand.index));
+        let needed = Vec::from_iter(operands.iter().filter_map(|operand| operand.index()));
         let mut batches = match self {
             Self::Scan(scan) => scan.batches(&needed)?,
             Self::Rows { operator, .. } | Self::Columns { operator, .. } => operator.batches(&needed)?,
         };
-        let mut own = std::mem::take(&mut batches.places).into_iter();
+        // Columns, operands and places, with what each operator makes of them.
+        const PER_OPERAND: usize = 200;
+        batches.count_plan(operands.len() * PER_OPERAND);
+        let mut own = std::mem::replace(&mut batches.places, Vec::with_capacity(operands.len())).into_iter();
         for operand in operands {
-            let place = match operand.index.and_then(|_| own.next()) {
-                Some(place) if operand.path.is_empty() => place,
-                Some(place) => member(&mut batches, &place, operand.path.clone()),
+            let place = match operand.index().and_then(|_| own.next()) {
+                Some(place) if let Some(path) = operand.path() => member(&mut batches, &place, path.clone()),
+                Some(place) => place,
                 None => derive_cell(&mut batches, |_, _, row| {
                     row.push(Cell::ABSENT);
                     Ok(())
@@ -197,7 +207,7 @@ impl Plan {
         more: impl IntoIterator<Item = &'a Operand>,
     ) -> Result<(Batches, Vec<Place>)> {
         let columns = self.columns(false)?;
-        let mut operands = Vec::from_iter(needed.iter().map(|&index| Operand::new(index, &columns[index])));
+        let mut operands = Vec::from_iter(needed.iter().map(|&index| Operand::new(&columns, index)));
         operands.extend(more.into_iter().cloned());
         let mut batches = self.batches(&operands)?;
         let more = batches.places.split_off(needed.len());
@@ -206,17 +216,40 @@ impl Plan {
 }
 
 impl Operand {
-    pub fn new(index: usize, column: &Column) -> Self {
-        Self { index: Some(index), path: Arc::default(), column: column.clone() }
+    pub fn new(columns: &Arc<Columns>, index: usize) -> Self {
+        Self { columns: columns.clone(), index: index as u32, member: None }
+    }
+
+    /// What `path` leads to in this column, under a name of its own.
+    pub fn member(&self, name: &str, path: Arc<[String]>) -> Self {
+        Self { member: Some(Member { path, column: Column::typed(name) }.into()), ..self.clone() }
+    }
+
+    /// The column that it is in.
+    pub fn whole(&self) -> Self {
+        Self { member: None, ..self.clone() }
+    }
+
+    /// `None` in a table that has no columns, and so no rows either.
+    pub fn index(&self) -> Option<usize> {
+        Some(self.index as usize).filter(|&index| index < self.columns.len())
+    }
+
+    pub fn path(&self) -> Option<&Arc<[String]>> {
+        self.member.as_ref().map(|member| &member.path)
+    }
+
+    pub fn column(&self) -> &Column {
+        self.member.as_ref().map_or_else(|| &self.columns[self.index as usize], |member| &member.column)
     }
 
     /// The column of a result that passes it on from the first input.
     pub fn passed_on(&self) -> (Column, Lineage) {
-        (self.column.clone(), Lineage::Copied(vec![(0, self.clone())]))
+        (self.column().clone(), Lineage::Copied([Some(self.clone()), None]))
     }
 
     pub fn is_same(&self, other: &Self) -> bool {
-        (self.index, &self.path) == (other.index, &other.path)
+        (self.index, self.path()) == (other.index, other.path())
     }
 }
 

@@ -70,7 +70,7 @@ impl Batches {
     /// The batches of rows that are the values of `pairs`.
     pub fn unpack(pairs: &PairRdd<[u8], [u8]>, packing: &Packing) -> Self {
         let own = packing.clone();
-        Self::assemble(pairs, packing.arrays(), packing.places.clone(), move |sizing| own.unpacker(sizing))
+        Self::assemble(pairs, packing.arrays(), packing.places.to_vec(), move |sizing| own.unpacker(sizing))
     }
 
     /// The rows as values under empty keys, which is what [`Batches::unpack`] reads.

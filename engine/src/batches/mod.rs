@@ -15,7 +15,7 @@ use brimful_operators::Record;
 pub use shuffle::{Groups, RowSorter};
 
 use crate::dataset::Dataset;
-use crate::exec::{Partition, Pipeline, Sink, Task};
+use crate::exec::{Partition, Pipeline, Sink, StepKind, Task};
 use crate::{Context, Rdd, Shared};
 
 type Derive = dyn Fn(&Batch) -> Result<ArrayRef> + Send + Sync;
@@ -70,6 +70,17 @@ impl Batches {
     pub fn select(self, columns: &[usize]) -> Self {
         let places = columns.iter().map(|&column| self.places[column].clone()).collect();
         self.with_places(places)
+    }
+
+    /// Makes their jobs pay for `bytes` of heap that a plan holds, if that is more than the reserve covers.
+    pub fn count_plan(&mut self, bytes: usize) {
+        const COVERED: usize = 64 << 10;
+        if bytes > COVERED {
+            self.source = Rdd(self.source.0.derive("plan", StepKind::Narrow, move |parent, job, reads| {
+                job.retain(Need::new("the plan of a wide table", bytes))?;
+                parent.prepare(job, reads)
+            }));
+        }
     }
 
     /// Adds an array of rows of `width` cells to each batch, and returns the places of those cells.

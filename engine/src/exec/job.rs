@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use brimful_memory::{Cancel, Result, Sizing};
+use brimful_memory::{Cancel, Charge, Need, Result, Sizing};
 use parking_lot::Mutex;
 
 use super::cancel::CancelHandle;
@@ -24,6 +24,7 @@ pub(crate) struct Job {
     /// The steps that several read.
     shared: Mutex<BTreeMap<u64, SharedStep>>,
     has_effects: AtomicBool,
+    retained: Mutex<Vec<Charge>>,
 }
 
 struct SharedStep {
@@ -50,6 +51,7 @@ impl Job {
             deployment: deployment.clone(),
             shared: Mutex::new(shared),
             has_effects: AtomicBool::new(false),
+            retained: Mutex::default(),
         })
     }
 
@@ -78,6 +80,13 @@ impl Job {
             self.shared.lock().insert(step.id, kept);
         }
         Ok(pipeline)
+    }
+
+    /// Pays for heap that no task owns, until the job ends.
+    pub fn retain(&self, need: Need) -> Result<()> {
+        let charge = self.runtime().retain(need)?;
+        self.retained.lock().extend(charge);
+        Ok(())
     }
 
     /// Notes that a closure has acted on records, so that the job cannot start again.

@@ -21,7 +21,7 @@ pub(super) struct Arrangement {
     /// The table's columns in which this file's empty cells must become nulls, since others have empty strings there.
     nullified: Arc<[usize]>,
     width: usize,
-    is_identity: bool,
+    pub is_identity: bool,
 }
 
 impl Arrangement {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use brimful_formats::{
-    Cell, Column, CsvHead, CsvParser, Delimiter, Format, ReadOptions, RecordError, RowBuilder, WriteOptions,
+    Cell, Column, CsvHead, CsvParser, Delimiter, Format, ReadOptions, RecordError, RowBuilder, RowSink, WriteOptions,
     check_utf8, for_each_line,
 };
 use brimful_memory::{ByteSize, Error, Result};
@@ -55,7 +55,7 @@ pub(super) fn open(source: &Source, files: &[&File], format: Format, notes: &Arc
             sampled += sample.len();
             let whole_rows = sample.utf8_chunks().next().map_or(0, |chunk| chunk.valid().len()).max(head.start);
             // What is wrong with a row is reported when the job reaches it.
-            _ = CsvParser::new(&head).parse(&sample[head.start..whole_rows], &mut 0, |row, _| {
+            _ = CsvParser::new(&head).parse(&sample[head.start..whole_rows], &mut 0, |row| {
                 first_rows.extend((first_rows.len() < FIRST_ROWS).then(|| (number, row.to_owned())));
                 Ok(())
             });
@@ -86,9 +86,8 @@ pub(super) fn open(source: &Source, files: &[&File], format: Format, notes: &Arc
         let (heads, notes, wanted, sizing) = (heads.clone(), notes.clone(), wanted.clone(), *source.ctx.sizing());
         source.texts("csv", texts.clone(), move |file, bytes, at, sink| {
             let mut parser = CsvParser::new(&heads[file]);
-            wanted.read_piece((&sizing, &arrangements[file]), at, sink, |at, rows| {
-                parser.parse(bytes, at, |row, offset| rows.push(row, offset))
-            })?;
+            wanted
+                .read_piece((&sizing, &arrangements[file]), at, sink, |at, rows| parser.parse_into(bytes, at, rows))?;
             *notes.irregular.lock() += parser.irregular;
             Ok(())
         })

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use brimful_formats::{Column, Format, JsonParser, MOST_COLUMNS, for_each_line, json_keys, too_many_columns};
+use brimful_formats::{Column, Format, JsonParser, MOST_COLUMNS, RowSink, for_each_line, json_keys, too_many_columns};
 use brimful_memory::Result;
 
 use super::Source;

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use brimful_formats::{Batch, Batcher, Column, Row, RowBuf, RowBuilder, ValueType, WriteOptions};
+use brimful_formats::{Batch, Batcher, Column, Row, RowBuf, RowBuilder, RowSink, ShortRow, ValueType, WriteOptions};
 use brimful_memory::{Result, Sizing};
+use brimful_operators::Record;
 
 use super::arrangement::Arrangement;
 use super::bookkeeping::Bookkeeping;
@@ -58,10 +59,23 @@ pub(super) struct TextBatches<'a> {
     sink: &'a mut dyn FnMut(&Batch) -> Result<()>,
 }
 
-impl TextBatches<'_> {
-    /// Takes a row of the file, which starts at `offset` in the piece.
+impl RowSink for TextBatches<'_> {
     #[inline(always)]
-    pub fn push(&mut self, row: &Row, offset: usize) -> Result<()> {
+    fn room(&mut self) -> &mut ShortRow {
+        self.batcher.room()
+    }
+
+    #[inline(always)]
+    fn keep(&mut self, len: usize, offset: usize) -> Result<()> {
+        if self.arrangement.is_identity {
+            return self.batcher.keep(len, offset, self.sink);
+        }
+        let own = *self.batcher.room();
+        self.push(Row::decode(&own[..len])?, offset)
+    }
+
+    #[inline(always)]
+    fn push(&mut self, row: &Row, offset: usize) -> Result<()> {
         self.batcher.push(self.arrangement.apply(row, &mut self.builder), offset, self.sink)
     }
 }

@@ -64,10 +64,8 @@ pub(super) fn open(source: &Source, files: &[&File]) -> Result<Opened> {
             let footer = LastFooter::default();
             let (properties, plans) = scan.measure()?;
             let groups: usize = plans.iter().map(Vec::len).sum();
-            let charge =
-                job.runtime().retain(Need::new("the list of row groups", groups * 2 * size_of::<ReadingPlan>()))?;
+            job.retain(Need::new("the list of row groups", groups * 2 * size_of::<ReadingPlan>()))?;
             Ok(Pipeline::new(properties, move |task, part, sink| {
-                let _paid_while_the_plans_live = &charge;
                 let file = footer.get(&scan.inputs, part.segment as usize)?;
                 scan.read(task, &file, part, &plans[part.segment as usize][part.index as usize], sink).map(|()| true)
             }))

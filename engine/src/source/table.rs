@@ -32,7 +32,7 @@ use crate::{Context, Rdd};
 /// ```
 pub struct TableSource {
     source: Source,
-    columns: Columns,
+    columns: Arc<Columns>,
     has_all_columns: bool,
     conflicts: HashMap<usize, FormatError>,
     parts: Vec<Part>,
@@ -131,7 +131,7 @@ impl Source {
             first_rows.extend(own.map(|(file, row)| arrangements[*file].apply(row, &mut builder).to_owned()));
             parts.push(Part { arrangements, scan: part.scan });
         }
-        Ok(TableSource { source, columns, has_all_columns, conflicts, parts, first_rows, style, notes })
+        Ok(TableSource { source, columns: columns.into(), has_all_columns, conflicts, parts, first_rows, style, notes })
     }
 }
 
@@ -139,6 +139,11 @@ impl TableSource {
     /// The columns.
     pub fn columns(&self) -> &Columns {
         &self.columns
+    }
+
+    /// The same, to keep.
+    pub fn shared_columns(&self) -> Arc<Columns> {
+        self.columns.clone()
     }
 
     /// How its files are read.
@@ -195,7 +200,7 @@ impl TableSource {
         // The rows of a scan have no cell where a column has values or is not read.
         let mut places = Vec::from_iter((0..width).map(|index| Place::Cell { array: 0, index, width }));
         needed.iter().zip(batches.places.drain(..)).for_each(|(&column, place)| places[column] = place);
-        Table { columns: self.columns.clone(), rows: batches.with_places(places).rows() }
+        Table { columns: Columns::clone(&self.columns), rows: batches.with_places(places).rows() }
     }
 
     /// The batches, with a place for each of the `needed` columns.

@@ -156,7 +156,7 @@ impl Nested {
 }
 
 /// For each length, the mask of so many low bytes.
-const MASKS: [u128; WORD + 1] = {
+pub(super) const MASKS: [u128; WORD + 1] = {
     let (mut masks, mut len) = ([u128::MAX; WORD + 1], 0);
     while len < WORD {
         masks[len] = (1 << (8 * len)) - 1;

@@ -4,6 +4,7 @@
 //! a `u32`. A number drops its high zero bytes. Equal values have equal bytes, so the same form serves as a key.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BinaryArray, BinaryViewArray};
@@ -61,10 +62,20 @@ enum Form<'a> {
 }
 
 #[inline(always)]
-fn put_word(word: u64, out: &mut Vec<u8>) {
-    let len = (71 - word.leading_zeros() as usize) / 8;
-    let end = out.len() + 1 + len;
-    out.extend_from_slice(&(u128::from(word) << 8 | (len + 1) as u128).to_le_bytes());
+fn of_word(word: u64) -> u128 {
+    u128::from(word) << 8 | u128::from((79 - word.leading_zeros()) / 8)
+}
+
+#[inline(always)]
+fn of_inline_view(view: u128) -> u128 {
+    view >> 32 << 8 | u128::from(view as u8 + 1)
+}
+
+/// Appends a value that is not null, and that fits in a word with its header.
+#[inline(always)]
+fn put_short(packed: u128, out: &mut Vec<u8>) {
+    let end = out.len() + usize::from(packed as u8);
+    out.extend_from_slice(&packed.to_le_bytes());
     out.truncate(end);
 }
 
@@ -98,6 +109,33 @@ impl<'a> Values<'a> {
         self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
     }
 
+    /// Visits what [`Values::put`] would append for each of the first `len` rows, as the low bytes of a word with
+    /// their number. Returns `false`, and visits none, unless all are known to fit.
+    #[inline(always)]
+    pub fn each_short(&self, len: usize, mut visit: impl FnMut(usize, u128, u8)) -> bool {
+        let mut visit = |(row, packed): (usize, u128)| match self.is_null(row) {
+            true => visit(row, NULL.into(), 1),
+            false => visit(row, packed, packed as u8),
+        };
+        match &self.form {
+            Form::Four(bytes) => {
+                let words = bytes.as_chunks().0[..len].iter();
+                words.map(|&word| of_word(u32::from_le_bytes(word).into())).enumerate().for_each(&mut visit);
+            }
+            Form::Eight(bytes) => {
+                let words = bytes.as_chunks().0[..len].iter();
+                words.map(|&word| of_word(u64::from_le_bytes(word))).enumerate().for_each(&mut visit);
+            }
+            Form::Views(array)
+                if array.views().iter().fold(0, |most, &view| most.max(view as u32)) as usize <= INLINE =>
+            {
+                array.views().iter().map(|&view| of_inline_view(view)).enumerate().for_each(&mut visit);
+            }
+            _ => return false,
+        }
+        true
+    }
+
     /// Appends the value of a row that is not null, without its length.
     pub fn put_bare(&self, row: usize, out: &mut Vec<u8>) {
         let start = out.len();
@@ -113,21 +151,18 @@ impl<'a> Values<'a> {
     pub fn put(&self, row: usize, out: &mut Vec<u8>) {
         match &self.form {
             _ if self.is_null(row) => out.push(NULL),
-            Form::Four(bytes) => put_word(u32::from_le_bytes(bytes.as_chunks().0[row]).into(), out),
-            Form::Eight(bytes) => put_word(u64::from_le_bytes(bytes.as_chunks().0[row]), out),
+            Form::Four(bytes) => put_short(of_word(u32::from_le_bytes(bytes.as_chunks().0[row]).into()), out),
+            Form::Eight(bytes) => put_short(of_word(u64::from_le_bytes(bytes.as_chunks().0[row])), out),
             Form::Fixed(bytes, width) => {
                 let value = &bytes[row * width..][..*width];
                 put_value(Some(&value[..value.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]), out);
             }
             Form::Views(array) => {
                 let view = array.views()[row];
-                let len = view as u32 as usize;
-                if len > INLINE {
+                if view as u32 as usize > INLINE {
                     return put_value(Some(array.value(row)), out);
                 }
-                let end = out.len() + 1 + len;
-                out.extend_from_slice(&(view >> 32 << 8 | (len + 1) as u128).to_le_bytes());
-                out.truncate(end);
+                put_short(of_inline_view(view), out);
             }
             Form::Nested(rows) => put_value(Some(rows.row(row).data()), out),
         }
@@ -137,9 +172,9 @@ impl<'a> Values<'a> {
 /// How some columns of batches are stored, each once and with nothing else.
 #[derive(Clone)]
 pub struct Packing {
-    parts: Vec<Part>,
+    parts: Arc<[Part]>,
     /// Where the columns are once they are unpacked.
-    pub places: Vec<Place>,
+    pub places: Arc<[Place]>,
 }
 
 #[derive(Clone)]
@@ -159,14 +194,15 @@ impl Packing {
         let cell = |place: &Place| if let Place::Cell { index, .. } = place { *index } else { 0 };
         let mut order = Vec::from_iter(0..places.len());
         order.sort_by_key(|&i| (places[i].array(), cell(&places[i])));
-        let mut packing = Self { parts: Vec::new(), places: places.into() };
+        let mut parts = Vec::new();
+        let mut unpacked = places.to_vec();
         for columns in order.chunk_by(|&a, &b| places[a].array() == places[b].array()) {
-            let number = packing.parts.len();
+            let number = parts.len();
             let (array, width) = match &places[columns[0]] {
                 &Place::Cell { array, width, .. } => (array, width),
                 Place::Values(array, value_type) => {
-                    packing.parts.push(Part::Values(*array, value_type.clone()));
-                    columns.iter().for_each(|&i| packing.places[i] = Place::Values(number, value_type.clone()));
+                    parts.push(Part::Values(*array, value_type.clone()));
+                    columns.iter().for_each(|&i| unpacked[i] = Place::Values(number, value_type.clone()));
                     continue;
                 }
             };
@@ -175,12 +211,12 @@ impl Packing {
             let kept = indexes.len();
             for &i in columns {
                 let index = indexes.partition_point(|&other| other < cell(&places[i]));
-                packing.places[i] = Place::Cell { array: number, index, width: kept };
+                unpacked[i] = Place::Cell { array: number, index, width: kept };
             }
             let neighbours = indexes.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len());
-            packing.parts.push(Part::Rows { array, cells: (kept < width).then(|| neighbours.collect()), kept });
+            parts.push(Part::Rows { array, cells: (kept < width).then(|| neighbours.collect()), kept });
         }
-        packing
+        Self { parts: parts.into(), places: unpacked.into() }
     }
 
     /// The number of arrays that are unpacked.

@@ -9,7 +9,7 @@ use brimful_memory::{Result, Sizing};
 use bytemuck::TransparentWrapper;
 
 use crate::value::short_decimal;
-use crate::{Batch, Cell, Place, Row};
+use crate::{Batch, Cell, Place, Row, ShortRow};
 
 #[inline(always)]
 pub(crate) fn row_at(rows: &BinaryArray, row: usize) -> &Row {
@@ -18,13 +18,15 @@ pub(crate) fn row_at(rows: &BinaryArray, row: usize) -> &Row {
 
 /// Makes one array of rows after another.
 pub struct RowsBuilder {
+    /// The rows, and then any room that has been asked for.
     bytes: Vec<u8>,
+    filled: usize,
     ends: Vec<i32>,
 }
 
 impl Default for RowsBuilder {
     fn default() -> Self {
-        Self { bytes: Vec::new(), ends: vec![0] }
+        Self { bytes: Vec::new(), filled: 0, ends: vec![0] }
     }
 }
 
@@ -32,20 +34,37 @@ impl RowsBuilder {
     /// Adds a row in its stored form.
     #[inline(always)]
     pub fn push(&mut self, row: &[u8]) {
+        self.bytes.truncate(self.filled);
         self.bytes.extend_from_slice(row);
-        self.ends.push(self.bytes.len() as i32);
+        self.keep(row.len());
+    }
+
+    #[inline(always)]
+    fn room(&mut self) -> &mut ShortRow {
+        const STEP: usize = 2 << 10;
+        if self.bytes.len() < self.filled + size_of::<ShortRow>() {
+            self.bytes.resize(self.filled + STEP, 0);
+        }
+        self.bytes[self.filled..].first_chunk_mut().expect("room was made")
+    }
+
+    #[inline(always)]
+    fn keep(&mut self, len: usize) {
+        self.filled += len;
+        self.ends.push(self.filled as i32);
     }
 
     /// The bytes of the rows so far.
     #[inline(always)]
     pub fn bytes(&self) -> usize {
-        self.bytes.len()
+        self.filled
     }
 
     /// The rows that were added since the last call.
     pub fn finish(&mut self) -> ArrayRef {
         /// The next array is likely to be as large as this one, unless a large row made it so.
         const MOST_FORESEEN: usize = 120 << 10;
+        self.bytes.truncate(std::mem::take(&mut self.filled));
         let foreseen = (self.bytes.len() * 9 / 8).min(MOST_FORESEEN);
         let bytes = std::mem::replace(&mut self.bytes, Vec::with_capacity(foreseen));
         let capacity = self.ends.len();
@@ -79,6 +98,24 @@ impl Batcher {
     #[inline(always)]
     pub fn push(&mut self, row: &Row, origin: usize, sink: &mut dyn FnMut(&Batch) -> Result<()>) -> Result<()> {
         self.rows.push(row.as_bytes());
+        self.end_row(origin, sink)
+    }
+
+    /// Where the next row may be made.
+    #[inline(always)]
+    pub fn room(&mut self) -> &mut ShortRow {
+        self.rows.room()
+    }
+
+    /// Like [`Batcher::push`], for the row that is the first `len` bytes of that.
+    #[inline(always)]
+    pub fn keep(&mut self, len: usize, origin: usize, sink: &mut dyn FnMut(&Batch) -> Result<()>) -> Result<()> {
+        self.rows.keep(len);
+        self.end_row(origin, sink)
+    }
+
+    #[inline(always)]
+    fn end_row(&mut self, origin: usize, sink: &mut dyn FnMut(&Batch) -> Result<()>) -> Result<()> {
         self.origins.push(origin as u32);
         if self.rows.bytes() < self.most_bytes && self.origins.len() < Batch::MOST_ROWS {
             Ok(())
@@ -127,7 +164,22 @@ impl<'a> Cells<'a> {
         }
     }
 
-    /// The same as units and decimals, if it is a usual number. See [`Row::decimal`].
+    /// The text of a row's cell as the low bytes of a word, with their number, if that is under 16.
+    #[inline(always)]
+    pub fn short_text(self, row: usize) -> Option<(u128, u8)> {
+        let text = self.get(row).text;
+        let mut word = [0; size_of::<u128>()];
+        let len = Some(text.len()).filter(|&len| len < word.len())?;
+        // Whatever follows the cell in its array is read with it, which takes one load and no branch on the length.
+        let all = if let Self::OfRows(rows, _) = self { rows.value_data() } else { &[] };
+        match all.get(text.as_ptr().addr().wrapping_sub(all.as_ptr().addr())..).and_then(<[u8]>::first_chunk) {
+            Some(whole) => word = *whole,
+            None => word[..len].copy_from_slice(text),
+        }
+        Some((u128::from_le_bytes(word) & super::build::MASKS[len], len as u8))
+    }
+
+    /// The cell as units and decimals, if it is a usual number. See [`Row::decimal`].
     #[inline(always)]
     pub fn decimal(self, row: usize, mark: u8) -> Option<(i64, u8)> {
         match self {

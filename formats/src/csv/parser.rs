@@ -82,10 +82,41 @@ pub(super) fn split(
 /// The most of a line that [`short_row`] looks at.
 const SHORT: usize = 3 * BLOCK;
 
+/// Room in which to make a short row, which may be overrun by a block.
+pub type ShortRow = [u8; 256 + SHORT];
+
+/// Takes the rows of a [`CsvParser`], each with the offset of its record.
+pub trait RowSink {
+    /// Where the next row may be made, which saves a copy.
+    fn room(&mut self) -> &mut ShortRow;
+
+    /// Takes the row that is the first `len` bytes of that.
+    fn keep(&mut self, len: usize, offset: usize) -> Result<()>;
+
+    /// Takes a row that was made elsewhere.
+    fn push(&mut self, row: &Row, offset: usize) -> Result<()>;
+}
+
+struct Lend<F>(ShortRow, F);
+
+impl<F: FnMut(&Row) -> Result<()>> RowSink for Lend<F> {
+    fn room(&mut self) -> &mut ShortRow {
+        &mut self.0
+    }
+
+    fn keep(&mut self, len: usize, _: usize) -> Result<()> {
+        self.1(Row::decode(&self.0[..len])?)
+    }
+
+    fn push(&mut self, row: &Row, _: usize) -> Result<()> {
+        self.1(row)
+    }
+}
+
 /// Makes the row for the usual line, which is short, has `width` cells and no quote, straight in its stored form.
 /// Returns the lengths of the row and of the line.
 #[inline(always)]
-fn short_row(framing: &Framing, width: u8, text: &[u8; SHORT], row: &mut [u8; 256 + SHORT]) -> Option<(usize, usize)> {
+fn short_row(framing: &Framing, width: u8, text: &[u8; SHORT], row: &mut ShortRow) -> Option<(usize, usize)> {
     let (first, mut cells) = (usize::from(width) + 1, 1u8);
     for (number, block) in text.as_chunks::<BLOCK>().0.iter().enumerate() {
         let (start, stops) = (first + number * BLOCK, positions(block, [framing.newline, QUOTE]));
@@ -109,7 +140,7 @@ fn short_row(framing: &Framing, width: u8, text: &[u8; SHORT], row: &mut [u8; 25
 
 /// The same for a short record whose only quotes enclose whole cells. `text` is all from its start on.
 #[inline(always)]
-fn short_quoted_row(raw: &Raw<'_>, text: &[u8], row: &mut [u8; 256 + SHORT]) -> Option<usize> {
+fn short_quoted_row(raw: &Raw<'_>, text: &[u8], row: &mut ShortRow) -> Option<usize> {
     const STRIDE: usize = 16;
     let (mut len, mut start, mut quotes) = (raw.ends.len() + 1, 0, raw.quotes);
     (len + raw.text.len() <= u8::MAX.into() && raw.text.len() + STRIDE < text.len()).then_some(())?;
@@ -206,27 +237,27 @@ impl CsvParser {
     }
 
     /// Lends the rows of whole records, of which the last ends with a newline too. It keeps `at` on the start of the
-    /// record in hand, so that an error can be given its line, and tells `emit` that offset too.
+    /// record in hand, so that an error can be given its line.
+    pub fn parse(&mut self, bytes: &[u8], at: &mut usize, emit: impl FnMut(&Row) -> Result<()>) -> Result<()> {
+        self.parse_into(bytes, at, &mut Lend([0; _], emit))
+    }
+
+    /// The same into a sink.
     #[inline]
-    pub fn parse(
-        &mut self,
-        bytes: &[u8],
-        at: &mut usize,
-        mut emit: impl FnMut(&Row, usize) -> Result<()>,
-    ) -> Result<()> {
+    pub fn parse_into(&mut self, bytes: &[u8], at: &mut usize, rows: &mut impl RowSink) -> Result<()> {
         check_utf8(bytes, at)?;
         let (framing, by_byte) = (self.dialect.framing, self.dialect.delimiter != Delimiter::Whitespace);
         let short_width =
             u8::try_from(self.width).ok().filter(|&width| by_byte && width > 0 && framing.comment.is_none());
-        let (mut ends, mut short, mut next) = (vec![0; self.width + 1], [0; 256 + SHORT], 0);
+        let (mut ends, mut next) = (vec![0; self.width + 1], 0);
         while next < bytes.len() {
             *at = next;
             if let (Some(width), Some(text)) = (short_width, bytes[next..].first_chunk())
                 && bytes[next] != QUOTE
-                && let Some((len, line)) = short_row(&framing, width, text, &mut short)
+                && let Some((len, line)) = short_row(&framing, width, text, rows.room())
             {
                 next += line;
-                emit(Row::decode(&short[..len])?, *at)?;
+                rows.keep(len, *at)?;
                 continue;
             }
             let raw = next_record(&framing, bytes, &mut next, &mut ends)?;
@@ -235,14 +266,14 @@ impl CsvParser {
             }
             let is_regular = by_byte && raw.ends.len() == self.width && raw.text.len() > self.width;
             if is_regular && raw.quotes == 0 {
-                emit(Row::assemble(&mut self.row, raw.text, raw.ends), *at)?;
+                rows.push(Row::assemble(&mut self.row, raw.text, raw.ends), *at)?;
             } else if is_regular
                 && framing.quotes
-                && let Some(len) = short_quoted_row(&raw, &bytes[raw.offset..], &mut short)
+                && let Some(len) = short_quoted_row(&raw, &bytes[raw.offset..], rows.room())
             {
-                emit(Row::decode(&short[..len])?, *at)?;
+                rows.keep(len, *at)?;
             } else if let Some(row) = self.cell_by_cell(&raw)? {
-                emit(row, *at)?;
+                rows.push(row, *at)?;
             }
         }
         Ok(())

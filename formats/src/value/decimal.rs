@@ -2,6 +2,16 @@
 
 use crate::Row;
 
+/// The powers of ten.
+pub const POWERS: [i128; 39] = {
+    let (mut powers, mut i) = ([1; 39], 1);
+    while i < powers.len() {
+        powers[i] = powers[i - 1] * 10;
+        i += 1;
+    }
+    powers
+};
+
 impl Row {
     /// Cell `i` as units and decimals, if it is up to 18 characters of nothing but digits, a minus and one `mark`.
     ///
@@ -14,14 +24,34 @@ impl Row {
     /// ```
     #[inline(always)]
     pub fn decimal(&self, i: usize, mark: u8) -> Option<(i64, u8)> {
-        if let Some(cell) = self.short_cell(i)
-            && let len @ 1..=8 = cell.len()
-            && let Some(&word) = self.as_bytes().get(..cell.end).and_then(<[u8]>::last_chunk)
-        {
-            return at_once(u64::from_le_bytes(word), len as u32, mark);
+        let cell = self.short_cell(i).unwrap_or_default();
+        let ending_at = |end: usize| self.as_bytes().get(..end)?.last_chunk().copied().map(u64::from_le_bytes);
+        match cell.len() {
+            len @ 1..=8 if let Some(word) = ending_at(cell.end) => at_once(word, len as u32, mark),
+            len @ 9..=16
+                if let Some(words) = ending_at(cell.end - 8).zip(ending_at(cell.end))
+                    && let Some(number) = in_halves(words, len as u32, mark) =>
+            {
+                Some(number)
+            }
+            _ => short_decimal(self.cell(i).text, mark),
         }
-        short_decimal(self.cell(i).text, mark)
     }
+}
+
+/// Reads 9 to 16 characters, if each half is a number of its own.
+#[inline(always)]
+fn in_halves((first, last): (u64, u64), len: u32, mark: u8) -> Option<(i64, u8)> {
+    let is_negative = (first >> (128 - 8 * len)) as u8 == b'-';
+    let (high, high_decimals) = at_once(first, len - 8, mark)?;
+    let (low, low_decimals) = at_once(last, 8, mark).filter(|_| last as u8 != b'-')?;
+    let (factor, decimals) = match (high_decimals, low_decimals) {
+        (0, 0) => (100_000_000, 0),
+        (0, _) => (10_000_000, low_decimals),
+        (_, 0) => (100_000_000, high_decimals + 8),
+        _ => return None,
+    };
+    Some((high * factor + if is_negative { -low } else { low }, decimals))
 }
 
 /// Reads the `len` characters in the top of `word`. A loop's end would be mispredicted for nearly every cell.
@@ -63,9 +93,9 @@ pub fn short_decimal(text: &[u8], mark: u8) -> Option<(i64, u8)> {
 /// The double that is nearest to `units` with so many `decimals`, if one division finds it.
 #[inline(always)]
 pub fn short_double(units: i64, decimals: u8) -> Option<f64> {
-    const POWERS: [f64; 19] =
+    const EXACT_POWERS: [f64; 19] =
         [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18];
-    (units.unsigned_abs() < 1 << 53).then_some(units as f64 / POWERS.get(usize::from(decimals))?)
+    (units.unsigned_abs() < 1 << 53).then_some(units as f64 / EXACT_POWERS.get(usize::from(decimals))?)
 }
 
 /// Appends `units` with so many `decimals`.

@@ -9,7 +9,7 @@ use arrow_array::ArrayRef;
 use arrow_schema::{DataType, Field, TimeUnit};
 use brimful_memory::{Error, Result};
 
-use super::{Date, DateOrder, Digits, infinity, short_double};
+use super::{Date, DateOrder, Digits, POWERS, infinity, short_double};
 use crate::batch::{EXTENSION, JSON};
 use crate::{ArrayBuilder, Batch, Cell, Cells, Column, FormatError, Kind, RowBuilder, ValueType};
 use crate::{check_utf8, is_missing_word, json};
@@ -114,7 +114,21 @@ impl CellType {
         let mut array = ArrayBuilder::new(value_type, batch.len)?;
         let mut scratch = Vec::new();
         let is_number = matches!(self, Self::Integer | Self::Decimal { .. } | Self::Double);
+        let short_scale = match self {
+            Self::Integer => Some((0, 18)),
+            Self::Decimal { precision, scale } => Some((scale as usize, usize::from(precision).min(18))),
+            _ => None,
+        };
+        let quick = short_scale.zip(rules.mark.filter(|_| rules.is_text && rules.nulls.is_empty()));
         batch.each_row(|row| {
+            if let Some(((scale, precision), mark)) = quick
+                && let Some((units, decimals)) = cells.decimal(row, mark)
+                && let Some(zeros) = scale.checked_sub(decimals.into()).filter(|&zeros| zeros <= precision)
+                && units.unsigned_abs() < POWERS[precision - zeros] as u64
+            {
+                array.push_bits((units * POWERS[zeros] as i64).into());
+                return Ok(());
+            }
             let cell = cells.get(row);
             if rules.is_missing(cell) {
                 array.push(None);
@@ -157,9 +171,8 @@ impl CellType {
         };
         match self {
             Self::Integer => within(scaled(cell, short, 0, rules)?, 1 << 63),
-            Self::Decimal { precision, scale } => {
-                scaled(cell, short, scale, rules).filter(|units| units.unsigned_abs() < POWERS[usize::from(precision)])
-            }
+            Self::Decimal { precision, scale } => scaled(cell, short, scale, rules)
+                .filter(|units| units.unsigned_abs() < POWERS[usize::from(precision)] as u128),
             Self::Double => {
                 let short =
                     short.filter(|&(units, _)| units != 0).and_then(|(units, places)| short_double(units, places));
@@ -201,15 +214,6 @@ impl CellType {
         }
     }
 }
-
-const POWERS: [u128; 39] = {
-    let (mut powers, mut i) = ([1; 39], 1);
-    while i < powers.len() {
-        powers[i] = powers[i - 1] * 10;
-        i += 1;
-    }
-    powers
-};
 
 impl FromStr for CellType {
     type Err = Error;

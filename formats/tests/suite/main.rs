@@ -27,7 +27,7 @@ fn read(text: &[u8], options: &ReadOptions) -> Result<Vec<Vec<String>>> {
     let (mut rows, mut body) = (vec![head.names.clone()], text[head.start..].to_vec());
     let newline = head.dialect.framing.newline;
     body.extend(body.last().is_some_and(|&last| last != newline).then_some(newline));
-    CsvParser::new(&head).parse(&body, &mut 0, |row, _| {
+    CsvParser::new(&head).parse(&body, &mut 0, |row| {
         rows.push((0..row.len()).map(|i| row.get(i).unwrap().into()).collect());
         Ok(())
     })?;

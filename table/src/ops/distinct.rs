@@ -90,7 +90,7 @@ impl DataFrame {
         let keys = self.plan.fields_or_all(by, Purpose::Equality)?;
         let operands = self.plan.operands()?;
         let mut name = String::from("count");
-        while operands.iter().any(|operand| operand.column.name == name) {
+        while operands.iter().any(|operand| operand.column().name == name) {
             name += "_";
         }
         let count = Column::of_type(name, DataType::Int64);

@@ -11,7 +11,7 @@ use bstr::ByteSlice;
 
 use super::test::{Condition, Test};
 use crate::DataFrame;
-use crate::value::Literal;
+use crate::value::{Literal, compare_short};
 
 impl DataFrame {
     /// The rows that pass a test.
@@ -63,13 +63,6 @@ fn compare_numbers(
         }
         _ => unreachable!("a literal has its column's type"),
     }
-}
-
-/// How two short numbers compare, each as its units and its decimals.
-#[inline(always)]
-fn compare_short((units, decimals): (i64, u8), (other, other_decimals): (i64, u8)) -> Ordering {
-    let scaled = |units: i64, zeros: u8| i128::from(units) * i128::from(10i64.pow(zeros.into()));
-    scaled(units, other_decimals).cmp(&scaled(other, decimals))
 }
 
 impl Test {

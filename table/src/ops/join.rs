@@ -1,5 +1,7 @@
 //! Joining two tables on equal keys. A missing key matches nothing.
 
+use std::borrow::Cow;
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -7,7 +9,7 @@ use brimful::batch::value::DateOrder;
 use brimful::batch::{
     Assembler, Batch, Batches, Cells, Class, Packing, Place, Unpacker, arrow_error, put_value, take_value,
 };
-use brimful::table::{Cell, Column, Kind};
+use brimful::table::{Cell, Column, Columns, Kind};
 use brimful::{Error, JoinKind, PairRdd, Result};
 
 use crate::DataFrame;
@@ -23,16 +25,15 @@ struct KeyPair {
     common: Option<Column>,
 }
 
-/// What an output column holds of each side. A key has both, where an unmatched right row puts its own there.
-type Sources = [Option<Operand>; 2];
-
 type KeyedRows = PairRdd<[u8], [u8]>;
 
 struct Join {
     inputs: [Plan; 2],
     keys: Vec<KeyPair>,
     kind: JoinKind,
-    outputs: Vec<(Column, Sources)>,
+    columns: Arc<Columns>,
+    /// A key is copied from both sides, where an unmatched right row puts its own there.
+    lineage: Arc<[Lineage]>,
     counts: Arc<Counts>,
 }
 
@@ -58,11 +59,17 @@ impl DataFrame {
     pub fn join(&self, right: &Self, on: &[impl AsRef<str>], kind: JoinKind) -> Result<Self> {
         let inputs = [self.plan.clone(), right.plan.clone()];
         let keys = parse_list(on, |spec| KeyPair::parse(spec, &inputs))?;
-        let mut join = Join { inputs, keys, kind, outputs: Vec::new(), counts: Arc::default() };
-        join.lay_out()?;
-        let lineage = |sources: &Sources| (0..2).filter_map(|side| Some((side, sources[side].clone()?))).collect();
-        let columns = join.outputs.iter().map(|(column, sources)| (column.clone(), Lineage::Copied(lineage(sources))));
-        Ok(self.with(Plan::new(&[&self.plan, &right.plan], columns.collect(), join)))
+        let (columns, lineage) = lay_out(&inputs, &keys, kind)?;
+        let (columns, lineage) = (Arc::new(columns), Arc::<[Lineage]>::from(lineage));
+        let join = Join {
+            inputs: inputs.clone(),
+            keys,
+            kind,
+            columns: columns.clone(),
+            lineage: lineage.clone(),
+            counts: Arc::default(),
+        };
+        Ok(self.with(Plan::Columns { inputs: inputs.into(), columns, lineage, operator: Arc::new(join) }))
     }
 }
 
@@ -140,46 +147,48 @@ fn coalesce(batches: &mut Batches, places: [Place; 2], common: &Column) -> Place
     })
 }
 
-impl Join {
-    fn keeps_lone(&self, side: usize) -> bool {
-        self.kind == JoinKind::Full
-            || [[JoinKind::Left, JoinKind::Anti], [JoinKind::Right; 2]][side].contains(&self.kind)
-    }
+fn keeps_lone(kind: JoinKind, side: usize) -> bool {
+    kind == JoinKind::Full || [[JoinKind::Left, JoinKind::Anti], [JoinKind::Right; 2]][side].contains(&kind)
+}
 
-    /// The left columns, then the right ones without its keys.
-    fn lay_out(&mut self) -> Result<()> {
-        let operands = || self.keys.iter().map(|pair| pair.fields.each_ref().map(|field| &field.operand));
-        let mut outputs = Vec::new();
-        for left in self.inputs[0].operands()? {
-            let twin =
-                operands().find(|[key, _]| key.is_same(&left) && self.keeps_lone(1)).map(|[_, twin]| twin.clone());
-            let column = twin.as_ref().map_or(left.column.clone(), |twin| left.column.widened(&twin.column));
-            outputs.push((column, [Some(left), twin]));
+/// The left columns, then the right ones without its keys.
+fn lay_out([left, right]: &[Plan; 2], keys: &[KeyPair], kind: JoinKind) -> Result<(Columns, Vec<Lineage>)> {
+    let keys = || keys.iter().map(|pair| pair.fields.each_ref().map(|field| &field.operand));
+    let lefts = left.operands()?;
+    let rights = if kind.is_filter() { Vec::new() } else { right.operands()? };
+    let mut columns = Vec::with_capacity(lefts.len() + rights.len());
+    let mut lineage = Vec::with_capacity(columns.capacity());
+    for left in &lefts {
+        let twin = keys().find(|[key, _]| key.is_same(left) && keeps_lone(kind, 1)).map(|[_, twin]| twin.clone());
+        columns.push(twin.as_ref().map_or(left.column().clone(), |twin| left.column().widened(twin.column())));
+        lineage.push(Lineage::Copied([Some(left.clone()), twin]));
+    }
+    let right_names: HashSet<&str> = rights.iter().map(|right| &*right.column().name).collect();
+    let mut taken: HashSet<Cow<'_, str>> = lefts.iter().map(|left| Cow::from(&left.column().name)).collect();
+    // A key that has no column of its own on the left must stay on the right.
+    let has_twin = |right: &Operand| keys().any(|[key, twin]| twin.is_same(right) && key.path().is_none());
+    for right in rights.iter().filter(|right| !has_twin(right)) {
+        let own = &right.column().name;
+        let mut name = Cow::from(own);
+        while taken.contains(&name) || name != *own && right_names.contains(&*name) {
+            name = format!("{name}_right").into();
         }
-        if !self.kind.is_filter() {
-            let rights = self.inputs[1].operands()?;
-            let right_names: std::collections::HashSet<&str> = rights.iter().map(|it| &*it.column.name).collect();
-            let mut taken: std::collections::HashSet<String> = outputs.iter().map(|(it, _)| it.name.clone()).collect();
-            // A key that has no column of its own on the left must stay on the right.
-            let has_twin = |right: &Operand| {
-                operands().any(|[key, twin]| twin.is_same(right) && key.path.is_empty() && key.index.is_some())
-            };
-            for right in rights.iter().filter(|right| !has_twin(right)) {
-                let mut name = right.column.name.clone();
-                while taken.contains(&name) || name != right.column.name && right_names.contains(&*name) {
-                    name += "_right";
-                }
-                taken.insert(name.clone());
-                outputs.push((right.column.renamed(name), [None, Some(right.clone())]));
-            }
-        }
-        self.outputs = outputs;
-        Ok(())
+        columns.push(right.column().renamed(&*name));
+        lineage.push(Lineage::Copied([None, Some(right.clone())]));
+        taken.insert(name);
+    }
+    Ok((columns.into_iter().collect(), lineage))
+}
+
+impl Join {
+    /// What an output column holds of one side.
+    fn source(&self, column: usize, side: usize) -> Option<&Operand> {
+        if let Lineage::Copied(sources) = &self.lineage[column] { sources[side].as_ref() } else { None }
     }
 
     /// One side's rows under their keys, with the `needed` output columns that it has a part in.
     fn keyed(&self, side: usize, needed: &[usize]) -> Result<(KeyedRows, Packing)> {
-        let carried = Vec::from_iter(needed.iter().filter_map(|&column| self.outputs[column].1[side].as_ref()));
+        let carried = Vec::from_iter(needed.iter().filter_map(|&column| self.source(column, side)));
         let fields = self.keys.iter().map(|pair| &pair.fields[side]);
         let mut batches =
             self.inputs[side].batches(carried.iter().copied().chain(fields.map(|field| &field.operand)))?;
@@ -190,7 +199,7 @@ impl Join {
             keys.push((pair.fields[side].clone(), place, pair.form));
         }
         let packing = Packing::new(&batches.places);
-        let (rows, keeps_lone, counts) = (packing.clone(), self.keeps_lone(side), self.counts.clone());
+        let (rows, keeps_lone, counts) = (packing.clone(), keeps_lone(self.kind, side), self.counts.clone());
         let pairs = batches.rdd().flat_map_to_pairs(Vec::new, move |key, batch, out| {
             counts[0].fetch_add(if side == 0 { batch.len as u64 } else { 0 }, Relaxed);
             let mut equality = Equality::new(batch, &keys)?;
@@ -242,16 +251,18 @@ impl Operator for Join {
                 Ok(())
             },
         );
-        let mut sides = [left_packing.places.clone(), right_packing.places.clone()].map(Vec::into_iter);
+        let unpacked = [&left_packing, &right_packing].map(|packing| packing.places.clone());
+        let mut sides = unpacked.each_ref().map(|places| places.iter().cloned());
         let (left_arrays, counts, is_semi) = (left_packing.arrays(), self.counts.clone(), self.kind == JoinKind::Semi);
         let mut batches = Batches::assemble(&pairs, left_arrays + right_packing.arrays(), Vec::new(), move |sizing| {
             let sides = [left_packing.unpacker(sizing)?, right_packing.unpacker(sizing)?];
             Ok(Pairs { sides, is_semi, matched: 0, counts: counts.clone() })
         });
-        for (column, sources) in needed.iter().map(|&column| &self.outputs[column]) {
-            let [left, right] = [0, 1].map(|side| sources[side].as_ref().and_then(|_| sides[side].next()));
+        batches.places.reserve_exact(needed.len());
+        for &column in needed {
+            let [left, right] = [0, 1].map(|side| self.source(column, side).and_then(|_| sides[side].next()));
             let place = match (left, right.map(|place| place.after(left_arrays))) {
-                (Some(left), Some(right)) => coalesce(&mut batches, [left, right], column),
+                (Some(left), Some(right)) => coalesce(&mut batches, [left, right], &self.columns[column]),
                 (left, right) => left.or(right).expect("a column has a source"),
             };
             batches.places.push(place);

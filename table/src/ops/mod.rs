@@ -23,13 +23,15 @@ use crate::value::{Field, KeyForm};
 
 /// Each field, whose operand is at one of `places`, with the place that it is read from.
 fn prepared(batches: &mut Batches, fields: &[Field], places: &[Place]) -> Vec<(Field, Place)> {
+    batches.count_plan(2 * size_of_val(fields));
     fields.iter().zip(places).map(|(field, place)| (field.clone(), field.prepare(batches, place))).collect()
 }
 
 /// The same for keys that group rows.
 fn prepared_keys(batches: &mut Batches, fields: &[Field], places: &[Place]) -> Vec<(Field, Place, KeyForm)> {
-    let keys = prepared(batches, fields, places).into_iter();
-    keys.map(|(field, place)| (KeyForm::of(&field), field, place))
-        .map(|(form, field, place)| (field, place, form))
-        .collect()
+    let with_form = |(field, place): (Field, Place)| {
+        let form = KeyForm::of(&field);
+        (field, place, form)
+    };
+    prepared(batches, fields, places).into_iter().map(with_form).collect()
 }

@@ -119,7 +119,9 @@ impl Scan {
             *table = changed.into();
         }
         let mut columns = self.columns.lock();
-        if columns.len() != table.columns().len() {
+        if self.declared.is_empty() {
+            *columns = table.shared_columns();
+        } else if columns.len() != table.columns().len() {
             let declared = |(index, own): (usize, &Column)| {
                 self.parsed_as(index, own).map_or(own.clone(), |it| it.column(&own.name))
             };
@@ -165,8 +167,9 @@ impl Scan {
 
     /// Whether a column gets its type from a [`Scan::survey`].
     pub fn finds_type_of(&self, column: usize) -> bool {
-        let stays_text = self.keeps_text && self.table().columns()[column].is_text;
-        !stays_text && !self.declared.contains_key(&column)
+        let table = self.table();
+        let own = &table.columns()[column];
+        own.value_type().is_none() && !self.declared.contains_key(&column) && !(self.keeps_text && own.is_text)
     }
 
     /// The rules for a column's cells, and its first cells.

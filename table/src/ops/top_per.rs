@@ -15,7 +15,8 @@ use crate::value::{Equality, Field, Keys, OrderKeys};
 
 /// Every row looks through its group's state, so that must stay short.
 const MOST_KEPT: u64 = 32;
-const COUNT: usize = size_of::<u64>();
+const WORD: usize = size_of::<u64>();
+const HEADER: usize = 2 * WORD;
 
 pub struct TopPer {
     pub input: Plan,
@@ -24,15 +25,27 @@ pub struct TopPer {
     pub top: u64,
 }
 
-/// A state is the length of the group's list, and then up to this many candidates in order.
+/// A state is the length of the group's list, a bar, and then up to this many candidates in order. The bar is the
+/// [`prefix`] of the last once there are so many.
 struct Best(usize);
 
 fn listed(state: &[u8]) -> u64 {
     state.first_chunk().copied().map_or(0, u64::from_le_bytes)
 }
 
+/// The start of a key as a number. Keys with different ones order as those do.
+#[inline(always)]
+fn prefix(key: &[u8]) -> u64 {
+    let mut start = [0; WORD];
+    match key.first_chunk() {
+        Some(whole) => start = *whole,
+        None => start[..key.len()].copy_from_slice(key),
+    }
+    u64::from_be_bytes(start)
+}
+
 fn candidates(state: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let mut rest = &state[COUNT..];
+    let mut rest = &state[HEADER..];
     std::iter::from_fn(move || take_value(&mut rest))
 }
 
@@ -44,13 +57,19 @@ impl Aggregate<[u8]> for Best {
 
     fn merge(&self, state: &mut [u8], other: &[u8], tail: &mut Vec<u8>) -> Result<usize> {
         let count = listed(state) + listed(other);
-        state[..COUNT].copy_from_slice(&count.to_le_bytes());
+        state[..WORD].copy_from_slice(&count.to_le_bytes());
         let (mut own, mut others) = (candidates(state).peekable(), candidates(other).peekable());
         let better = std::iter::from_fn(|| {
             own.next_if(|own| others.peek().is_none_or(|other| own < other)).or_else(|| others.next())
         });
-        better.take(self.0).for_each(|candidate| put_value(Some(candidate), tail));
-        Ok(COUNT)
+        tail.extend(u64::MAX.to_be_bytes());
+        for (rank, candidate) in (1..=self.0).zip(better) {
+            put_value(Some(candidate), tail);
+            if rank == self.0 {
+                tail[..WORD].copy_from_slice(&prefix(candidate).to_be_bytes());
+            }
+        }
+        Ok(WORD)
     }
 }
 
@@ -85,6 +104,9 @@ impl Operator for TopPer {
                 table.probe(&group_keys, &mut probe);
                 for &found in &probe.found {
                     write_key(found.row as usize, &mut candidate)?;
+                    if prefix(&candidate) > prefix(&table.state(found)[WORD..]) {
+                        continue;
+                    }
                     let worst = kept.checked_sub(1).and_then(|last| candidates(table.state(found)).nth(last));
                     probe.missing.extend(worst.is_none_or(|worst| *candidate < *worst).then_some(found.row));
                 }
@@ -101,6 +123,7 @@ impl Operator for TopPer {
                     let is_listed = candidate.len() > longest;
                     state.clear();
                     state.extend(u64::from(is_listed).to_le_bytes());
+                    state.extend(u64::MAX.to_be_bytes());
                     if is_listed {
                         out.list(group_keys[row], &candidate[..], &[])?;
                     } else {

@@ -8,6 +8,8 @@ use bstr::ByteSlice;
 
 use super::{Field, Order};
 
+const WORD: usize = size_of::<u128>();
+
 const NUMBER: u8 = 0;
 const TEXT: u8 = 1;
 const DATE: u8 = 2;
@@ -107,7 +109,43 @@ impl<'a> Equality<'a> {
 
     /// The keys of all rows.
     pub fn keys<'k>(&mut self, batch: &Batch, keys: &'k mut Keys) -> Result<Vec<&'k [u8]>> {
+        if keys.are_short && self.fill_short(batch.len, &mut keys.words, &mut keys.lens) {
+            return Ok(keys.words.iter().zip(&keys.lens).map(|(word, &len)| &word[..len.into()]).collect());
+        }
+        keys.are_short = false;
         keys.fill(batch, |row, out| self.write(row, out).map(drop))
+    }
+
+    /// Makes the keys a column at a time, which is far quicker. Returns whether each fits in a word.
+    fn fill_short(&self, rows: usize, words: &mut Vec<[u8; WORD]>, lens: &mut Vec<u8>) -> bool {
+        words.clear();
+        words.resize(rows, [0; WORD]);
+        lens.clear();
+        lens.resize(rows, 0);
+        let (words, lens) = (&mut words[..], &mut lens[..]);
+        for (column, reader) in self.readers.iter().enumerate() {
+            let mut append = |row: usize, value: u128, len: u8| {
+                let word = if column == 0 {
+                    value
+                } else {
+                    u128::from_le_bytes(words[row]) | value.wrapping_shl(8 * u32::from(lens[row]))
+                };
+                (words[row], lens[row]) = (word.to_le_bytes(), lens[row] + len);
+            };
+            let is_short = match *reader {
+                Reader::Values(ref values) => values.each_short(rows, append),
+                Reader::Cells(cells, field, KeyForm::Text) if field.rules.nulls.is_empty() => (0..rows).all(|row| {
+                    let Some((text, len)) = cells.short_text(row) else { return false };
+                    append(row, text << 8 | u128::from(len + u8::from(len > 0)), len + 1);
+                    true
+                }),
+                Reader::Cells(..) => false,
+            };
+            if !is_short || lens.iter().fold(0, |most, &len| most.max(len)) as usize > WORD {
+                return false;
+            }
+        }
+        true
     }
 }
 
@@ -140,20 +178,25 @@ fn loose_key<'a>(field: &Field, form: KeyForm, mut cell: Cell<'_>, out: &'a mut 
 }
 
 /// Room for a few bytes for each row of a batch.
-#[derive(Default)]
 pub struct Keys {
+    /// Whether every key so far has fitted in one of the `words`.
+    are_short: bool,
+    words: Vec<[u8; WORD]>,
+    lens: Vec<u8>,
     bytes: Vec<u8>,
     ends: Vec<usize>,
+}
+
+impl Default for Keys {
+    fn default() -> Self {
+        Self { are_short: true, words: Vec::new(), lens: Vec::new(), bytes: Vec::new(), ends: Vec::new() }
+    }
 }
 
 impl Keys {
     /// What `write` appends for each row.
     #[inline(always)]
-    pub fn fill(
-        &mut self,
-        batch: &Batch,
-        mut write: impl FnMut(usize, &mut Vec<u8>) -> Result<()>,
-    ) -> Result<Vec<&[u8]>> {
+    fn fill(&mut self, batch: &Batch, mut write: impl FnMut(usize, &mut Vec<u8>) -> Result<()>) -> Result<Vec<&[u8]>> {
         self.bytes.clear();
         self.ends.clear();
         batch.each_row(|row| write(row, &mut self.bytes).map(|()| self.ends.push(self.bytes.len())))?;

@@ -84,7 +84,7 @@ pub struct Field {
 impl Field {
     pub fn new(plan: &Plan, operand: Operand, modifiers: Modifiers, purpose: Purpose) -> Result<Self> {
         // The first rows of a typed column take a job to read, and tell nothing unless its strings are to be parsed.
-        let is_judged = operand.column.value_type().is_none_or(|own| {
+        let is_judged = operand.column().value_type().is_none_or(|own| {
             matches!(own.class(), Class::Text | Class::Json) && (purpose != Purpose::Equality || modifiers.as_number)
         });
         let sample = if is_judged { plan.sample(&operand)? } else { Sample::new(Vec::new(), plan.conventions()) };
@@ -97,12 +97,12 @@ impl Field {
 
     pub fn of_sample(operand: Operand, modifiers: Modifiers, purpose: Purpose, sample: &Sample) -> Self {
         let nulls = sample.conventions.nulls.clone();
-        let rules = CellRules { is_text: operand.column.is_text, nulls, ..CellRules::default() };
+        let rules = CellRules { is_text: operand.column().is_text, nulls, ..CellRules::default() };
         let is_filled =
             |cell: &Cell<'_>| !cell.text.is_empty() && !rules.is_missing(*cell) && !is_missing_word(cell.text);
         let kept = Vec::from_iter(sample.kept_cells().filter(is_filled));
         let dates = Dates::of(&Vec::from_iter(kept.iter().map(|cell| cell.text)));
-        let class = operand.column.value_type().map(ValueType::class);
+        let class = operand.column().value_type().map(ValueType::class);
         let mut field = Self {
             modifiers: Modifiers::default(),
             purpose,
@@ -126,11 +126,11 @@ impl Field {
     }
 
     pub fn column(&self) -> &Column {
-        &self.operand.column
+        self.operand.column()
     }
 
     pub fn name(&self) -> &str {
-        &self.operand.column.name
+        &self.operand.column().name
     }
 
     pub fn class(&self) -> Option<Class> {

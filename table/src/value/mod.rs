@@ -15,4 +15,4 @@ pub use exact::Exact;
 pub use field::{Field, Modifiers, Purpose};
 pub use literal::{Literal, unquote};
 pub use notation::{Conventions, Notation};
-pub use order::{Order, OrderKeys, infinity_of_key, key_of_infinity, ordered_bits};
+pub use order::{Order, OrderKeys, compare_short, infinity_of_key, key_of_infinity, ordered_bits};

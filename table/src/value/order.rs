@@ -1,8 +1,10 @@
 //! Bytes that sort as values do: numbers and dates, then text, then missing values. Descending reverses within each.
 
+use std::cmp::Ordering;
+
 use arrow_array::Array;
 use arrow_buffer::NullBuffer;
-use brimful::batch::value::{Date, Digits, infinity};
+use brimful::batch::value::{Date, Digits, POWERS, infinity};
 use brimful::batch::{Batch, Cells, Class, Numbers, Place};
 use brimful::table::{Cell, Kind, is_missing_word};
 use brimful::{Key, Result};
@@ -50,6 +52,13 @@ fn put_integer(number: i128, out: &mut Vec<u8>) {
     let end = out.len() + len as usize;
     out.extend_from_slice(&number.wrapping_shl(128 - 8 * len).to_be_bytes());
     out.truncate(end);
+}
+
+/// How two short numbers compare, each as its units and its decimals.
+#[inline(always)]
+pub fn compare_short((units, decimals): (i64, u8), (other, other_decimals): (i64, u8)) -> Ordering {
+    let scaled = |units: i64, zeros: u8| i128::from(units) * i128::from(POWERS[usize::from(zeros)] as i64);
+    scaled(units, other_decimals).cmp(&scaled(other, decimals))
 }
 
 impl Field {

@@ -66,7 +66,7 @@ pub struct Inserter {
 
 impl Inserter {
     pub fn new(aggregation: &Arc<Aggregation>, places: &Arc<Places>, sizing: &Sizing) -> Self {
-        let per_row = size_of::<Word>() * aggregation.inputs.len() + 2 * aggregation.keys.len() + 48;
+        let per_row = size_of::<Word>() * aggregation.inputs.len() + 2 * aggregation.keys.len() + 64;
         Self {
             aggregation: aggregation.clone(),
             places: places.clone(),

@@ -90,7 +90,7 @@ impl Grouped {
         let columns = plan.columns(true)?;
         for (index, &modifiers) in self.keys.iter().enumerate() {
             let modifiers = Modifiers { by_spelling: true, ..modifiers };
-            let mut key = Field::new(plan, Operand::new(index, &columns[index]), modifiers, Purpose::Order)?;
+            let mut key = Field::new(plan, Operand::new(&columns, index), modifiers, Purpose::Order)?;
             note = note.or(key.settle_order().filter(|_| by.is_empty()));
             order.push(key);
         }

@@ -7,13 +7,14 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use arrow_array::Array;
 use arrow_buffer::NullBuffer;
+use brimful::batch::value::short_decimal;
 use brimful::batch::{Batch, Cells, Class, Place, Values, put_value, take_value};
 use brimful::table::{Cell, Kind, is_missing_word};
 use brimful::{Error, Position, Result};
 
 use crate::error::shown;
 use crate::ops::assembly::Assembly;
-use crate::value::{Field, KeyForm, Order, OrderKeys};
+use crate::value::{Field, KeyForm, Order, OrderKeys, compare_short};
 
 /// The first byte of the rank of a least value. Among dates, what is no date comes last.
 const NUMBER: u8 = 1;
@@ -101,7 +102,7 @@ impl Pick {
             false => Read::Cells(Cells::of(batch, place)),
         };
         let values = (!self.has_cells()).then(|| Values::of(&batch.arrays[own.array()])).transpose()?;
-        Ok(Picks { pick: self, read, values, first, rank: Vec::new() })
+        Ok(Picks { pick: self, read, values, first, mark: field.sole_mark(), rank: Vec::new() })
     }
 }
 
@@ -112,6 +113,7 @@ pub struct Picks<'a> {
     /// Unless the column has cells.
     values: Option<Values<'a>>,
     first: Position,
+    mark: Option<u8>,
     rank: Vec<u8>,
 }
 
@@ -128,7 +130,12 @@ impl Picks<'_> {
             // A task takes its rows in order.
             (Choice::First | Choice::Spelling, _) => true,
             (Choice::Least, Read::Cells(cells)) if self.values.is_none() => {
-                cells.get(row).text == self.pick.split(kept).1
+                let (rank, text) = self.pick.split(kept);
+                let mark = self.mark.filter(|_| rank.first() == Some(&NUMBER));
+                match mark.and_then(|mark| Some(compare_short(cells.decimal(row, mark)?, short_decimal(text, mark)?))) {
+                    Some(Ordering::Equal) | None => cells.get(row).text == text,
+                    Some(order) => (order == Ordering::Less) == self.pick.field.modifiers.descending,
+                }
             }
             _ => false,
         }

@@ -3,7 +3,7 @@
 use arrow_array::Array;
 use arrow_buffer::NullBuffer;
 use brimful::Result;
-use brimful::batch::value::{Digits, infinity, short_double};
+use brimful::batch::value::{Digits, POWERS, infinity, short_double};
 use brimful::batch::{Batch, Cells, Class, Numbers, Place};
 use brimful::table::is_missing_word;
 
@@ -14,15 +14,6 @@ use crate::value::{Exact, Field, ordered_bits};
 /// A number's units, above six bits for its decimals or for a mark. For [`Reading::Rank`] it is a plain integer.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub struct Word(pub i128);
-
-const POWERS: [i128; 39] = {
-    let (mut powers, mut i) = ([1; 39], 1);
-    while i < powers.len() {
-        powers[i] = powers[i - 1] * 10;
-        i += 1;
-    }
-    powers
-};
 
 impl Word {
     /// The row has no value.
