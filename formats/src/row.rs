@@ -134,6 +134,12 @@ impl Row {
         Some((bytemuck::cast_slice(stretches), Self::wrap_ref(stored)))
     }
 
+    /// Whether it is not sparse, and has cells up to `end`.
+    #[inline(always)]
+    pub(crate) fn is_dense_to(&self, end: usize) -> bool {
+        self.0[0] != SPARSE && end <= self.len()
+    }
+
     /// Visits what is stored of some `columns`: each time the first column, a row that is not sparse, and its cells.
     #[inline(always)]
     pub(crate) fn each_stretch(&self, columns: Range<usize>, mut visit: impl FnMut(usize, &Self, Range<usize>)) {
@@ -209,7 +215,7 @@ impl Row {
         Cell { kind: Kind::from_byte(self.0[text.end]), text: &self.0[text] }
     }
 
-    fn cell_of_long_row(&self, i: usize) -> Cell<'_> {
+    pub(crate) fn cell_of_long_row(&self, i: usize) -> Cell<'_> {
         let stored = self.as_sparse().map_or(self, |(_, stored)| stored);
         let mut found = None;
         self.each_stretch(i..i.saturating_add(1), |_, _, cells| found = Some(cells.start));

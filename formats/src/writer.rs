@@ -96,7 +96,9 @@ impl RowWriter {
 
     #[inline(always)]
     fn begin_line(&self, out: &mut Vec<u8>) -> usize {
-        out.extend(self.is_json().then_some(b'{'));
+        if self.is_json() {
+            out.push(b'{');
+        }
         out.len()
     }
 
@@ -119,16 +121,20 @@ impl RowWriter {
         if self.is_json() {
             return self.write_members(row, cells, first, out);
         }
+        if !(row.is_dense_to(cells.end) && self.write_plain(row, cells.clone(), out)) {
+            self.write_unusual(row, cells, out);
+        }
+        Ok(())
+    }
+
+    fn write_unusual(&self, row: &Row, cells: Range<usize>, out: &mut Vec<u8>) {
         let mut next = cells.start;
         row.each_stretch(cells.clone(), |column, row, stored| {
             out.extend(std::iter::repeat_n(self.options.delimiter, column - next));
             next = column + stored.len();
-            if !self.write_plain(row, stored.clone(), out) {
-                stored.for_each(|i| self.write_cell(row.cell(i), out));
-            }
+            stored.for_each(|i| self.write_cell(row.cell(i), out));
         });
         out.extend(std::iter::repeat_n(self.options.delimiter, cells.end - next));
-        Ok(())
     }
 
     /// Copies cells that need no quotes in one piece, and returns whether they were such.
@@ -218,7 +224,7 @@ enum Part<'a> {
 
 impl BatchWriter<'_> {
     /// Appends a row and its newline.
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, row: usize, out: &mut Vec<u8>) -> Result<()> {
         let writer = self.writer;
         let line = writer.begin_line(out);

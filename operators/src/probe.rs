@@ -26,7 +26,12 @@ pub struct Probe {
     /// The numbers of the others.
     pub missing: Vec<u32>,
     buckets: Vec<u32>,
+    /// Short keys that this batch has had, by a hash that costs next to nothing.
+    recent: Vec<([u8; 16], Option<Found>)>,
 }
+
+/// Few enough for the processor's first cache.
+const RECENT: usize = 1024;
 
 impl<V: ?Sized, A> HashAggregate<V, A> {
     /// How many states it holds.
@@ -36,7 +41,7 @@ impl<V: ?Sized, A> HashAggregate<V, A> {
 
     /// Looks up `keys`.
     pub fn probe(&self, keys: &[&[u8]], probe: &mut Probe) {
-        let Probe { found, missing, buckets } = probe;
+        let Probe { found, missing, buckets, .. } = probe;
         found.clear();
         missing.clear();
         let Some(index) = &self.index else { return missing.extend(0..keys.len() as u32) };
@@ -58,6 +63,33 @@ impl<V: ?Sized, A> HashAggregate<V, A> {
                 None => missing.push(row as u32),
             }
         }
+    }
+
+    /// The same for keys that are the first `lens` bytes of `words`, whose other bytes are zero. No key may start with
+    /// another. Returns `false`, and does nothing, unless there are so few states that most keys of a batch repeat.
+    pub fn probe_few(&self, words: &[[u8; 16]], lens: &[u8], probe: &mut Probe) -> bool {
+        let Some(index) = self.index.as_ref().filter(|index| index.entries <= RECENT.min(words.len()) / 4) else {
+            return false;
+        };
+        let Probe { found, missing, recent, .. } = probe;
+        found.clear();
+        missing.clear();
+        recent.clear();
+        recent.resize(RECENT, ([0; 16], None));
+        let recent = &mut recent[..RECENT];
+        found.extend((0..).zip(words).filter_map(|(row, word)| {
+            let bits = u128::from_le_bytes(*word);
+            let mixed = (bits as u64 ^ (bits >> 61) as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+            let slot = &mut recent[(mixed >> (64 - RECENT.ilog2())) as usize];
+            if slot.0 != *word || slot.1.is_none() {
+                let key = &word[..lens[row as usize].into()];
+                let state = self.locate(index, bucket(key), key);
+                *slot = (*word, state.map(|(address, len)| Found { row, len: len as u32, address }));
+                missing.extend(state.is_none().then_some(row));
+            }
+            slot.1.map(|found| Found { row, ..found })
+        }));
+        true
     }
 
     #[inline(always)]

@@ -39,6 +39,16 @@ impl Encoder {
         Ok((key, value))
     }
 
+    /// Frees the stored form of a large pair, so that it is not held beside the copies that follow.
+    #[inline(always)]
+    pub fn forget_large(&mut self) {
+        for buffer in [&mut self.key, &mut self.value] {
+            if buffer.capacity() > 2 * self.memory.sizing().ordinary_record {
+                *buffer = Vec::new();
+            }
+        }
+    }
+
     /// A pair as one value, for a frame whose key is taken.
     #[inline(always)]
     pub fn pack<'a, K: Record + ?Sized, V: Record + ?Sized>(

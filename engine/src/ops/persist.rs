@@ -131,6 +131,7 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Blocks<K, V> {
                 if let Some(room) = unroll.append(frame::len(key.len(), value.len()))? {
                     frame::write(room, key, value);
                 }
+                encoder.forget_large();
             }
             if self.parent.properties.repeatable {
                 return sink(key, value);

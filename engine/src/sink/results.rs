@@ -84,7 +84,9 @@ fn gather<K: Record + ?Sized, V: Record + ?Sized>(
         move |key: &K, value: &V, out: &mut Vec<u8>| {
             let (key, value) = encoder.pair(key, value)?;
             append_frame(out, key, value);
-            weigh(key.len() + value.len())
+            let len = key.len() + value.len();
+            encoder.forget_large();
+            weigh(len)
         }
     })?;
     Ok(run)

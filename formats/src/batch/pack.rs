@@ -112,24 +112,31 @@ impl<'a> Values<'a> {
     /// Visits what [`Values::put`] would append for each of the first `len` rows, as the low bytes of a word with
     /// their number. Returns `false`, and visits none, unless all are known to fit.
     #[inline(always)]
-    pub fn each_short(&self, len: usize, mut visit: impl FnMut(usize, u128, u8)) -> bool {
-        let mut visit = |(row, packed): (usize, u128)| match self.is_null(row) {
-            true => visit(row, NULL.into(), 1),
-            false => visit(row, packed, packed as u8),
-        };
+    pub fn each_short(&self, len: usize, visit: impl FnMut(usize, u128, u8)) -> bool {
+        #[inline(always)]
+        fn each(words: impl Iterator<Item = u128>, nulls: Option<&NullBuffer>, mut visit: impl FnMut(usize, u128, u8)) {
+            for (row, word) in words.enumerate() {
+                let word = if nulls.is_some_and(|nulls| nulls.is_null(row)) { NULL.into() } else { word };
+                visit(row, word, (word as u8).max(1));
+            }
+        }
+
+        let nulls = self.nulls.as_ref();
         match &self.form {
             Form::Four(bytes) => {
-                let words = bytes.as_chunks().0[..len].iter();
-                words.map(|&word| of_word(u32::from_le_bytes(word).into())).enumerate().for_each(&mut visit);
+                each(
+                    bytes.as_chunks().0[..len].iter().map(|&word| of_word(u32::from_le_bytes(word).into())),
+                    nulls,
+                    visit,
+                );
             }
             Form::Eight(bytes) => {
-                let words = bytes.as_chunks().0[..len].iter();
-                words.map(|&word| of_word(u64::from_le_bytes(word))).enumerate().for_each(&mut visit);
+                each(bytes.as_chunks().0[..len].iter().map(|&word| of_word(u64::from_le_bytes(word))), nulls, visit)
             }
             Form::Views(array)
                 if array.views().iter().fold(0, |most, &view| most.max(view as u32)) as usize <= INLINE =>
             {
-                array.views().iter().map(|&view| of_inline_view(view)).enumerate().for_each(&mut visit);
+                each(array.views().iter().map(|&view| of_inline_view(view)), nulls, visit);
             }
             _ => return false,
         }

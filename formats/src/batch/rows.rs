@@ -1,5 +1,6 @@
 //! Arrays of [`Row`]s.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -8,8 +9,9 @@ use arrow_buffer::OffsetBuffer;
 use brimful_memory::{Result, Sizing};
 use bytemuck::TransparentWrapper;
 
-use crate::value::short_decimal;
-use crate::{Batch, Cell, Place, Row, ShortRow};
+use super::build::{MASKS, WORD};
+use crate::value::{quick_decimal, short_decimal};
+use crate::{Batch, Cell, Kind, Place, Row, ShortRow};
 
 #[inline(always)]
 pub(crate) fn row_at(rows: &BinaryArray, row: usize) -> &Row {
@@ -138,53 +140,77 @@ impl Batcher {
 
 /// A column of a batch as cells.
 #[derive(Clone, Copy)]
-pub enum Cells<'a> {
-    /// One cell of each row.
-    OfRows(&'a BinaryArray, usize),
-    /// Strings and nulls.
-    Text(&'a BinaryViewArray),
+pub struct Cells<'a> {
+    /// The rows, one after the other, and where each starts. Both are empty for strings.
+    bytes: &'a [u8],
+    starts: &'a [i32],
+    index: usize,
+    strings: Option<&'a BinaryViewArray>,
 }
 
 impl<'a> Cells<'a> {
     /// The column at `place`, which must be one of cells, of strings or of binary values.
     pub fn of(batch: &'a Batch, place: &Place) -> Self {
         match *place {
-            Place::Cell { array, index, .. } => Self::OfRows(batch.arrays[array].as_binary(), index),
-            Place::Values(array, _) => Self::Text(batch.arrays[array].as_binary_view()),
+            Place::Cell { array, index, .. } => {
+                let rows = batch.arrays[array].as_binary::<i32>();
+                Self { bytes: rows.value_data(), starts: rows.value_offsets(), index, strings: None }
+            }
+            Place::Values(array, _) => {
+                Self { bytes: &[], starts: &[], index: 0, strings: Some(batch.arrays[array].as_binary_view()) }
+            }
         }
+    }
+
+    /// Where among the bytes the text of a short row's cell is.
+    #[inline(always)]
+    fn find(self, row: usize) -> Option<Range<usize>> {
+        let start = *self.starts.get(row)? as usize;
+        let cell = Row::wrap_ref(self.bytes.get(start..)?).short_cell(self.index)?;
+        Some(start + cell.start..start.wrapping_add(cell.end))
     }
 
     /// The cell of a row.
     #[inline(always)]
     pub fn get(self, row: usize) -> Cell<'a> {
-        match self {
-            Self::OfRows(rows, index) => row_at(rows, row).cell(index),
-            Self::Text(strings) if strings.is_null(row) => Cell::NULL,
-            Self::Text(strings) => Cell::text(strings.value(row)),
+        match (self.find(row), self.strings) {
+            (Some(cell), _) => Cell { kind: Kind::from_byte(self.bytes[cell.end]), text: &self.bytes[cell] },
+            (_, Some(strings)) if strings.is_null(row) => Cell::NULL,
+            (_, Some(strings)) => Cell::text(strings.value(row)),
+            _ => Row::wrap_ref(&self.bytes[self.starts[row] as usize..self.starts[row + 1] as usize])
+                .cell_of_long_row(self.index),
         }
     }
 
-    /// The text of a row's cell as the low bytes of a word, with their number, if that is under 16.
+    /// Its text as the low bytes of a word, with their number, if that is under 16.
     #[inline(always)]
     pub fn short_text(self, row: usize) -> Option<(u128, u8)> {
-        let text = self.get(row).text;
-        let mut word = [0; size_of::<u128>()];
-        let len = Some(text.len()).filter(|&len| len < word.len())?;
-        // Whatever follows the cell in its array is read with it, which takes one load and no branch on the length.
-        let all = if let Self::OfRows(rows, _) = self { rows.value_data() } else { &[] };
-        match all.get(text.as_ptr().addr().wrapping_sub(all.as_ptr().addr())..).and_then(<[u8]>::first_chunk) {
-            Some(whole) => word = *whole,
-            None => word[..len].copy_from_slice(text),
-        }
-        Some((u128::from_le_bytes(word) & super::build::MASKS[len], len as u8))
+        // What follows the cell is read with it, which takes one load and no branch on the length.
+        let whole = self
+            .find(row)
+            .and_then(|cell| Some((*self.bytes.get(cell.start..)?.first_chunk()?, cell.end - cell.start)));
+        let (word, len) = whole.or_else(|| self.padded(row))?;
+        (len < WORD).then(|| (u128::from_le_bytes(word) & MASKS[len], len as u8))
+    }
+
+    #[cold]
+    fn padded(self, row: usize) -> Option<([u8; WORD], usize)> {
+        let (text, mut word) = (self.get(row).text, [0; WORD]);
+        word.get_mut(..text.len())?.copy_from_slice(text);
+        Some((word, text.len()))
     }
 
     /// The cell as units and decimals, if it is a usual number. See [`Row::decimal`].
     #[inline(always)]
     pub fn decimal(self, row: usize, mark: u8) -> Option<(i64, u8)> {
-        match self {
-            Self::OfRows(rows, index) => row_at(rows, row).decimal(index, mark),
-            Self::Text(_) => short_decimal(self.get(row).text, mark),
+        match self.find(row).and_then(|cell| quick_decimal(self.bytes, cell, mark)) {
+            None => self.other_decimal(row, mark),
+            number => number,
         }
+    }
+
+    #[inline(never)]
+    fn other_decimal(&self, row: usize, mark: u8) -> Option<(i64, u8)> {
+        short_decimal(self.get(row).text, mark)
     }
 }

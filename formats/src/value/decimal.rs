@@ -1,5 +1,7 @@
 //! The usual number, read and written exactly and in few steps.
 
+use std::ops::Range;
+
 use crate::Row;
 
 /// The powers of ten.
@@ -24,18 +26,20 @@ impl Row {
     /// ```
     #[inline(always)]
     pub fn decimal(&self, i: usize, mark: u8) -> Option<(i64, u8)> {
-        let cell = self.short_cell(i).unwrap_or_default();
-        let ending_at = |end: usize| self.as_bytes().get(..end)?.last_chunk().copied().map(u64::from_le_bytes);
-        match cell.len() {
-            len @ 1..=8 if let Some(word) = ending_at(cell.end) => at_once(word, len as u32, mark),
-            len @ 9..=16
-                if let Some(words) = ending_at(cell.end - 8).zip(ending_at(cell.end))
-                    && let Some(number) = in_halves(words, len as u32, mark) =>
-            {
-                Some(number)
-            }
-            _ => short_decimal(self.cell(i).text, mark),
-        }
+        self.short_cell(i)
+            .and_then(|cell| quick_decimal(self.as_bytes(), cell, mark))
+            .or_else(|| short_decimal(self.cell(i).text, mark))
+    }
+}
+
+/// The same for a `cell` among other `bytes`, where that can be done a word at a time.
+#[inline(always)]
+pub(crate) fn quick_decimal(bytes: &[u8], cell: Range<usize>, mark: u8) -> Option<(i64, u8)> {
+    let ending_at = |end: usize| bytes.get(..end)?.last_chunk().copied().map(u64::from_le_bytes);
+    match cell.end.wrapping_sub(cell.start) {
+        len @ 1..=8 => at_once(ending_at(cell.end)?, len as u32, mark),
+        len @ 9..=16 => in_halves((ending_at(cell.end - 8)?, ending_at(cell.end)?), len as u32, mark),
+        _ => None,
     }
 }
 
@@ -75,7 +79,7 @@ fn at_once(word: u64, len: u32, mark: u8) -> Option<(i64, u8)> {
     Some((if is_negative { -units } else { units }, decimals))
 }
 
-/// The same for any text.
+/// [`Row::decimal`] for any text.
 #[inline]
 pub fn short_decimal(text: &[u8], mark: u8) -> Option<(i64, u8)> {
     let (digits, mut units, mut decimals) = (text.strip_prefix(b"-").unwrap_or(text), 0, 0);
@@ -98,21 +102,50 @@ pub fn short_double(units: i64, decimals: u8) -> Option<f64> {
     (units.unsigned_abs() < 1 << 53).then_some(units as f64 / EXACT_POWERS.get(usize::from(decimals))?)
 }
 
-/// Appends `units` with so many `decimals`.
+/// The sixteen digits of a number that has no more, as the values of the bytes of a word, the first in the lowest.
 #[inline(always)]
-pub fn write_decimal(units: impl itoa::Integer, decimals: usize, out: &mut Vec<u8>) {
-    let mut buffer = itoa::Buffer::new();
-    let mut digits = buffer.format(units).as_bytes();
-    if decimals == 0 {
-        return out.extend_from_slice(digits);
+pub(super) fn sixteen_digits(number: u64) -> u128 {
+    let eight = |number: u64| {
+        let fours = (number / 10_000) | (number % 10_000) << 32;
+        let hundreds = (fours * 10_486) >> 20 & 0x7F_0000_007F;
+        let twos = hundreds | (fours - 100 * hundreds) << 16;
+        let tens = (twos * 103) >> 10 & 0x000F_000F_000F_000F;
+        tens | (twos - 10 * tens) << 8
+    };
+    let high = if number < 100_000_000 { 0 } else { eight(number / 100_000_000) };
+    u128::from(high) | u128::from(eight(number % 100_000_000)) << 64
+}
+
+/// Appends `units` with so many `decimals`. A loop's end would be mispredicted for nearly every number.
+#[inline(always)]
+pub fn write_decimal(units: impl Into<i128>, decimals: usize, out: &mut Vec<u8>) {
+    let units = units.into();
+    if units.unsigned_abs() >= POWERS[15] as u128 || decimals >= 15 {
+        return write_long_decimal(units, decimals, out);
     }
-    if let [b'-', rest @ ..] = digits {
+    if units < 0 {
         out.push(b'-');
-        digits = rest;
     }
+    let digits = sixteen_digits(units.unsigned_abs() as u64);
+    let zeros = (digits.trailing_zeros() as usize / 8).min(15 - decimals);
+    let mut text = (digits | (u128::MAX / 0xFF * 0x30)) >> (8 * zeros);
+    let whole = 16 - zeros - decimals;
+    if decimals > 0 {
+        let before = (1 << (8 * whole)) - 1;
+        text = text & before | u128::from(b'.') << (8 * whole) | (text & !before) << 8;
+    }
+    let end = out.len() + whole + decimals + usize::from(decimals > 0);
+    out.extend_from_slice(&text.to_le_bytes());
+    out.truncate(end);
+}
+
+fn write_long_decimal(units: i128, decimals: usize, out: &mut Vec<u8>) {
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(units.unsigned_abs()).as_bytes();
     let (whole, fraction) = digits.split_at(digits.len().saturating_sub(decimals));
+    out.extend((units < 0).then_some(b'-'));
     out.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
-    out.push(b'.');
+    out.extend((decimals > 0).then_some(b'.'));
     out.extend(std::iter::repeat_n(b'0', decimals - fraction.len()));
     out.extend_from_slice(fraction);
 }

@@ -2,6 +2,8 @@
 
 use brimful_operators::{Compact, Key, ReadKey};
 
+use super::decimal::sixteen_digits;
+
 /// A decimal number of any length, borrowed from its cell.
 #[derive(Clone, Copy)]
 pub struct Digits<'a> {
@@ -148,12 +150,29 @@ const PLACE_BIAS: i64 = 1 << 40;
 
 impl Digits<'_> {
     /// Appends the key of `units` with so many `decimals`.
-    #[inline]
+    #[inline(always)]
     pub fn write_short_key(units: i64, decimals: u32, out: &mut Vec<u8>) {
-        let mut buffer = itoa::Buffer::new();
-        let whole = buffer.format(units.unsigned_abs()).as_bytes();
-        Digits { negative: units < 0, whole, fraction: &[], exponent: -i64::from(decimals), is_grouped: false }
-            .write_key(out, false);
+        if !(1..10u64.pow(15)).contains(&units.unsigned_abs()) || decimals > 40 {
+            let mut buffer = itoa::Buffer::new();
+            let whole = buffer.format(units.unsigned_abs()).as_bytes();
+            let exponent = -i64::from(decimals);
+            return Digits { negative: units < 0, whole, fraction: &[], exponent, is_grouped: false }
+                .write_key(out, false);
+        }
+        let all = sixteen_digits(units.unsigned_abs());
+        let leading = all.trailing_zeros() / 8;
+        let count = 16 - leading - all.leading_zeros() / 8;
+        let raised = (all >> (8 * leading)) + ((u128::MAX / 0xFF) >> (128 - 8 * count));
+        let pairs = |digits: u64| {
+            let spaced = (digits << 4 | digits >> 8) & 0x00FF_00FF_00FF_00FF;
+            let halves = (spaced | spaced >> 8) & 0x0000_FFFF_0000_FFFF;
+            (halves | halves >> 16) & 0xFFFF_FFFF
+        };
+        let digits = pairs(raised as u64) | pairs((raised >> 64) as u64) << 32;
+        let key = u128::from(digits) << 8 | u128::from(0xC0 + 16 - leading - decimals);
+        let end = out.len() + 2 + count as usize / 2;
+        out.extend_from_slice(&if units < 0 { !key } else { key }.to_le_bytes());
+        out.truncate(end);
     }
 
     /// Appends, as a number with an exponent, what a whole `key` stands for.

@@ -3,6 +3,7 @@
 mod csv_parser;
 mod noise;
 mod sniffing;
+mod values;
 
 use brimful_formats::{CsvHead, CsvParser, ReadOptions};
 use brimful_memory::Result;

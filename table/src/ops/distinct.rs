@@ -134,15 +134,15 @@ impl Operator for Distinct {
                     return Ok(());
                 }
                 let (fields, packing) = &*shared;
-                let row_keys = Equality::new(batch, fields)?.keys(batch, &mut keys)?;
+                Equality::new(batch, fields)?.fill(batch, &mut keys)?;
                 let table = &mut *out.table.borrow_mut();
-                table.probe(&row_keys, &mut probe);
+                keys.probe(table, &mut probe);
                 // A task takes its rows in order, so a state that it finds has an earlier one.
                 probe.found.iter().for_each(|&found| first.add(table.state(found), &1u64.to_le_bytes()));
                 let mut packer = packing.packer(batch)?;
                 let mut state = Vec::new();
                 for row in probe.missing.iter().map(|&row| row as usize) {
-                    table.insert(row_keys[row], first.state(out.first.plus(row), packer.row(row), &mut state))?;
+                    table.insert(keys.get(row), first.state(out.first.plus(row), packer.row(row), &mut state))?;
                 }
                 keys.shrink();
                 Ok(())

@@ -91,7 +91,7 @@ impl Operator for TopPer {
                     return Ok(());
                 }
                 let (order, groups, packing) = &*shared;
-                let group_keys = Equality::new(batch, groups)?.keys(batch, &mut keys)?;
+                Equality::new(batch, groups)?.fill(batch, &mut keys)?;
                 let (order, first) = (OrderKeys::new(batch, order), out.first);
                 let write_key = |row: usize, key: &mut Vec<u8>| {
                     key.clear();
@@ -101,7 +101,7 @@ impl Operator for TopPer {
                 };
                 let mut candidate = Vec::new();
                 let mut table = out.table.borrow_mut();
-                table.probe(&group_keys, &mut probe);
+                keys.probe(&table, &mut probe);
                 for &found in &probe.found {
                     write_key(found.row as usize, &mut candidate)?;
                     if prefix(&candidate) > prefix(&table.state(found)[WORD..]) {
@@ -125,11 +125,11 @@ impl Operator for TopPer {
                     state.extend(u64::from(is_listed).to_le_bytes());
                     state.extend(u64::MAX.to_be_bytes());
                     if is_listed {
-                        out.list(group_keys[row], &candidate[..], &[])?;
+                        out.list(keys.get(row), &candidate[..], &[])?;
                     } else {
                         put_value(Some(&candidate), &mut state);
                     }
-                    out.table.borrow_mut().insert(group_keys[row], &state[..])?;
+                    out.table.borrow_mut().insert(keys.get(row), &state[..])?;
                 }
                 keys.shrink();
                 Ok(())

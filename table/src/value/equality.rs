@@ -1,7 +1,7 @@
 //! Bytes that are the same for values that are equal. They are a row's values as `put_value` appends them, so no key
 //! starts with another.
 
-use brimful::batch::{Batch, Cells, Class, Place, Values, json_identity, put_value};
+use brimful::batch::{Batch, Cells, Class, HashAggregate, Place, Probe, Values, json_identity, put_value};
 use brimful::table::{Cell, Kind};
 use brimful::{Key, Result};
 use bstr::ByteSlice;
@@ -107,13 +107,17 @@ impl<'a> Equality<'a> {
         Ok(is_whole)
     }
 
-    /// The keys of all rows.
-    pub fn keys<'k>(&mut self, batch: &Batch, keys: &'k mut Keys) -> Result<Vec<&'k [u8]>> {
-        if keys.are_short && self.fill_short(batch.len, &mut keys.words, &mut keys.lens) {
-            return Ok(keys.words.iter().zip(&keys.lens).map(|(word, &len)| &word[..len.into()]).collect());
+    /// Makes `keys` those of all rows.
+    pub fn fill(&mut self, batch: &Batch, keys: &mut Keys) -> Result<()> {
+        keys.are_short = keys.are_short && self.fill_short(batch.len, &mut keys.words, &mut keys.lens);
+        if keys.are_short {
+            return Ok(());
         }
-        keys.are_short = false;
-        keys.fill(batch, |row, out| self.write(row, out).map(drop))
+        let Keys { bytes, ends, .. } = keys;
+        bytes.clear();
+        ends.clear();
+        ends.push(0);
+        batch.each_row(|row| self.write(row, bytes).map(|_| ends.push(bytes.len())))
     }
 
     /// Makes the keys a column at a time, which is far quicker. Returns whether each fits in a word.
@@ -177,7 +181,7 @@ fn loose_key<'a>(field: &Field, form: KeyForm, mut cell: Cell<'_>, out: &'a mut 
     Ok(out)
 }
 
-/// Room for a few bytes for each row of a batch.
+/// The keys of the rows of one batch after another.
 pub struct Keys {
     /// Whether every key so far has fitted in one of the `words`.
     are_short: bool,
@@ -194,14 +198,25 @@ impl Default for Keys {
 }
 
 impl Keys {
-    /// What `write` appends for each row.
     #[inline(always)]
-    fn fill(&mut self, batch: &Batch, mut write: impl FnMut(usize, &mut Vec<u8>) -> Result<()>) -> Result<Vec<&[u8]>> {
-        self.bytes.clear();
-        self.ends.clear();
-        batch.each_row(|row| write(row, &mut self.bytes).map(|()| self.ends.push(self.bytes.len())))?;
-        let mut start = 0;
-        Ok(self.ends.iter().map(|&end| &self.bytes[std::mem::replace(&mut start, end)..end]).collect())
+    pub fn get(&self, row: usize) -> &[u8] {
+        if self.are_short {
+            &self.words[row][..self.lens[row].into()]
+        } else {
+            &self.bytes[self.ends[row]..self.ends[row + 1]]
+        }
+    }
+
+    /// Looks them up.
+    pub fn probe<A>(&self, table: &HashAggregate<[u8], A>, probe: &mut Probe) {
+        if !self.are_short {
+            table.probe(&Vec::from_iter(self.ends.windows(2).map(|ends| &self.bytes[ends[0]..ends[1]])), probe);
+        } else if !table.probe_few(&self.words, &self.lens, probe) {
+            table.probe(
+                &Vec::from_iter(self.words.iter().zip(&self.lens).map(|(word, &len)| &word[..len.into()])),
+                probe,
+            );
+        }
     }
 
     /// Gives back what a large row has made it take.

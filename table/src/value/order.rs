@@ -86,6 +86,10 @@ impl Field {
         }
     }
 
+    fn orders_numbers(&self) -> bool {
+        self.shows_values && !self.modifiers.as_text && self.modifiers.dates.or(self.found_dates).is_none()
+    }
+
     /// What is no plain number in a column of numbers.
     fn order_of_word<'a>(&self, text: &'a [u8]) -> Result<Order<'a>> {
         if let Some((is_negative, amount)) = without_unit(text).filter(|_| self.notation.has_units)
@@ -132,7 +136,12 @@ pub struct OrderKeys<'a>(Vec<(&'a Field, Reader<'a>)>);
 
 enum Reader<'a> {
     Numbers(Numbers, Option<&'a NullBuffer>),
-    Cells { cells: Cells<'a>, is_binary: bool },
+    /// With the `mark` of its plain numbers, if it is likely to have such and they order by value.
+    Cells {
+        cells: Cells<'a>,
+        is_binary: bool,
+        mark: Option<u8>,
+    },
 }
 
 impl<'a> OrderKeys<'a> {
@@ -142,9 +151,11 @@ impl<'a> OrderKeys<'a> {
             let array = &batch.arrays[place.array()];
             let reader = match Numbers::of(array) {
                 Some(numbers) => Reader::Numbers(numbers, array.nulls()),
-                None => {
-                    Reader::Cells { cells: Cells::of(batch, place), is_binary: field.class() == Some(Class::Binary) }
-                }
+                None => Reader::Cells {
+                    cells: Cells::of(batch, place),
+                    is_binary: field.class() == Some(Class::Binary),
+                    mark: field.sole_mark().filter(|_| field.orders_numbers()),
+                },
             };
             (field, reader)
         };
@@ -170,7 +181,18 @@ impl<'a> OrderKeys<'a> {
                 Reader::Numbers(Numbers::Float(values), _) => {
                     put_integer(i128::from(ordered_bits((values[row] + 0.0).to_bits() as i64)) ^ flip, out);
                 }
-                &Reader::Cells { cells, is_binary } => {
+                &Reader::Cells { cells, mark: Some(mark), .. }
+                    if let Some((units, decimals)) = cells.decimal(row, mark) =>
+                {
+                    has_ties |= field.modifiers.by_spelling;
+                    out.push(VALUE);
+                    // The flipped key of a number is that of its negative, except for zero's.
+                    Digits::write_short_key(if flip == 0 { units } else { -units }, decimals.into(), out);
+                    if flip != 0 && units == 0 {
+                        out.last_mut().into_iter().for_each(|zero| *zero = !*zero);
+                    }
+                }
+                &Reader::Cells { cells, is_binary, .. } => {
                     let order = field.order_at(cells, row, is_binary)?;
                     has_ties |= field.modifiers.by_spelling && !matches!(order, Order::Text(_));
                     field.write_order(&order, out);

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::types::{ArrowPrimitiveType, Float16Type};
 use arrow_schema::DataType;
+use brimful::batch::value::write_decimal;
 use brimful::batch::{Assembler, Batch, take_value};
 use brimful::table::{Cell, Kind};
 use brimful::{Compact, Error, ReadKey, Result};
@@ -99,7 +100,10 @@ impl Finisher {
                 Formula::Count(total) => row.push_bits(Some(count(total).into())),
                 Formula::Distinct { list } => row.push_bits(Some(self.lists.seen[list].distinct.into())),
                 Formula::Sum { total, is_double: true } => row.push_double(sum(total).map(|sum| sum.over(1))),
-                Formula::Sum { total, is_double: false } => match sum(total) {
+                Formula::Sum { total, .. } if let Some((units, decimals)) = layout.short_sum(state, total) => {
+                    row.cells.push_with(Kind::Number, |out| write_decimal(units, decimals as usize, out));
+                }
+                Formula::Sum { total, .. } => match sum(total) {
                     Some(sum) if let Some(infinity) = sum.infinity() => {
                         row.cells.push(Cell::text(&infinity.to_string()))
                     }

@@ -11,7 +11,7 @@ use brimful::{Compact, Key, Position, Result};
 use super::list::Lister;
 use super::measure::{Aggregation, Listed};
 use super::pick::Picks;
-use super::state::{Fold, Layout, Total};
+use super::state::{Fold, Layout};
 use super::terms::{Terms, Word};
 use crate::ops::{prepared, prepared_keys};
 use crate::plan::Plan;
@@ -103,7 +103,8 @@ impl Inserter {
             layout.totals.iter().for_each(|total| total.count(&mut state, batch.len as u64));
             return groups.table.borrow_mut().insert(&[0u8; 0][..], &state[..]);
         }
-        let keys = Equality::new(batch, &self.places.keys)?.keys(batch, &mut self.keys)?;
+        Equality::new(batch, &self.places.keys)?.fill(batch, &mut self.keys)?;
+        let keys = &self.keys;
         let terms = inputs.iter().zip(&self.places.inputs).zip(&mut self.words);
         let terms =
             terms.map(|((input, (_, place)), words)| input.read(batch, place, words)).collect::<Result<Vec<_>>>()?;
@@ -115,7 +116,7 @@ impl Inserter {
         let mut rows = Rows {
             batch,
             layout,
-            keys: &keys,
+            keys,
             terms: &terms,
             picks: picks.collect::<Result<_>>()?,
             state: Vec::new(),
@@ -125,13 +126,13 @@ impl Inserter {
         let mut table = groups.table.borrow_mut();
         if self.pause > 0 {
             self.pause -= 1;
-            (0..batch.len).try_for_each(|row| rows.insert(row, &mut table))?;
+            rows.insert_all(&Vec::from_iter(0..batch.len as u32), &mut table)?;
         } else {
-            table.probe(&keys, &mut self.probe);
-            let is_cold = table.states() > 4 * Batch::MOST_ROWS && self.probe.found.len() < batch.len / 8;
-            self.pause = if is_cold { 8 } else { 0 };
+            keys.probe(&table, &mut self.probe);
+            let is_cold = table.states() > 4 * Batch::MOST_ROWS && self.probe.found.len() < batch.len / 3;
+            self.pause = if is_cold { 16 } else { 0 };
             rows.update(&self.probe.found, &mut table)?;
-            self.probe.missing.iter().try_for_each(|&row| rows.insert(row as usize, &mut table))?;
+            rows.insert_all(&self.probe.missing, &mut table)?;
         }
         drop((table, rows));
 
@@ -144,13 +145,13 @@ impl Inserter {
             };
             batch.each_row(|row| {
                 entry.clear();
-                entry.extend_from_slice(keys[row]);
+                entry.extend_from_slice(keys.get(row));
                 Compact(number).write_key(&mut entry, false);
                 let has_value = match (list, &mut values) {
                     (Listed::Numbers(input), _) => write_number(&terms[*input], row, &mut entry)?,
                     (_, values) => values.as_mut().map_or(Ok(false), |values| values.write(row, &mut entry))?,
                 };
-                if has_value { self.lister.add(&entry, keys[row].len(), groups) } else { Ok(()) }
+                if has_value { self.lister.add(&entry, keys.get(row).len(), groups) } else { Ok(()) }
             })?;
         }
         Ok(())
@@ -175,47 +176,73 @@ fn write_number(terms: &Terms<'_>, row: usize, out: &mut Vec<u8>) -> Result<bool
 struct Rows<'a> {
     batch: &'a Batch,
     layout: &'a Layout,
-    keys: &'a [&'a [u8]],
+    keys: &'a Keys,
     terms: &'a [Terms<'a>],
     picks: Vec<Picks<'a>>,
     state: Vec<u8>,
     pick: Vec<u8>,
 }
 
-/// Folds one column into the states. The `fold` is a constant wherever this is inlined.
-#[inline(always)]
-fn fold_all(
-    total: Total,
-    fold: Fold,
-    words: &[Word],
-    found: &[Found],
-    table: &mut Table,
-    mut overflows: impl FnMut(usize),
-) {
-    for &found in found {
-        if !total.fold(fold, table.state(found), words[found.row as usize]) {
-            overflows(found.row as usize);
+/// A state for each of some rows.
+trait States {
+    fn each(&mut self, visit: impl FnMut(usize, &mut [u8]));
+}
+
+/// Those in the table.
+struct Held<'a>(&'a [Found], &'a mut Table);
+
+/// New ones, of the same `width`.
+struct Fresh<'a> {
+    states: &'a mut [u8],
+    width: usize,
+    rows: &'a [u32],
+}
+
+impl States for Held<'_> {
+    #[inline(always)]
+    fn each(&mut self, mut visit: impl FnMut(usize, &mut [u8])) {
+        for &found in self.0 {
+            visit(found.row as usize, self.1.state(found));
+        }
+    }
+}
+
+impl States for Fresh<'_> {
+    #[inline(always)]
+    fn each(&mut self, mut visit: impl FnMut(usize, &mut [u8])) {
+        for (&row, state) in self.rows.iter().zip(self.states.chunks_exact_mut(self.width)) {
+            visit(row as usize, state);
         }
     }
 }
 
 impl Rows<'_> {
-    /// Changes the states that were `found`.
-    fn update(&mut self, found: &[Found], table: &mut Table) -> Result<()> {
+    /// Folds the rows into their states. Returns those rows and totals for which a word had no room.
+    fn fold_totals(&self, states: &mut impl States) -> Vec<(usize, usize)> {
         let mut overflowing = Vec::new();
         for (number, &total) in self.layout.totals.iter().enumerate() {
             let Some(words) = total.input.map(|input| self.terms[input].words) else {
-                found.iter().for_each(|&found| total.count(table.state(found), 1));
+                states.each(|_, state| total.count(state, 1));
                 continue;
             };
-            let overflows = |row| overflowing.push((row, number));
+            let mut check = |row: usize, fits: bool| {
+                if !fits {
+                    overflowing.push((row, number));
+                }
+            };
+            // Each of the usual folds gets a loop of its own.
             match total.fold {
-                Fold::Count => fold_all(total, Fold::Count, words, found, table, overflows),
-                Fold::Sum => fold_all(total, Fold::Sum, words, found, table, overflows),
-                Fold::Greatest => fold_all(total, Fold::Greatest, words, found, table, overflows),
-                fold => fold_all(total, fold, words, found, table, overflows),
+                Fold::Count => states.each(|row, state| check(row, total.fold(Fold::Count, state, words[row]))),
+                Fold::Sum => states.each(|row, state| check(row, total.fold(Fold::Sum, state, words[row]))),
+                fold => states.each(|row, state| check(row, total.fold(fold, state, words[row]))),
             }
         }
+        overflowing
+    }
+
+    /// Changes the states that were `found`.
+    fn update(&mut self, found: &[Found], table: &mut Table) -> Result<()> {
+        let overflowing = self.fold_totals(&mut Held(found, table));
         let mut repicked = Vec::new();
         for &found in found.iter().filter(|_| !self.layout.picks.is_empty()) {
             let row = found.row as usize;
@@ -253,22 +280,25 @@ impl Rows<'_> {
         Ok(true)
     }
 
-    /// Gives the table the state of one row.
-    #[inline(always)]
-    fn insert(&mut self, row: usize, table: &mut Table) -> Result<()> {
-        let mut overflowing = Vec::new();
-        self.layout.blank.clone_into(&mut self.state);
-        for (number, total) in self.layout.totals.iter().enumerate() {
-            if !total.fold(
-                total.fold,
-                &mut self.state,
-                total.input.map_or(Word(0), |input| self.terms[input].words[row]),
-            ) {
-                overflowing.push(number);
+    /// Gives the table a state for each of some `rows`. Their words are made side by side, a total at a time.
+    fn insert_all(&mut self, rows: &[u32], table: &mut Table) -> Result<()> {
+        const AT_ONCE: usize = 16 << 10;
+        let width = self.layout.blank.len();
+        for rows in rows.chunks((AT_ONCE / width.max(1)).max(1)) {
+            let mut states = self.layout.blank.repeat(rows.len());
+            let overflowing = self.fold_totals(&mut Fresh { states: &mut states, width, rows });
+            for (number, &row) in rows.iter().enumerate() {
+                let words = &states[number * width..][..width];
+                if self.picks.is_empty() {
+                    table.insert(self.keys.get(row as usize), words)?;
+                } else {
+                    words.clone_into(&mut self.state);
+                    self.insert_with_picks(row as usize, table)?;
+                }
             }
+            overflowing.into_iter().try_for_each(|(row, total)| self.insert_number(row, total, table))?;
         }
-        self.insert_with_picks(row, table)?;
-        overflowing.into_iter().try_for_each(|total| self.insert_number(row, total, table))
+        Ok(())
     }
 
     /// Gives the table the words in hand, with the picks of a row.
@@ -280,7 +310,7 @@ impl Rows<'_> {
             put_value(has_pick.then_some(&self.pick[..]), &mut self.state);
             filled = if has_pick { self.state.len() } else { filled };
         }
-        table.insert(self.keys[row], &self.state[..filled])
+        table.insert(self.keys.get(row), &self.state[..filled])
     }
 
     /// Gives the table a row's term of one sum, and nothing else.
@@ -294,6 +324,6 @@ impl Rows<'_> {
             let term = if total.fold == Fold::Squares { term.clone().times(term) } else { term };
             self.layout.start_large(number, &term, &mut self.state);
         }
-        table.insert(self.keys[row], &self.state[..])
+        table.insert(self.keys.get(row), &self.state[..])
     }
 }

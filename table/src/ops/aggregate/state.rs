@@ -141,6 +141,13 @@ impl Layout {
         word.into_iter().chain(rest).reduce(Exact::plus)
     }
 
+    /// The same as units and decimals, if it is short and all in its word.
+    #[inline(always)]
+    pub fn short_sum(&self, state: &[u8], total: usize) -> Option<(i64, u32)> {
+        let (units, decimals) = self.totals[total].load(state).number().filter(|_| state.len() == self.blank.len())?;
+        Some((units.try_into().ok()?, decimals))
+    }
+
     /// Makes `state` that of one number of a sum, which has no room in its word.
     pub fn start_large(&self, total: usize, number: &Exact, state: &mut Vec<u8>) {
         self.blank.clone_into(state);

@@ -31,6 +31,12 @@ impl Word {
         if fits { Self(units << Self::LOW_BITS | i128::from(decimals)) } else { Self::LARGE }
     }
 
+    /// The same for up to 61 decimals, which always fit.
+    #[inline(always)]
+    fn short(units: i64, decimals: u8) -> Self {
+        Self(i128::from(units) << Self::LOW_BITS | i128::from(decimals))
+    }
+
     /// The units and the decimals, unless it is `NOTHING` or `LARGE`.
     #[inline(always)]
     pub fn number(self) -> Option<(i128, u32)> {
@@ -51,7 +57,9 @@ impl Word {
     /// This sum with a number added, if that fits.
     #[inline(always)]
     pub fn plus(self, other: Self) -> Option<Self> {
-        if (self.0 ^ other.0) & Self::LOW == 0 {
+        if self == Self::NOTHING {
+            Some(other).filter(|&other| other != Self::LARGE)
+        } else if (self.0 ^ other.0) & Self::LOW == 0 {
             self.0.checked_add(other.0 & !Self::LOW).map(Self)
         } else {
             self.plus_unlike(other)
@@ -59,7 +67,7 @@ impl Word {
     }
 
     fn plus_unlike(self, other: Self) -> Option<Self> {
-        let (Some(a), b) = (self.number(), other.number()?) else { return Some(other) };
+        let (a, b) = (self.number()?, other.number()?);
         let (coarse, fine) = if a.1 < b.1 { (a, b) } else { (b, a) };
         let units = coarse.0.checked_mul(*POWERS.get((fine.1 - coarse.1) as usize)?)?.checked_add(fine.0)?;
         Some(Self::new(units, fine.1)).filter(|&sum| sum != Self::LARGE)
@@ -109,7 +117,7 @@ fn push_doubles(doubles: &[f64], words: &mut Vec<Word>) {
     words.extend(doubles.iter().map(|&double| {
         let units = (double * factor + 0.5f64.copysign(double)) as i64;
         if units.unsigned_abs() < MOST_UNITS && short_double(units, decimals) == Some(double) {
-            return Word::new(units.into(), decimals.into());
+            return Word::short(units, decimals);
         }
         if !double.is_finite() {
             return if double.is_nan() { Word::MISSING } else { Word::LARGE };
@@ -155,7 +163,7 @@ impl Input {
                 words.extend(values.iter().map(rank));
             }
             (_, Source::Numbers(Numbers::Narrow(values), _)) => {
-                words.extend(values.iter().map(|&it| Word::new(it.into(), decimals)))
+                words.extend(values.iter().map(|&it| Word::short(it, decimals as u8)))
             }
             (_, Source::Numbers(Numbers::Wide(values), _)) => {
                 words.extend(values.iter().map(|&it| Word::new(it, decimals)))
@@ -163,11 +171,13 @@ impl Input {
             (_, Source::Numbers(Numbers::Float(values), _)) => push_doubles(values, words),
             (_, &Source::Cells(cells)) => {
                 let mark = field.sole_mark();
+                words.resize(batch.len, Word::MISSING);
+                let words = &mut words[..batch.len];
                 batch.each_row(|row| {
-                    words.push(match mark.and_then(|mark| cells.decimal(row, mark)) {
-                        Some((units, decimals)) => Word::new(units.into(), decimals.into()),
+                    words[row] = match mark.and_then(|mark| cells.decimal(row, mark)) {
+                        Some((units, decimals)) => Word::short(units, decimals),
                         None => unusual_word(field, cells, row)?,
-                    });
+                    };
                     Ok(())
                 })?;
             }
