@@ -318,8 +318,10 @@ impl MemoryManager {
     pub(crate) fn note_large_record(&self, len: usize) {
         let mut state = self.lock();
         state.largest_record = state.largest_record.max(len);
+        let headroom = self.sizing.unseen_copies(state.largest_record);
+        state.pools[self.layout.pool_index(self.layout.page_kind)].headroom = headroom as u64;
         drop(state);
-        self.pages.keep_headroom(self.sizing.unseen_copies(len));
+        self.pages.keep_headroom(headroom);
     }
 
     /// Adds `bytes` to the oversize allowance if that can be done at once.

@@ -33,3 +33,7 @@ pub use frame::DataFrame;
 pub use ops::{Expression, Grouped, ScanOptions, Sort};
 pub use output::RecordBatches;
 pub use {arrow_array, arrow_schema};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/tables.md")]
+struct Manual;

@@ -11,6 +11,7 @@ mod parquet;
 mod plan;
 mod report;
 mod shapes;
+mod types;
 mod values;
 
 use std::fs;

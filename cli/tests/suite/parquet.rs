@@ -65,7 +65,7 @@ fn types_survive_a_sort_and_a_join() {
 }
 
 #[test]
-fn text_becomes_strings_and_computed_values_become_numbers() {
+fn codes_stay_strings_and_computed_values_become_numbers() {
     let desk = Desk::with("t.csv", "k,v\n007,1.5\n007,2\n");
     desk.ok("job group-by t.csv --by k --agg count,sum:v -o t.parquet");
     let expected = batch(vec![
@@ -131,4 +131,59 @@ fn parquet_is_never_read_as_text() {
         desk.fails(job, 1, &["is Parquet", "convert"]);
     }
     assert_eq!(desk.job("convert t.parquet --to lines | job word-count"), "word,count a,2 b,1");
+}
+
+#[test]
+fn files_that_differ_get_a_common_type_or_are_named() {
+    let desk = Desk::new();
+    let file = |name: &str, n: ArrayRef, other: ArrayRef| {
+        desk.write(name, "");
+        write(&desk, name, Default::default(), [batch(vec![("n", n), ("other", other)])]);
+    };
+    file("t/year=2024/a.parquet", Arc::new(Int8Array::from(vec![-1])), Arc::new(Int8Array::from(vec![5])));
+    file(
+        "t/year=__HIVE_DEFAULT_PARTITION__/b.parquet",
+        Arc::new(UInt16Array::from(vec![9])),
+        Arc::new(StringArray::from(vec!["x"])),
+    );
+    desk.ok("job convert t --select n,year -o out.parquet");
+    let expected = batch(vec![
+        ("n", Arc::new(Int32Array::from(vec![-1, 9]))),
+        ("year", Arc::new(Int64Array::from(vec![Some(2024), None]))),
+    ]);
+    assert_eq!(read(&desk, "out.parquet"), expected);
+    desk.fails("convert t", 1, &["\"other\"", "a.parquet", "b.parquet", "--types"]);
+    assert_eq!(desk.job("convert t --types other:text --to csv"), "n,other,year -1,5,2024 9,x,");
+    desk.fails("convert t --select n --where 'n > few'", 2, &["an integer", "\"few\""]);
+}
+
+#[test]
+fn a_small_file_that_stands_for_much_stays_in_the_budget_or_is_refused() {
+    let desk = Desk::new();
+    let lists = |long: usize| {
+        let list = move |row| Some(vec![Some(0); if (5000..5100).contains(&row) { long } else { 1 }]);
+        (0..100).map(move |part| {
+            batch(vec![(
+                "v",
+                Arc::new(ListArray::from_iter_primitive::<Int32Type, _, _>((100 * part..100 * part + 100).map(list))),
+            )])
+        })
+    };
+    write(&desk, "lists.parquet", Default::default(), lists(50_000));
+    assert_eq!(desk.job("convert lists.parquet --to jsonl | wc -l"), "10000");
+    let one = ListArray::from_iter_primitive::<Int32Type, _, _>([Some(vec![Some(0); 10_000_000])]);
+    write(&desk, "list.parquet", Default::default(), [batch(vec![("v", Arc::new(one))])]);
+    desk.fails("convert list.parquet --to jsonl", 1, &["list.parquet", "use a budget of"]);
+
+    let repeats = || {
+        (0..2000)
+            .map(|n| batch(vec![("v", Arc::new(StringArray::from(vec![format!("{}{}", "x".repeat(50_000), n % 2)])))]))
+    };
+    let prefixed = WriterProperties::builder()
+        .set_dictionary_enabled(false)
+        .set_encoding(parquet::basic::Encoding::DELTA_BYTE_ARRAY);
+    for properties in [Default::default(), prefixed.build()] {
+        write(&desk, "repeats.parquet", properties, repeats());
+        assert_eq!(desk.job("group-by repeats.parquet --by v --select count --to csv"), "count 1000 1000");
+    }
 }

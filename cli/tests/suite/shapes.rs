@@ -139,6 +139,10 @@ fn every_shape_gives_the_right_answer_inside_the_budget() {
         let shape = Shape::draw(&mut random, budget);
         let rows = shape.rows(&mut random, budget);
         shape.write(&desk, &rows);
+        if cfg!(feature = "parquet") && seed % 3 == 2 {
+            println!("BRIMFUL_SEEDS={seed}..{}: to Parquet at {} MiB from {shape:?}", seed + 1, desk.budget_mib);
+            desk.ok("job convert t -o t.parquet && rm -r t && mkdir t && mv t.parquet t");
+        }
         for _ in 0..2 {
             let (job, expected) = draw_job(&mut random, &desk, &rows);
             let script = format!("job {job} --slots {} --to lines", pick(&mut random, &[1, 2, 16]));

@@ -70,6 +70,7 @@ impl<B> Pools<B> {
     }
 
     fn excess(&self, more: u64) -> u64 {
-        (self.execution_used + self.storage_used + self.unmanaged + more).saturating_sub(self.regions.unified)
+        (self.execution_used + self.storage_used + self.unmanaged + self.headroom + more)
+            .saturating_sub(self.regions.unified)
     }
 }

@@ -23,6 +23,8 @@ pub(crate) struct Pools<B> {
     pub(super) unshared: u64,
     /// What the host holds outside the pools.
     pub unmanaged: u64,
+    /// What blocks leave free besides, for the copies that are made of a large record before its size is seen.
+    pub headroom: u64,
     /// What waiting all-or-nothing requests ask for. Shares shrink by it, so that it comes free.
     pub demanded: u64,
     pub blocks: Blocks<B>,
@@ -41,6 +43,7 @@ impl<B> Pools<B> {
             tasks: BTreeMap::new(),
             unshared: 0,
             unmanaged: 0,
+            headroom: 0,
             demanded: 0,
             blocks: Blocks::default(),
             victims: Vec::new(),

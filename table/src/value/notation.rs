@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use brimful::Result;
-use brimful::batch::value::Digits;
+use brimful::batch::value::{Digits, infinity};
 use brimful::table::{Cell, Kind, RowBuf, is_missing_word};
 
 use super::amount::without_unit;
@@ -48,6 +48,7 @@ impl Evidence {
             let amount = without_unit(text);
             let text = amount.map_or(text, |(_, number)| number);
             let example = match b".,".map(|mark| Digits::parse(text, mark).is_some()) {
+                [false, false] if infinity(text).is_some() => None,
                 [false, false] => {
                     seen.others += 1;
                     continue;
