@@ -393,6 +393,18 @@ impl RowBuilder {
         Row::wrap_ref(&self.row)
     }
 
+    /// Like [`RowBuilder::finish`], into `room` if the row is short. Returns its length.
+    #[inline(always)]
+    pub(crate) fn finish_short(&mut self, room: &mut [u8]) -> Option<usize> {
+        let first = self.ends.len() + 1;
+        let len = Some(first + self.text.len()).filter(|&len| len <= u8::MAX.into() && self.skipped == 0)?;
+        room[0] = first as u8;
+        room[1..first].iter_mut().zip(&self.ends).for_each(|(offset, &end)| *offset = (first + 1) as u8 + end as u8);
+        room[first..len].copy_from_slice(&self.text);
+        self.clear();
+        Some(len)
+    }
+
     #[cold]
     fn prepend_stretches(&mut self) {
         self.stretches.insert(0, Stretch { column: 0, stored: 0 });

@@ -35,7 +35,8 @@ pub(crate) struct Copies(Mutex<Option<Charge>>);
 impl Copies {
     #[cold]
     pub fn allow(&self, task: &Arc<TaskAccount>, record: usize) -> Result<()> {
-        let room = task.manager.sizing().room_for_copies(record, task.first_grant as usize);
+        let unspillable = task.first_grant + task.manager.retained_bytes();
+        let room = task.manager.sizing().room_for_copies(record, unspillable as usize);
         task.manager.note_large_record(record);
         // The holes that earlier copies left may be too small for this record's, and would stay in RSS beside them.
         allocator::release_free_heap(room / 2);

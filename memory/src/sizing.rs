@@ -115,10 +115,10 @@ impl Sizing {
         (self.execution * 3 / 10).min(u32::MAX as usize / 2)
     }
 
-    /// The heap for the copies that a pipeline makes of a large record, in a task with this first grant.
-    pub(crate) fn room_for_copies(&self, record: usize, first_grant: usize) -> usize {
+    /// The heap for the copies that a pipeline makes of a large record, beside memory that cannot be spilled.
+    pub(crate) fn room_for_copies(&self, record: usize, unspillable: usize) -> usize {
         // The record may be in three pages besides: where it comes from, in the cache, and where it goes.
-        let spare = (self.execution * 7 / 8).saturating_sub(3 * record + first_grant);
+        let spare = (self.execution * 7 / 8).saturating_sub(3 * record + unspillable);
         // The commands make up to eight copies. The cap leaves room for those pages beside other tasks' first grants.
         let wanted = (8 * record).min(self.execution * 9 / 20);
         // At the least there is room for one and a half, with what every task has for records in flight.

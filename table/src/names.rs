@@ -36,11 +36,12 @@ impl Plan {
 
     fn find_among(&self, name: &str, all: bool) -> Result<Operand> {
         let columns = self.columns(all)?;
-        // An empty file has no rows either, so any column is as good as there.
-        if columns.is_empty() {
-            return Ok(Operand::new(&columns, 0).member(name, Default::default()));
-        }
         columns.find(name).map(|index| Operand::new(&columns, index)).or_else(|unknown| {
+            // An empty file has no rows either, so any column is as good as there.
+            let is_empty = |scan: &Scan| scan.columns(false).is_ok_and(|columns| columns.is_empty());
+            if all && self.scans().next().is_some() && self.scans().all(is_empty) {
+                return Ok(Operand::new(&Default::default(), 0).member(name, Default::default()));
+            }
             for (dot, _) in name.rmatch_indices('.') {
                 let [index] = columns.named(&name[..dot])[..] else { continue };
                 let path = name[dot + 1..].split('.').map(Into::into).collect();

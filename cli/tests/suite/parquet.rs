@@ -187,3 +187,40 @@ fn a_small_file_that_stands_for_much_stays_in_the_budget_or_is_refused() {
         assert_eq!(desk.job("group-by repeats.parquet --by v --select count --to csv"), "count 1000 1000");
     }
 }
+
+#[test]
+fn no_value_is_lost_to_a_common_type() {
+    let desk = Desk::new();
+    let file =
+        |name: &str, v: ArrayRef| write(&desk, &format!("{name}.parquet"), Default::default(), [batch(vec![("v", v)])]);
+    file("long", Arc::new(Int64Array::from(vec![9_007_199_254_740_993])));
+    file("single", Arc::new(Float32Array::from(vec![0.1])));
+    file("double", Arc::new(Float64Array::from(vec![0.1, f64::NAN])));
+    file("nanos", Arc::new(TimestampNanosecondArray::from(vec![1])));
+    file("micros", Arc::new(TimestampMicrosecondArray::from(vec![253_402_214_400_000_000])));
+    file("never", Arc::new(Date32Array::from(vec![i32::MAX])));
+    let both = |job: &str, a: &str, b: &str| desk.job(&format!("{job} {a}.parquet {b}.parquet --to csv | tail -n +2"));
+    assert_eq!(both("convert", "long", "double"), "9007199254740993 0.1 NaN");
+    assert_eq!(both("group-by --by v", "single", "double"), "0.1,2 NaN,1");
+    assert_eq!(both("convert", "nanos", "micros"), "1970-01-01T00:00:00.000000001 9999-12-31T00:00:00");
+    assert_eq!(both("sort", "never", "micros"), "9999-12-31T00:00:00 infinity");
+    assert_eq!(both("convert --where v=NaN", "double", "double"), "NaN NaN");
+}
+
+#[test]
+fn a_uuid_is_tested_in_any_spelling() {
+    let desk = Desk::new();
+    let extension = std::collections::HashMap::from([("ARROW:extension:name".to_owned(), "arrow.uuid".to_owned())]);
+    let plain = batch(vec![("v", Arc::new(FixedSizeBinaryArray::try_from_iter([[0xAB; 16]].into_iter()).unwrap()))]);
+    let mut schema = Arc::unwrap_or_clone(plain.schema());
+    schema.fields = vec![schema.field(0).clone().with_metadata(extension)].into();
+    write(
+        &desk,
+        "t.parquet",
+        Default::default(),
+        [RecordBatch::try_new(schema.into(), plain.columns().into()).unwrap()],
+    );
+    let found = desk.job(&format!("convert t.parquet --where v={} --to csv", "AB".repeat(16)));
+    assert_eq!(found, "v abababab-abab-abab-abab-abababababab");
+    desk.fails("convert t.parquet --where v=banana", 2, &["a UUID", "banana"]);
+}

@@ -78,6 +78,9 @@ fn keys_are_equal_by_what_they_hold() {
     desk.write("l.csv", "id,x\n2.0,b\n1.10,c\n");
     desk.write("r.csv", "id,y\n2,q\n1.1,r\n");
     assert_eq!(desk.job("join l.csv r.csv --on id"), "id,x,y 2.0,b,q");
+    assert_eq!(desk.job("join l.csv r.csv --on id:text"), "id,x,y");
+    desk.write("none.jsonl", "");
+    assert_eq!(desk.job("distinct none.jsonl --by id --count --select x --to csv"), "x,count");
 }
 
 #[test]

@@ -61,9 +61,15 @@ impl Encoding<'_> {
             Ok(())
         };
         let mut open = None;
+        let mut has_large_values = false;
         let found = self.pipeline.drain_batches(task, lot, |batch| {
-            let mut group = open.take().map_or_else(|| self.writer.row_group(&spillers), Ok)?;
-            group.write(self.arrays.iter().map(|&array| batch.arrays[array].clone()).collect())?;
+            let batch = Batch::new(batch.len, self.arrays.iter().map(|&array| batch.arrays[array].clone()).collect());
+            if !has_large_values && batch.bytes() > 2 * task.memory.sizing().ordinary_record {
+                has_large_values = true;
+                open.take().map_or(Ok(()), &mut send)?;
+            }
+            let mut group = open.take().map_or_else(|| self.writer.row_group(&spillers, has_large_values), Ok)?;
+            group.write(batch.arrays)?;
             if group.is_full() {
                 return send(group);
             }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use brimful_formats::value::{CellRules, CellType, Survey};
-use brimful_formats::{Cell, Class, Column, ColumnUnion, Columns, Format, FormatError, Row, RowBuilder};
+use brimful_formats::{Cell, Class, Column, ColumnUnion, Columns, Format, FormatError, Row, RowBuilder, ValueType};
 use brimful_memory::Result;
 
 use super::Source;
@@ -116,12 +116,15 @@ pub(super) fn arrange(source: &Source, opened: &[Opened]) -> Result<Arranged> {
     Ok(Arranged { columns, arrangements, conflicts })
 }
 
-/// Nested values of different shapes are no conflict. They are read as JSON.
+/// Two kinds of numbers, of instants or of nested values are no conflict. As cells, they all keep what they mean.
 fn conflict(source: &Source, [(first_file, first), (file, other)]: [(usize, &Column); 2]) -> Option<FormatError> {
     let types = [first.value_type()?, other.value_type()?];
-    let is_document =
-        types.iter().all(|it| it.array_type().is_nested()) || types.iter().any(|it| it.class() == Class::Json);
-    (!is_document && first.widened(other).value_type().is_none()).then(|| FormatError::TypeConflict {
+    let are_both = |is: fn(&ValueType) -> bool| types.into_iter().all(is);
+    let are_akin = are_both(|it| it.array_type().is_numeric())
+        || are_both(|it| matches!(it.class(), Class::Instant(_)))
+        || are_both(|it| it.array_type().is_nested())
+        || types.iter().any(|it| it.class() == Class::Json);
+    (!are_akin && first.widened(other).value_type().is_none()).then(|| FormatError::TypeConflict {
         column: first.name.clone(),
         types: types.map(ToString::to_string),
         files: [first_file, file].map(|file| source.files[file].input.name()),

@@ -11,7 +11,7 @@ use bytemuck::TransparentWrapper;
 
 use super::build::{MASKS, WORD};
 use crate::value::{quick_decimal, short_decimal};
-use crate::{Batch, Cell, Kind, Place, Row, ShortRow};
+use crate::{Batch, Cell, Kind, Place, Row, RowBuilder, ShortRow};
 
 #[inline(always)]
 pub(crate) fn row_at(rows: &BinaryArray, row: usize) -> &Row {
@@ -39,6 +39,15 @@ impl RowsBuilder {
         self.bytes.truncate(self.filled);
         self.bytes.extend_from_slice(row);
         self.keep(row.len());
+    }
+
+    /// Adds the row that `cells` would finish, and spares a short one a copy.
+    #[inline(always)]
+    pub fn take_row(&mut self, cells: &mut RowBuilder) {
+        match cells.finish_short(self.room()) {
+            Some(len) => self.keep(len),
+            None => self.push(cells.finish().as_bytes()),
+        }
     }
 
     #[inline(always)]

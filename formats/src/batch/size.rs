@@ -31,9 +31,14 @@ fn bytes_of(array: &dyn Array, rows: Range<usize>) -> usize {
 }
 
 impl Batch {
+    /// The bytes that its rows stand for.
+    pub fn bytes(&self) -> usize {
+        self.arrays.iter().map(|array| bytes_of(array, 0..self.len)).sum()
+    }
+
     /// Lends the rows in batches that stand for up to `most` bytes or are one row, each with its bytes.
     pub fn each_bounded(&self, most: usize, visit: &mut dyn FnMut(&Self, usize) -> Result<()>) -> Result<()> {
-        let bytes: usize = self.arrays.iter().map(|array| bytes_of(array, 0..self.len)).sum();
+        let bytes = self.bytes();
         if bytes <= most || self.len == 1 {
             return visit(self, bytes);
         }

@@ -4,13 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::Int64Type;
-use arrow_array::{Array, ArrayRef, new_null_array};
+use arrow_array::{Array, ArrayRef, Int64Array, new_null_array};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field, FieldRef, TimeUnit};
-use brimful_memory::{Error, Result};
+use brimful_memory::Result;
 
-use crate::{Column, arrow_error};
+use crate::{Column, Numbers, arrow_error};
 
 pub(crate) const EXTENSION: &str = "ARROW:extension:name";
 pub(crate) const JSON: &str = "arrow.json";
@@ -157,8 +156,9 @@ fn digits(exact: &DataType) -> Option<(i16, i16)> {
 fn common_number(a: &DataType, b: &DataType) -> Option<DataType> {
     use DataType::*;
     if a.is_floating() || b.is_floating() {
-        let are_short = [a, b].iter().all(|kind| matches!(kind, Float16 | Float32));
-        return (a.is_numeric() && b.is_numeric()).then_some(if are_short { Float32 } else { Float64 });
+        // A double would alter a long integer, a decimal, and the spelling of a shorter float.
+        let fits = |kind: &DataType| *kind == Float64 || kind.is_integer() && kind.primitive_width() <= Some(4);
+        return (fits(a) && fits(b)).then_some(Float64);
     }
     if a.is_integer() && b.is_integer() {
         let is_signed = a.is_signed_integer() || b.is_signed_integer();
@@ -187,6 +187,9 @@ fn common_field(a: &Field, b: &Field) -> Option<Field> {
         _ if a.extension_type_name() != b.extension_type_name() => return None,
         (a, b) if a == b => a.clone(),
         (Utf8View, BinaryView) | (BinaryView, Utf8View) => BinaryView,
+        // Nanoseconds span too few years for the dates of any other type.
+        (Timestamp(a, _), Timestamp(b, _)) if a != b && *a.max(b) == TimeUnit::Nanosecond => return None,
+        (Date32, Timestamp(TimeUnit::Nanosecond, _)) | (Timestamp(TimeUnit::Nanosecond, _), Date32) => return None,
         (Date32, moment @ Timestamp(..)) | (moment @ Timestamp(..), Date32) => moment.clone(),
         (Timestamp(a, zone), Timestamp(b, other_zone)) => Timestamp(*a.max(b), zone.clone().or(other_zone.clone())),
         (Time32(a) | Time64(a), Time32(b) | Time64(b)) => Time64(*a.max(b)),
@@ -202,6 +205,15 @@ fn common_field(a: &Field, b: &Field) -> Option<Field> {
 
 fn cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
     cast_with_options(array, to, &CastOptions { safe: false, ..Default::default() }).map_err(arrow_error)
+}
+
+/// The nanoseconds in the unit of a date or a timestamp.
+fn instant_unit(data_type: &DataType) -> Option<i64> {
+    match *data_type {
+        DataType::Date32 => Some(86_400 * ValueType::nanoseconds(TimeUnit::Second)),
+        DataType::Timestamp(unit, _) => Some(ValueType::nanoseconds(unit)),
+        _ => None,
+    }
 }
 
 impl ValueType {
@@ -238,13 +250,17 @@ impl ValueType {
             (BinaryView, _) => Class::Binary,
             (Boolean, _) => Class::Boolean,
             (&Decimal64(_, scale @ 0..) | &Decimal128(_, scale @ 0..), _) => Class::Exact(scale),
-            (Date32, _) => Class::Instant(86_400 * Self::nanoseconds(TimeUnit::Second)),
-            (&Timestamp(unit, _), _) => Class::Instant(Self::nanoseconds(unit)),
+            (kind, _) if let Some(unit) = instant_unit(kind) => Class::Instant(unit),
             (&Time32(unit) | &Time64(unit), _) => Class::Time(Self::nanoseconds(unit)),
             (kind, _) if kind.is_integer() => Class::Exact(0),
             (kind, _) if kind.is_floating() => Class::Float,
             _ => Class::Other,
         }
+    }
+
+    /// Whether its values are UUIDs.
+    pub fn is_uuid(&self) -> bool {
+        self.0.extension_type_name() == Some(UUID)
     }
 
     /// An array of nulls.
@@ -259,15 +275,19 @@ impl ValueType {
 
     /// Gives this type to an array whose values it can hold.
     pub fn adopt(&self, array: &ArrayRef) -> Result<ArrayRef> {
-        /// Larger integers do not all have a double.
-        const EXACT_IN_DOUBLE: u64 = 1 << 53;
-        if let Some(integers) = array.as_primitive_opt::<Int64Type>().filter(|_| self.class() == Class::Float)
-            && let Some(lost) = integers.iter().flatten().find(|n| n.unsigned_abs() > EXACT_IN_DOUBLE)
-        {
-            return Err(Error::data(format!("{lost} is too long for the doubles beside it; read the column as text")));
-        }
         match (array.data_type(), self.array_type()) {
             (own, wanted) if own == wanted => Ok(array.clone()),
+            // What is too far away for the finer unit stood for infinity, and still does.
+            (own, wanted @ DataType::Timestamp(unit, _))
+                if let Some(factor @ 1..) = instant_unit(own).map(|own| own / Self::nanoseconds(*unit))
+                    && let Some(Numbers::Narrow(values)) = Numbers::of(array) =>
+            {
+                let finer = Int64Array::new(
+                    values.iter().map(|value| value.saturating_mul(factor)).collect(),
+                    array.nulls().cloned(),
+                );
+                cast(&finer, wanted)
+            }
             (DataType::Utf8View, DataType::BinaryView) => Ok(Arc::new(array.as_string_view().clone().to_binary_view())),
             (DataType::Dictionary(..), DataType::BinaryView) => self.adopt(&cast(array, self.0.data_type())?),
             (_, wanted) => cast(array, wanted),
@@ -312,7 +332,7 @@ impl fmt::Display for ValueType {
             (_, DataType::List(_)) => "a list",
             (_, DataType::Map(..)) => "a map",
             (_, DataType::Struct(_)) => "a struct",
-            _ if self.0.extension_type_name() == Some(UUID) => "a UUID",
+            _ if self.is_uuid() => "a UUID",
             _ => "binary",
         })
     }

@@ -121,10 +121,15 @@ impl ParquetWriter {
         (self.sizing.parquet_output_footer() / self.group_entry()).max(2)
     }
 
-    /// Starts a row group, which holds a block of each of two spillers.
-    pub fn row_group<'a>(&'a self, [pages, bytes]: &'a [Spiller; 2]) -> Result<RowGroupWriter<'a>> {
+    /// Starts a row group, which holds a block of each of two spillers. One for `large_values` does without
+    /// dictionaries and statistics, which would keep copies of them.
+    pub fn row_group<'a>(&'a self, [pages, bytes]: &'a [Spiller; 2], large_values: bool) -> Result<RowGroupWriter<'a>> {
+        let mut properties = self.properties.clone().into_builder();
+        if large_values {
+            properties = properties.set_dictionary_enabled(false).set_statistics_enabled(EnabledStatistics::None);
+        }
         let options = ArrowWriterOptions::new()
-            .with_properties(self.properties.clone())
+            .with_properties(properties.build())
             .with_parquet_schema(SchemaDescriptor::clone(&self.schema))
             .with_skip_arrow_metadata(true)
             .with_page_store_factory(Arc::new(PageSpool::new(pages)));

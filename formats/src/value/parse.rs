@@ -195,7 +195,14 @@ impl CellType {
 
     #[cold]
     fn refusal(self, cell: Cell<'_>, column: &Column) -> Error {
+        let is_number = cell.kind == Kind::Number;
         let cell = String::from_utf8_lossy(cell.text).chars().take(60).collect();
+        if is_number && matches!(self, Self::Decimal { precision: 38, .. }) {
+            let name = &column.name;
+            return Error::data(format!(
+                "column {name:?} holds {cell}, which is too long for a {self}; write it as text"
+            ));
+        }
         FormatError::NotOfType { column: column.name.clone(), cell, expected: self.to_string() }.into()
     }
 

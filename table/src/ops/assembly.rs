@@ -1,9 +1,10 @@
 //! Making batches a value at a time.
 
 use brimful::Result;
+use brimful::batch::value::write_decimal;
 use brimful::batch::{ArrayBuilder, Batch, Place, RowsBuilder};
 use brimful::memory::Sizing;
-use brimful::table::{Column, RowBuilder};
+use brimful::table::{Column, Kind, RowBuilder};
 
 /// Takes the values of each row in the order of its columns. Those that have cells share the first array.
 pub struct Assembly {
@@ -60,6 +61,16 @@ impl Assembly {
         }
     }
 
+    /// Adds an integer, which is a cell in a row that has nothing else.
+    #[inline(always)]
+    pub fn push_count(&mut self, count: u64) {
+        if self.arrays.is_empty() {
+            self.cells.push_with(Kind::Number, |out| write_decimal(count, 0, out));
+        } else {
+            self.push_bits(Some(count.into()));
+        }
+    }
+
     #[inline(always)]
     pub fn push_double(&mut self, double: Option<f64>) {
         self.push_bits(double.map(|double| double.to_bits().into()));
@@ -67,7 +78,7 @@ impl Assembly {
 
     #[inline(always)]
     pub fn end_row(&mut self) {
-        self.rows.push(self.cells.finish().as_bytes());
+        self.rows.take_row(&mut self.cells);
         self.next = 0;
         self.len += 1;
     }

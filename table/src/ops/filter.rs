@@ -48,6 +48,9 @@ fn compare_numbers(
     accepts: impl Fn(Ordering) -> bool,
 ) -> BooleanBuffer {
     match (numbers, literal) {
+        (Numbers::Float(values), Literal::Float(other)) if other.is_nan() => {
+            BooleanBuffer::collect_bool(len, |row| accepts(values[row].is_nan().cmp(&true)))
+        }
         (Numbers::Float(values), Literal::Float(other)) => {
             BooleanBuffer::collect_bool(len, |row| values[row].partial_cmp(other).is_some_and(&accepts))
         }

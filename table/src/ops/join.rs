@@ -103,7 +103,11 @@ impl KeyPair {
             key.is_spelled = true;
             key.found_dates = has_instants.then_some(DateOrder::Ymd);
         }
-        let form = if common.is_some() { KeyForm::Packed } else { KeyForm::Joined { is_text, meets_text } };
+        let form = match common {
+            Some(_) => KeyForm::Packed,
+            None if stated.as_text && !stated.loosens() => KeyForm::Text,
+            None => KeyForm::Joined { is_text, meets_text },
+        };
         Ok(Self { fields, form, common })
     }
 

@@ -138,11 +138,13 @@ impl<'a> Equality<'a> {
             };
             let is_short = match *reader {
                 Reader::Values(ref values) => values.each_short(rows, append),
-                Reader::Cells(cells, field, KeyForm::Text) if field.rules.nulls.is_empty() => (0..rows).all(|row| {
-                    let Some((text, len)) = cells.short_text(row) else { return false };
-                    append(row, text << 8 | u128::from(len + u8::from(len > 0)), len + 1);
-                    true
-                }),
+                Reader::Cells(cells, field, KeyForm::Text) if field.rules.nulls.is_empty() && field.rules.is_text => {
+                    (0..rows).all(|row| {
+                        let Some((text, len)) = cells.short_text(row) else { return false };
+                        append(row, text << 8 | u128::from(len + u8::from(len > 0)), len + 1);
+                        true
+                    })
+                }
                 Reader::Cells(..) => false,
             };
             if !is_short || lens.iter().fold(0, |most, &len| most.max(len)) as usize > WORD {

@@ -160,7 +160,8 @@ impl Field {
 
     /// Adds to `batches` what its purpose takes of the operand at `place`, and returns where that is.
     pub fn prepare(&self, batches: &mut Batches, place: &Place) -> Place {
-        let place = if self.rules.nulls.is_empty() { place.clone() } else { self.without_listed(batches, place) };
+        let keeps_all = self.rules.nulls.is_empty() || self.modifiers.as_text && self.purpose == Purpose::Order;
+        let place = if keeps_all { place.clone() } else { self.without_listed(batches, place) };
         let Place::Values(array, own) = place.clone() else { return place };
         let integers = || Column::of_type("", DataType::Int64).value_type().cloned().expect("it has a type");
         match (own.class(), self.purpose) {

@@ -63,6 +63,14 @@ fn duration(text: &str) -> Option<i128> {
     days.checked_add(sum(time, &[('H', 3_600_000), ('M', 60_000), ('S', 1000)])?)
 }
 
+/// A UUID in the spelling that its column has.
+fn uuid(text: &str) -> Option<Vec<u8>> {
+    let mut digits = text.trim_matches(['{', '}']).replace('-', "").to_ascii_lowercase().into_bytes();
+    (digits.len() == 32 && digits.iter().all(u8::is_ascii_hexdigit)).then_some(())?;
+    [20, 16, 12, 8].into_iter().for_each(|at| digits.insert(at, b'-'));
+    Some(digits)
+}
+
 impl Literal {
     /// `text` as a typed column's value, or else an example of one.
     fn typed(text: &str, own: &ValueType, dates: DateOrder, is_ordering: bool) -> Result<Self, &'static str> {
@@ -83,7 +91,9 @@ impl Literal {
             Class::Time(unit) => time_of_day(text.as_bytes()).map(|it| units(it, unit.into())).ok_or("23:59:00"),
             Class::Interval => duration(text).map(|it| units(it, 1)).ok_or("P1M2DT3S"),
             _ => {
-                let double = number(text).map(|it| it.to_double()).or(infinity(text.as_bytes())).ok_or("1234.5")?;
+                let word = infinity(text.as_bytes())
+                    .or((!is_ordering && text.eq_ignore_ascii_case("nan")).then_some(f64::NAN));
+                let double = number(text).map(|it| it.to_double()).or(word).ok_or("1234.5")?;
                 // The column's 0.1 is the nearest that its width has, and so must the literal's be.
                 Ok(Self::Float(if *own.array_type() == DataType::Float64 { double } else { (double as f32).into() }))
             }
@@ -100,6 +110,9 @@ impl Literal {
         if let Some(own) = field.column().value_type().filter(|_| field.is_numeric()) {
             let typed = Self::typed(value, own, field.modifiers.dates.unwrap_or(DateOrder::Ymd), is_ordering);
             return typed.map_err(|example| refusal(own, &format!("write it like {example}")));
+        }
+        if let Some(own) = field.column().value_type().filter(|own| own.is_uuid() && !field.modifiers.as_text) {
+            return uuid(value).map(Self::Text).ok_or_else(|| refusal(own, "write its 32 hexadecimal digits"));
         }
         let is_text = field.modifiers.as_text || value.is_empty();
         let as_text = format!("compare as text with {}:text", field.name());

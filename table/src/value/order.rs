@@ -87,7 +87,8 @@ impl Field {
     }
 
     fn orders_numbers(&self) -> bool {
-        self.shows_values && !self.modifiers.as_text && self.modifiers.dates.or(self.found_dates).is_none()
+        let may_have_numbers = (self.shows_values || !self.shows_text) && self.class() != Some(Class::Binary);
+        may_have_numbers && !self.modifiers.as_text && self.modifiers.dates.or(self.found_dates).is_none()
     }
 
     /// What is no plain number in a column of numbers.

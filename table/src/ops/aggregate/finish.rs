@@ -97,8 +97,8 @@ impl Finisher {
         let (sum, count) = (|total| layout.sum(state, total), |total| layout.count(state, total));
         for (number, measure) in measures.iter().enumerate() {
             match measure.formula {
-                Formula::Count(total) => row.push_bits(Some(count(total).into())),
-                Formula::Distinct { list } => row.push_bits(Some(self.lists.seen[list].distinct.into())),
+                Formula::Count(total) => row.push_count(count(total)),
+                Formula::Distinct { list } => row.push_count(self.lists.seen[list].distinct),
                 Formula::Sum { total, is_double: true } => row.push_double(sum(total).map(|sum| sum.over(1))),
                 Formula::Sum { total, .. } if let Some((units, decimals)) = layout.short_sum(state, total) => {
                     row.cells.push_with(Kind::Number, |out| write_decimal(units, decimals as usize, out));

@@ -83,6 +83,18 @@ impl Aggregation {
         Self { keys, spellings, inputs: Vec::new(), lists: Vec::new(), layout, measures: Vec::new() }
     }
 
+    /// Makes the counts cells if all else is, since a row in one piece is quicker to store and to write.
+    pub fn keep_rows_whole(&mut self) {
+        let is_count = |measure: &Measure| matches!(measure.formula, Formula::Count(_) | Formula::Distinct { .. });
+        let others = self.measures.iter().filter(|measure| !is_count(measure)).map(|measure| &measure.column);
+        if self.keys.iter().map(Field::column).chain(others).all(|column| column.value_type().is_none()) {
+            for count in self.measures.iter_mut().filter(|measure| is_count(measure)) {
+                count.column = Column::typed(&count.column.name);
+                count.lineage = Lineage::Computed(Some(CellType::Integer));
+            }
+        }
+    }
+
     pub fn columns(&self) -> Vec<(Column, Lineage)> {
         let measures = self.measures.iter().map(|measure| (measure.column.clone(), measure.lineage.clone()));
         self.keys.iter().map(|key| key.operand.passed_on()).chain(measures).collect()

@@ -38,6 +38,7 @@ impl DataFrame {
     pub fn group_by(&self, by: &[impl AsRef<str>], aggregates: &[impl AsRef<str>]) -> Result<Grouped> {
         let mut aggregation = Aggregation::new(self.plan.fields(by, Purpose::Equality)?);
         parse_list(aggregates, |spec| aggregation.add(spec, &self.plan))?;
+        aggregation.keep_rows_whole();
         let keys = aggregation.keys.iter().map(|key| key.modifiers).collect();
         let columns = aggregation.columns();
         let (input, aggregation) = (self.plan.clone(), Arc::new(aggregation));
