@@ -40,6 +40,8 @@ pub enum Event {
     Unmanaged { bytes: u64 },
     /// A piece of an input was read.
     Read { bytes: u64 },
+    /// A scan passes over whole files, and row groups of others, which have no row that is wanted.
+    Skipped { files: u64, row_groups: u64, bytes: u64 },
     /// A job is running. This comes some fifty times a second, when nothing else does.
     Tick,
     /// A stage began. A stream's number of partitions is not known.

@@ -81,12 +81,13 @@ pub mod table {
 /// Batches of a table's rows, for those who write an operator of their own. `brimful-table` has the usual ones.
 pub mod batch {
     pub use brimful_formats::{
-        ArrayBuilder, Batch, Cells, Class, Numbers, Packer, Packing, Place, RowsBuilder, Spelling, Unpacker, ValueType,
-        Values, arrow_error, json_identity, put_value, take_value, value,
+        ArrayBuilder, Batch, Bounds, Cells, Class, Numbers, Packer, Packing, Place, RowsBuilder, Spelling, Unpacker,
+        ValueType, Values, arrow_error, json_identity, put_value, take_value, value,
     };
     pub use brimful_operators::{Found, HashAggregate, Probe, Sorter, key_hash};
 
     pub use crate::batches::{Assembler, Batches, Groups, RowSorter};
+    pub use crate::source::{ColumnTest, Pruning};
 }
 
 #[cfg(doctest)]

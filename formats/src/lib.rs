@@ -44,7 +44,7 @@ pub use self::csv::{CsvHead, CsvParser, Dialect, Irregular, RowSink, ShortRow};
 pub use batch::{
     ArrayBuilder, Batch, Batcher, Cells, Numbers, Packer, Packing, Place, RowsBuilder, Spelling, Unpacker,
 };
-pub use batch::{Class, ValueType, Values, put_value, take_value};
+pub use batch::{Bounds, Class, ValueType, Values, put_value, take_value};
 pub use column::{Column, ColumnUnion, Columns, MOST_COLUMNS, too_many_columns, unique_names};
 pub use error::{FileError, FormatError, RecordError, arrow_error, file_error};
 pub use format::{Delimiter, Format, ReadOptions, WriteOptions};

@@ -26,6 +26,7 @@ mod names;
 mod ops;
 mod output;
 mod plan;
+mod pruning;
 mod value;
 
 pub use error::ValueError;

@@ -36,8 +36,8 @@ impl Origin {
     fn add(&mut self, plan: &Plan, operand: &Operand) {
         let Some(index) = operand.index().filter(|_| operand.path().is_none()) else { return self.is_computed = true };
         match plan {
-            Plan::Scan(scan) if scan.finds_type_of(index) => self.files.push((scan.clone(), index)),
-            Plan::Scan(_) => self.is_computed = true,
+            Plan::Scan(scan, _) if scan.finds_type_of(index) => self.files.push((scan.clone(), index)),
+            Plan::Scan(..) => self.is_computed = true,
             Plan::Rows { input, .. } => self.add(input, operand),
             Plan::Columns { inputs, lineage, .. } => match &lineage[index] {
                 Lineage::Copied(sources) => inputs

@@ -8,11 +8,17 @@ use brimful::batch::{Batch, Batches, Cells, Place, RowsBuilder};
 use brimful::table::{Cell, Column, Columns, Note, RowBuf, RowBuilder, json_member};
 
 use crate::ops::Scan;
+use crate::pruning::Hint;
 use crate::value::{Conventions, Field};
 
 pub trait Operator: Send + Sync + 'static {
     /// Its batches, with a place for each of the `needed` columns. It asks its inputs for no more than those take.
     fn batches(&self, needed: &[usize]) -> Result<Batches>;
+
+    /// Its plan with a hint passed on to its inputs, if it can do that. See [`Plan::hinted`].
+    fn hinted(&self, _: &Hint) -> Option<Plan> {
+        None
+    }
 
     /// What it has to say once its job has run.
     fn note(&self) -> Option<String> {
@@ -22,20 +28,12 @@ pub trait Operator: Send + Sync + 'static {
 
 #[derive(Clone)]
 pub enum Plan {
-    Scan(Arc<Scan>),
+    /// Files, and what the rows that are wanted of them pass.
+    Scan(Arc<Scan>, Arc<[Hint]>),
     /// Rows of the `input`, in any order. Of its first rows, some may be known not to be `kept`.
-    Rows {
-        input: Arc<Plan>,
-        kept: Option<Arc<[bool]>>,
-        operator: Arc<dyn Operator>,
-    },
+    Rows { input: Arc<Plan>, kept: Option<Arc<[bool]>>, operator: Arc<dyn Operator> },
     /// New columns, each with its lineage.
-    Columns {
-        inputs: Arc<[Plan]>,
-        columns: Arc<Columns>,
-        lineage: Arc<[Lineage]>,
-        operator: Arc<dyn Operator>,
-    },
+    Columns { inputs: Arc<[Plan]>, columns: Arc<Columns>, lineage: Arc<[Lineage]>, operator: Arc<dyn Operator> },
 }
 
 /// Where the cells of a column come from.
@@ -105,7 +103,7 @@ impl Plan {
     /// The columns that are known without a pass over the input, or else `all`. The former are the first of the latter.
     pub fn columns(&self, all: bool) -> Result<Arc<Columns>> {
         match self {
-            Self::Scan(scan) => scan.columns(all),
+            Self::Scan(scan, _) => scan.columns(all),
             Self::Rows { input, .. } => input.columns(all),
             Self::Columns { columns, .. } => Ok(columns.clone()),
         }
@@ -120,7 +118,7 @@ impl Plan {
     /// This node and all below it, inputs first.
     fn nodes(&self) -> Vec<&Self> {
         let inputs = match self {
-            Self::Scan(_) => &[],
+            Self::Scan(..) => &[],
             Self::Rows { input, .. } => std::slice::from_ref(&**input),
             Self::Columns { inputs, .. } => inputs,
         };
@@ -128,7 +126,7 @@ impl Plan {
     }
 
     pub fn scans(&self) -> impl Iterator<Item = &Scan> {
-        self.nodes().into_iter().filter_map(|node| if let Self::Scan(scan) = node { Some(&**scan) } else { None })
+        self.nodes().into_iter().filter_map(|node| if let Self::Scan(scan, _) = node { Some(&**scan) } else { None })
     }
 
     /// Those of its first input.
@@ -138,7 +136,7 @@ impl Plan {
 
     pub fn notes(&self) -> Vec<Note> {
         let notes = |node: &Self| match node {
-            Self::Scan(scan) => scan.notes(),
+            Self::Scan(scan, _) => scan.notes(),
             Self::Rows { operator, .. } | Self::Columns { operator, .. } => {
                 Vec::from_iter(operator.note().map(Note::Remark))
             }
@@ -149,7 +147,7 @@ impl Plan {
     pub fn sample(&self, operand: &Operand) -> Result<Sample> {
         let Some(index) = operand.index() else { return Ok(Sample::default()) };
         let mut sample = match self {
-            Self::Scan(scan) => scan.sample(index)?,
+            Self::Scan(scan, _) => scan.sample(index)?,
             Self::Rows { input, kept, .. } => {
                 let mut sample = input.sample(&operand.whole())?;
                 sample.kept = match (sample.kept, kept) {
@@ -179,7 +177,7 @@ impl Plan {
         let operands = Vec::from_iter(operands);
         let needed = Vec::from_iter(operands.iter().filter_map(|operand| operand.index()));
         let mut batches = match self {
-            Self::Scan(scan) => scan.batches(&needed)?,
+            Self::Scan(scan, hints) => scan.batches(&needed, hints)?,
             Self::Rows { operator, .. } | Self::Columns { operator, .. } => operator.batches(&needed)?,
         };
         // Columns, operands and places, with what each operator makes of them.

@@ -9,6 +9,8 @@ mod machine;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod plan;
+#[cfg(feature = "parquet")]
+mod pruning;
 mod report;
 mod shapes;
 mod types;

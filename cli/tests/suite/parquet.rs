@@ -10,7 +10,7 @@ use parquet::file::properties::WriterProperties;
 
 use crate::{Desk, scaled, scatter};
 
-fn write(desk: &Desk, name: &str, properties: WriterProperties, batches: impl IntoIterator<Item = RecordBatch>) {
+pub fn write(desk: &Desk, name: &str, properties: WriterProperties, batches: impl IntoIterator<Item = RecordBatch>) {
     let mut batches = batches.into_iter().peekable();
     let file = std::fs::File::create(desk.path(name)).unwrap();
     let mut writer = ArrowWriter::try_new(file, batches.peek().unwrap().schema(), Some(properties)).unwrap();
@@ -23,7 +23,7 @@ fn read(desk: &Desk, name: &str) -> RecordBatch {
     reader.unwrap().build().unwrap().next().unwrap().unwrap()
 }
 
-fn batch(columns: Vec<(&str, ArrayRef)>) -> RecordBatch {
+pub fn batch(columns: Vec<(&str, ArrayRef)>) -> RecordBatch {
     RecordBatch::try_from_iter_with_nullable(columns.into_iter().map(|(name, column)| (name, column, true))).unwrap()
 }
 

@@ -83,6 +83,13 @@ impl Batches {
         }
     }
 
+    /// Calls `begin` in each job, just before the stage that reads them is set up.
+    pub fn on_begin(&mut self, begin: impl Fn() + Shared) {
+        self.source = Rdd(self.source.0.derive("begin", StepKind::Narrow, move |parent, job, reads| {
+            parent.prepare(job, reads).inspect(|_| begin())
+        }));
+    }
+
     /// Adds an array of rows of `width` cells to each batch, and returns the places of those cells.
     pub fn derive_cells(&mut self, width: usize, make: impl Fn(&Batch) -> Result<ArrayRef> + Shared) -> Vec<Place> {
         let array = self.derive(Arc::new(make));

@@ -62,6 +62,12 @@ pub struct Metrics {
     pub recomputes: u64,
     /// The bytes of input that were read, after decompression.
     pub read: u64,
+    /// The files that scans passed over for their folders.
+    pub skipped_files: u64,
+    /// The row groups of other files that they passed over for their statistics.
+    pub skipped_row_groups: u64,
+    /// The bytes that both take on disk.
+    pub skipped_bytes: u64,
     /// The time so far.
     pub seconds: f64,
     /// The last few hundred stages, in the order in which they began.

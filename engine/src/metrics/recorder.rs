@@ -134,6 +134,11 @@ impl State {
             }
             Event::WroteToDisk { bytes } => metrics.spilled_disk += bytes,
             &Event::Unmanaged { bytes } => metrics.peak_unmanaged = metrics.peak_unmanaged.max(bytes),
+            Event::Skipped { files, row_groups, bytes } => {
+                metrics.skipped_files += files;
+                metrics.skipped_row_groups += row_groups;
+                metrics.skipped_bytes += bytes;
+            }
             Event::Read { bytes } => metrics.read += bytes,
             Event::Evicted { .. } => metrics.evictions += 1,
             Event::CacheHit { .. } => metrics.cache_hits += 1,

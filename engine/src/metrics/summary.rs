@@ -14,6 +14,14 @@ impl fmt::Display for Metrics {
         writeln!(f, "peak RSS  {rss} of {budget} (execution {execution}, storage {storage})")?;
         let (held, written) = (ByteSize(self.spilled_memory), ByteSize(self.spilled_disk));
         writeln!(f, "spills    {} ({held} as held, {written} written to disk)", self.spills)?;
+        if self.skipped_bytes > 0 {
+            let Self { skipped_files, skipped_row_groups, .. } = self;
+            writeln!(
+                f,
+                "skipped   {skipped_files} files and {skipped_row_groups} row groups ({})",
+                ByteSize(self.skipped_bytes)
+            )?;
+        }
         if self.cache_hits + self.cache_misses > 0 {
             let Self { cache_hits, cache_misses, recomputes, evictions, .. } = self;
             writeln!(

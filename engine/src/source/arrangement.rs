@@ -32,7 +32,6 @@ impl Arrangement {
     }
 
     /// The value that a folder gives a column. It is empty for a null.
-    #[cfg(feature = "parquet")]
     pub fn constant(&self, column: usize) -> Option<&str> {
         self.constants.iter().find(|(own, _)| *own == column).map(|(_, value)| &**value)
     }

@@ -84,7 +84,7 @@ pub(super) fn open(source: &Source, files: &[&File], format: Format, notes: &Arc
     let (source, heads, notes) = (source.clone(), Arc::<[CsvHead]>::from(heads), notes.clone());
     let scan = move |arrangements: Arc<[Arrangement]>, wanted: &Arc<Wanted>| {
         let (heads, notes, wanted, sizing) = (heads.clone(), notes.clone(), wanted.clone(), *source.ctx.sizing());
-        source.texts("csv", texts.clone(), move |file, bytes, at, sink| {
+        source.texts_of("csv", &texts, &wanted.files(&arrangements), move |file, bytes, at, sink| {
             let mut parser = CsvParser::new(&heads[file]);
             wanted
                 .read_piece((&sizing, &arrangements[file]), at, sink, |at, rows| parser.parse_into(bytes, at, rows))?;
@@ -101,7 +101,7 @@ fn open_lines(source: &Source, files: &[&File]) -> Result<Opened> {
     let (source, columns) = (source.clone(), vec![Arc::from([Column::text("line")]); files.len()]);
     let scan = move |arrangements: Arc<[Arrangement]>, wanted: &Arc<Wanted>| {
         let (wanted, sizing) = (wanted.clone(), *source.ctx.sizing());
-        source.texts("lines", texts.clone(), move |file, bytes, at, sink| {
+        source.texts_of("lines", &texts, &wanted.files(&arrangements), move |file, bytes, at, sink| {
             check_utf8(bytes, at)?;
             let mut row = RowBuilder::default();
             wanted.read_piece((&sizing, &arrangements[file]), at, sink, |at, rows| {

@@ -11,6 +11,7 @@ use super::bookkeeping::Bookkeeping;
 use super::pieces::Pieces;
 use super::text::Text;
 use crate::dataset::Dataset;
+use crate::event::Event;
 use crate::exec::{Pipeline, Properties, Sink, StepKind, check_outside};
 use crate::{Context, Rdd};
 
@@ -219,6 +220,23 @@ impl Source {
                 _ => sink(line, &()),
             })
         }))
+    }
+
+    /// [`Source::texts`] of those that are `wanted`.
+    pub(super) fn texts_of<T: ?Sized + 'static>(
+        &self,
+        name: &str,
+        texts: &[Arc<Text>],
+        wanted: &[bool],
+        parse: impl Fn(usize, &[u8], &mut usize, Sink<'_, T, ()>) -> Result<()> + Send + Sync + 'static,
+    ) -> Rdd<T> {
+        let (kept, skipped): (Vec<usize>, Vec<usize>) = (0..texts.len()).partition(|&text| wanted[text]);
+        if !skipped.is_empty() {
+            let bytes = skipped.iter().filter_map(|&text| texts[text].input.size()).sum();
+            self.ctx.runtime.events.emit(Event::Skipped { files: skipped.len() as u64, row_groups: 0, bytes });
+        }
+        let texts = kept.iter().map(|&text| texts[text].clone()).collect();
+        self.texts(name, texts, move |text, bytes, at, sink| parse(kept[text], bytes, at, sink))
     }
 
     /// The dataset that `parse` makes of the pieces of `texts`. It is told which of them a piece is from.

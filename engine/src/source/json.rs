@@ -35,7 +35,7 @@ pub(super) fn open(source: &Source, files: &[&File], all_keys: bool) -> Result<O
         let mut is_wanted = vec![false; own.len()];
         wanted.cells.iter().filter_map(|&column| arrangements[0].own(column)).for_each(|own| is_wanted[own] = true);
         let (parser, wanted, sizing) = (JsonParser::only(&own, is_wanted), wanted.clone(), *source.ctx.sizing());
-        source.texts("jsonl", texts.clone(), move |file, bytes, at, sink| {
+        source.texts_of("jsonl", &texts, &wanted.files(&arrangements), move |file, bytes, at, sink| {
             let mut parser = parser.clone();
             wanted.read_piece((&sizing, &arrangements[file]), at, sink, |at, rows| {
                 for_each_line(bytes, b'\n', at, |line| {

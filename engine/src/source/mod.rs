@@ -12,6 +12,7 @@ mod opened;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod pieces;
+mod pruning;
 #[cfg(feature = "parquet")]
 mod row_group;
 mod stream;
@@ -20,4 +21,5 @@ mod text;
 
 pub use files::{IntoPaths, Source};
 pub use notes::Note;
+pub use pruning::{ColumnTest, Pruning};
 pub use table::TableSource;

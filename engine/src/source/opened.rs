@@ -8,6 +8,7 @@ use brimful_operators::Record;
 
 use super::arrangement::Arrangement;
 use super::bookkeeping::Bookkeeping;
+use super::pruning::Pruning;
 use crate::Rdd;
 use crate::exec::Sink;
 
@@ -49,6 +50,7 @@ pub(super) struct Wanted {
     pub cells: Vec<usize>,
     /// In ascending order.
     pub typed: Vec<(usize, ValueType)>,
+    pub pruning: Pruning,
 }
 
 /// Makes a scan's batches of the rows of one piece of text.
@@ -81,6 +83,12 @@ impl RowSink for TextBatches<'_> {
 }
 
 impl Wanted {
+    /// Whether each file's folders pass the tests.
+    pub fn files(&self, arrangements: &[Arrangement]) -> Vec<bool> {
+        let tests = (self.pruning)();
+        arrangements.iter().map(|arrangement| arrangement.passes(&tests)).collect()
+    }
+
     /// Passes on the rows that `parse` finds in a piece. After an error, `at` is on the record at fault.
     #[inline(always)]
     pub fn read_piece(

@@ -8,11 +8,11 @@ use brimful_formats::{Batch, Cell, Column, Format, Input, RecordError, RowBuilde
 use brimful_memory::{Need, Reservation, Result};
 use parking_lot::Mutex;
 
-use super::Source;
 use super::arrangement::Arrangement;
 use super::files::File;
 use super::opened::{Opened, Wanted, push_columns};
 use super::row_group::ReadingPlan;
+use super::{ColumnTest, Source};
 use crate::Rdd;
 use crate::batches::arrays_need;
 use crate::dataset::Dataset;
@@ -28,7 +28,7 @@ impl LastFooter {
         let mut last = self.0.lock();
         let file = match last.take() {
             Some((number, file)) if number == wanted => file,
-            _ => Arc::new(ParquetFile::open(&inputs[wanted])?),
+            _ => Arc::new(ParquetFile::open(&inputs[wanted], false)?),
         };
         *last = Some((wanted, file.clone()));
         Ok(file)
@@ -39,10 +39,11 @@ impl LastFooter {
 fn with_footer<T>(
     runtime: &Runtime,
     input: &Arc<Input>,
+    with_statistics: bool,
     look: impl FnOnce(&ParquetFile, &Reservation) -> Result<T>,
 ) -> Result<T> {
     runtime.with_heap(ParquetFile::footer_need(input, runtime.sizing())?, |memory| {
-        look(&ParquetFile::open(input)?, memory)
+        look(&ParquetFile::open(input, with_statistics)?, memory)
     })
 }
 
@@ -50,7 +51,7 @@ pub(super) fn open(source: &Source, files: &[&File]) -> Result<Opened> {
     let inputs: Arc<[Arc<Input>]> = files.iter().map(|file| file.input.clone()).collect();
     let mut columns: Vec<Arc<[Column]>> = Vec::new();
     for input in inputs.iter() {
-        let own = with_footer(&source.ctx.runtime, input, |file, _| Ok(file.columns().to_vec()))?;
+        let own = with_footer(&source.ctx.runtime, input, false, |file, _| Ok(file.columns().to_vec()))?;
         push_columns(&mut columns, &own, &source.bookkeeping)?;
     }
     let source = source.clone();
@@ -67,12 +68,16 @@ pub(super) fn open(source: &Source, files: &[&File]) -> Result<Opened> {
             job.retain(Need::new("the list of row groups", groups * 2 * size_of::<ReadingPlan>()))?;
             Ok(Pipeline::new(properties, move |task, part, sink| {
                 let file = footer.get(&scan.inputs, part.segment as usize)?;
-                scan.read(task, &file, part, &plans[part.segment as usize][part.index as usize], sink).map(|()| true)
+                let (group, plan) = &plans[part.segment as usize][part.index as usize];
+                scan.read(task, &file, Partition { index: *group, ..part }, plan, sink).map(|()| true)
             }))
         }))
     };
     Ok(Opened { columns, first_rows: Vec::new(), style: Format::Parquet.into(), scan: Box::new(scan) })
 }
+
+/// The row groups of a file that are read, each after its number.
+type Plans = Vec<(u32, ReadingPlan)>;
 
 /// Some columns of some files.
 struct Scan {
@@ -99,22 +104,49 @@ impl Scan {
         own
     }
 
-    /// Plans every row group, so that one which cannot fit is refused before any work.
-    fn measure(&self) -> Result<(Properties, Vec<Vec<ReadingPlan>>)> {
+    /// Whether a row group may have a row that passes.
+    fn may_pass(&self, (number, file): (usize, &ParquetFile), group: usize, test: &dyn ColumnTest) -> bool {
+        let typed = self.wanted.typed.iter().find(|(column, _)| *column == test.column());
+        let bounds =
+            typed.and_then(|(column, wanted)| file.bounds(group, self.arrangements[number].own(*column)?, wanted));
+        bounds.is_none_or(|bounds| test.may_pass(&bounds))
+    }
+
+    /// Plans every row group that is not ruled out, so that one which cannot fit is refused before any work.
+    fn measure(&self) -> Result<(Properties, Vec<Plans>)> {
         let runtime = &self.source.ctx.runtime;
         let sizing = runtime.sizing();
-        let mut plans: Vec<Vec<ReadingPlan>> = Vec::new();
+        let tests = (self.wanted.pruning)();
+        let mut plans: Vec<Plans> = Vec::new();
         let mut most = 0;
         let mut bytes = 0;
         for (number, input) in self.inputs.iter().enumerate() {
+            if !self.arrangements[number].passes(&tests) {
+                runtime.events.emit(Event::Skipped { files: 1, row_groups: 0, bytes: input.size().unwrap_or(0) });
+                plans.push(Plans::new());
+                continue;
+            }
             let own = self.own_columns(number);
-            let groups = with_footer(runtime, input, |file, memory| {
-                bytes += (0..file.row_groups()).map(|group| file.bytes(group)).sum::<u64>();
-                let plan = |group| Ok(ReadingPlan::new(file, &file.costs(group, &own, memory)?, sizing));
-                (0..file.row_groups()).map(plan).collect::<Result<Vec<_>>>()
+            let groups = with_footer(runtime, input, !tests.is_empty(), |file, memory| {
+                let mut groups = Plans::new();
+                for group in 0..file.row_groups() {
+                    if tests.iter().all(|test| self.may_pass((number, file), group, &**test)) {
+                        bytes += file.bytes(group);
+                        groups.push((group as u32, ReadingPlan::new(file, &file.costs(group, &own, memory)?, sizing)));
+                    } else {
+                        runtime.events.emit(Event::Skipped {
+                            files: 0,
+                            row_groups: 1,
+                            bytes: file.stored_bytes(group),
+                        });
+                    }
+                }
+                Ok(groups)
             })?;
-            most =
-                groups.iter().map(|plan| plan.needs(sizing).iter().map(|need| need.bytes).sum()).fold(most, usize::max);
+            most = groups
+                .iter()
+                .map(|(_, plan)| plan.needs(sizing).iter().map(|need| need.bytes).sum())
+                .fold(most, usize::max);
             if most > sizing.parquet_reader() {
                 return Err(sizing.too_small(
                     format!("reading the pages of {}", input.name()),

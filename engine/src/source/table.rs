@@ -13,7 +13,7 @@ use super::arrangement::{Arranged, Arrangement, arrange};
 use super::files::File;
 use super::notes::{Note, Notes};
 use super::opened::{FIRST_BYTES, FIRST_ROWS, Scan, Wanted};
-use super::{IntoPaths, Source, csv, json};
+use super::{IntoPaths, Pruning, Source, csv, json};
 use crate::api::Table;
 use crate::batches::Batches;
 use crate::{Context, Rdd};
@@ -205,6 +205,11 @@ impl TableSource {
 
     /// The batches, with a place for each of the `needed` columns.
     pub fn batches(&self, needed: &[usize]) -> Batches {
+        self.pruned_batches(needed, Arc::new(Vec::new))
+    }
+
+    /// The same without the files and row groups that `pruning` rules out.
+    pub fn pruned_batches(&self, needed: &[usize], pruning: Pruning) -> Batches {
         let mut distinct = needed.to_vec();
         distinct.sort_unstable();
         distinct.dedup();
@@ -216,7 +221,7 @@ impl TableSource {
             Err(_) => Place::Cell { array: 0, index: column, width: self.columns.len() },
         };
         let places = needed.iter().map(place).collect();
-        let wanted = Arc::new(Wanted { cells: distinct, typed });
+        let wanted = Arc::new(Wanted { cells: distinct, typed, pruning });
         let mut scans = Vec::from_iter(self.parts.iter().map(|part| (part.scan)(part.arrangements.clone(), &wanted)));
         let all = if scans.len() == 1 { scans.remove(0) } else { self.source.ctx.union(scans) };
         Batches::new(all, 1 + wanted.typed.len(), places)

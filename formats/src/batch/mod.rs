@@ -68,6 +68,16 @@ impl Place {
     }
 }
 
+/// What is known of a column's values in some rows, without reading them.
+pub struct Bounds {
+    /// Two values that all others lie between, `NaN` aside.
+    pub range: Option<ArrayRef>,
+    /// Whether a row may be null.
+    pub has_nulls: bool,
+    /// Whether a row may have a value.
+    pub has_values: bool,
+}
+
 /// Some rows of a table, bounded in number and in bytes.
 #[derive(Clone)]
 pub struct Batch {

@@ -1,5 +1,6 @@
 //! Parquet to batches and back, in memory that is known beforehand.
 
+mod bounds;
 mod cost;
 mod pages;
 mod read;

@@ -12,9 +12,10 @@ use parquet::file::metadata::{
 };
 
 use super::Cost;
+use super::bounds::bounds;
 use super::pages::Chunks;
 use super::schema::{columns, without_intervals};
-use crate::{Batch, Column, Input};
+use crate::{Batch, Bounds, Column, Input, ValueType};
 
 /// A file whose footer has been read.
 pub struct ParquetFile {
@@ -67,10 +68,12 @@ impl ParquetFile {
         Ok(Need::new("a Parquet footer", bytes))
     }
 
-    /// Reads the footer of a seekable input.
-    pub fn open(input: &Arc<Input>) -> Result<Self> {
+    /// Reads the footer of a seekable input. Its [`ParquetFile::bounds`] are kept only `with_statistics`.
+    pub fn open(input: &Arc<Input>, with_statistics: bool) -> Result<Self> {
+        let statistics =
+            if with_statistics { ParquetStatisticsPolicy::KeepAll } else { ParquetStatisticsPolicy::SkipAll };
         guarded(input, || {
-            let options = ParquetMetaDataOptions::new().with_column_stats_policy(ParquetStatisticsPolicy::SkipAll);
+            let options = ParquetMetaDataOptions::new().with_column_stats_policy(statistics);
             let parse = |options| {
                 ParquetMetaDataReader::new().with_metadata_options(Some(options)).parse_and_finish(&Chunks::new(input))
             };
@@ -118,6 +121,19 @@ impl ParquetFile {
             }
         }
         Ok(costs)
+    }
+
+    /// What the footer says of a column's values in a row group, as values of the type `wanted`.
+    pub fn bounds(&self, group: usize, column: usize, wanted: &ValueType) -> Option<Bounds> {
+        let field = self.metadata.schema().field(column);
+        let found =
+            guarded(&self.input, || Ok::<_, String>(bounds(self.metadata.metadata(), group, column, field))).ok()??;
+        Some(Bounds { range: found.range.and_then(|range| wanted.adopt(&range).ok()), ..found })
+    }
+
+    /// The bytes that a row group takes in the file.
+    pub fn stored_bytes(&self, group: usize) -> u64 {
+        self.metadata.metadata().row_group(group).compressed_size().max(0) as u64
     }
 
     /// The uncompressed bytes of a row group.

@@ -1,16 +1,19 @@
 //! Keeping the rows that pass a test. A missing value passes no comparison.
 
 use std::cmp::Ordering;
+use std::sync::Arc;
 
 use arrow_array::{Array, BooleanArray};
 use arrow_buffer::BooleanBuffer;
 use brimful::Result;
-use brimful::batch::{Batch, Cells, Numbers, Place};
+use brimful::batch::{Batch, Batches, Cells, Numbers, Place};
 use brimful::table::Cell;
 use bstr::ByteSlice;
 
 use super::test::{Condition, Test};
 use crate::DataFrame;
+use crate::plan::{Operator, Plan};
+use crate::pruning::Hint;
 use crate::value::{Literal, compare_short};
 
 impl DataFrame {
@@ -24,13 +27,49 @@ impl DataFrame {
         let sample = test.field.class().is_none().then(|| self.plan.sample(&test.field.operand)).transpose()?;
         let passes = |cell: Cell<'_>| test.passes(cell, &mut Vec::new()).unwrap_or(true);
         let kept = sample.map(|sample| sample.cells().map(passes).collect());
-        let input = self.plan.clone();
-        Ok(self.with(self.plan.rows(kept, move |needed: &[usize]| {
-            let (mut batches, own) = input.batches_and(needed, [&test.field.operand])?;
-            let place = test.field.prepare(&mut batches, &own[0]);
-            let test = test.clone();
-            Ok(batches.filter(move |batch| Ok(BooleanArray::from(test.mask(batch, &place)?))))
-        })))
+        let input = self.plan.hinted(&Hint::Test(test.clone().into()));
+        Ok(self.with(Filter { input, test, kept, is_early: false }.plan()))
+    }
+}
+
+#[derive(Clone)]
+struct Filter {
+    input: Plan,
+    test: Test,
+    kept: Option<Arc<[bool]>>,
+    /// Whether the test comes again later. Its errors wait for that, since their rows may be gone by then.
+    is_early: bool,
+}
+
+impl Filter {
+    fn plan(self) -> Plan {
+        self.input.clone().rows(self.kept.clone(), self)
+    }
+}
+
+impl Plan {
+    /// [`Plan::hinted`], where it is also worth testing each row.
+    pub fn filtered_early(&self, hint: &Hint) -> Self {
+        match (self.hinted(hint), hint) {
+            (input, Hint::Test(test)) => Filter { input, test: Test::clone(test), kept: None, is_early: true }.plan(),
+            (input, Hint::Keys(..)) => input,
+        }
+    }
+}
+
+impl Operator for Filter {
+    fn batches(&self, needed: &[usize]) -> Result<Batches> {
+        let (mut batches, own) = self.input.batches_and(needed, [&self.test.field.operand])?;
+        let place = self.test.field.prepare(&mut batches, &own[0]);
+        let (test, is_early) = (self.test.clone(), self.is_early);
+        Ok(batches.filter(move |batch| match test.mask(batch, &place) {
+            Err(_) if is_early => Ok(BooleanBuffer::new_set(batch.len).into()),
+            mask => mask.map(BooleanArray::from),
+        }))
+    }
+
+    fn hinted(&self, hint: &Hint) -> Option<Plan> {
+        Some(Self { input: self.input.hinted(hint), ..self.clone() }.plan())
     }
 }
 
@@ -69,7 +108,7 @@ fn compare_numbers(
 }
 
 impl Test {
-    fn mask(&self, batch: &Batch, place: &Place) -> Result<BooleanBuffer> {
+    pub fn mask(&self, batch: &Batch, place: &Place) -> Result<BooleanBuffer> {
         let array = &batch.arrays[place.array()];
         let Some(numbers) = Numbers::of(array) else { return self.mask_of_cells(batch, Cells::of(batch, place)) };
         let valid = array.nulls().map_or_else(|| BooleanBuffer::new_set(batch.len), |nulls| nulls.inner().clone());
@@ -79,7 +118,7 @@ impl Test {
                     literals.iter().map(|literal| compare_numbers(&numbers, batch.len, literal, acceptor(accepted)));
                 masks
                     .reduce(|a, b| if *negated { &a & &b } else { &a | &b })
-                    .map_or(valid.clone(), |mask| &mask & &valid)
+                    .map_or(BooleanBuffer::new_unset(batch.len), |mask| &mask & &valid)
             }
             Condition::IsMissing { negated: true, .. } => valid,
             Condition::IsMissing { negated: false, .. } => !&valid,
@@ -108,7 +147,7 @@ impl Test {
     }
 
     #[inline]
-    fn passes(&self, cell: Cell<'_>, scratch: &mut Vec<u8>) -> Result<bool> {
+    pub fn passes(&self, cell: Cell<'_>, scratch: &mut Vec<u8>) -> Result<bool> {
         let is_missing = self.field.rules.is_missing(cell);
         match &self.condition {
             Condition::IsMissing { or_empty, negated } => {

@@ -15,9 +15,11 @@ use brimful::{Error, JoinKind, PairRdd, Result};
 use crate::DataFrame;
 use crate::names::parse_list;
 use crate::plan::{Lineage, Operand, Operator, Plan, derive_cell};
+use crate::pruning::{Hint, JoinKeys};
 use crate::value::{Equality, Field, KeyForm, Modifiers, Purpose};
 
 /// The fields of both sides that must be equal.
+#[derive(Clone)]
 struct KeyPair {
     fields: [Field; 2],
     form: KeyForm,
@@ -27,6 +29,7 @@ struct KeyPair {
 
 type KeyedRows = PairRdd<[u8], [u8]>;
 
+#[derive(Clone)]
 struct Join {
     inputs: [Plan; 2],
     keys: Vec<KeyPair>,
@@ -35,6 +38,8 @@ struct Join {
     /// A key is copied from both sides, where an unmatched right row puts its own there.
     lineage: Arc<[Lineage]>,
     counts: Arc<Counts>,
+    /// Whether a later test is applied to a side as well.
+    is_filtered: bool,
 }
 
 /// The left rows that went in, and the rows that came out with a match and without.
@@ -60,16 +65,8 @@ impl DataFrame {
         let inputs = [self.plan.clone(), right.plan.clone()];
         let keys = parse_list(on, |spec| KeyPair::parse(spec, &inputs))?;
         let (columns, lineage) = lay_out(&inputs, &keys, kind)?;
-        let (columns, lineage) = (Arc::new(columns), Arc::<[Lineage]>::from(lineage));
-        let join = Join {
-            inputs: inputs.clone(),
-            keys,
-            kind,
-            columns: columns.clone(),
-            lineage: lineage.clone(),
-            counts: Arc::default(),
-        };
-        Ok(self.with(Plan::Columns { inputs: inputs.into(), columns, lineage, operator: Arc::new(join) }))
+        let (columns, lineage) = (columns.into(), lineage.into());
+        Ok(self.with(Join { inputs, keys, kind, columns, lineage, counts: Arc::default(), is_filtered: false }.plan()))
     }
 }
 
@@ -185,19 +182,45 @@ fn lay_out([left, right]: &[Plan; 2], keys: &[KeyPair], kind: JoinKind) -> Resul
 }
 
 impl Join {
+    fn plan(self) -> Plan {
+        let (inputs, columns, lineage) = (self.inputs.clone().into(), self.columns.clone(), self.lineage.clone());
+        Plan::Columns { inputs, columns, lineage, operator: Arc::new(self) }
+    }
+
+    /// For each key, where the keys of this side are gathered if they may prune the other.
+    fn pruners(&self, side: usize) -> Vec<Option<Arc<JoinKeys>>> {
+        let can_prune = |pair: &KeyPair| JoinKeys::can_prune(&pair.fields[side], &pair.fields[1 - side]);
+        self.keys.iter().map(|pair| (!keeps_lone(self.kind, 1 - side) && can_prune(pair)).then(Arc::default)).collect()
+    }
+
     /// What an output column holds of one side.
     fn source(&self, column: usize, side: usize) -> Option<&Operand> {
         if let Lineage::Copied(sources) = &self.lineage[column] { sources[side].as_ref() } else { None }
     }
 
     /// One side's rows under their keys, with the `needed` output columns that it has a part in.
-    fn keyed(&self, side: usize, needed: &[usize]) -> Result<(KeyedRows, Packing)> {
+    fn keyed(
+        &self,
+        side: usize,
+        needed: &[usize],
+        pruners: &[Vec<Option<Arc<JoinKeys>>>; 2],
+    ) -> Result<(KeyedRows, Packing)> {
         let carried = Vec::from_iter(needed.iter().filter_map(|&column| self.source(column, side)));
         let fields = self.keys.iter().map(|pair| &pair.fields[side]);
-        let mut batches =
-            self.inputs[side].batches(carried.iter().copied().chain(fields.map(|field| &field.operand)))?;
+        let mut input = self.inputs[side].clone();
+        for (field, keys) in
+            fields.clone().zip(&pruners[1 - side]).filter_map(|(field, keys)| Some((field, keys.clone()?)))
+        {
+            input = input.hinted(&Hint::Keys(field.clone().into(), keys));
+        }
+        let mut batches = input.batches(carried.iter().copied().chain(fields.map(|field| &field.operand)))?;
         let mut keys = Vec::new();
-        for (pair, place) in self.keys.iter().zip(batches.places.split_off(carried.len())) {
+        let mut gathered = Vec::new();
+        for ((pair, place), own) in self.keys.iter().zip(batches.places.split_off(carried.len())).zip(&pruners[side]) {
+            if let Some(own) = own.clone() {
+                gathered.push((own.clone(), pair.fields[side].clone(), place.clone()));
+                batches.on_begin(move || own.begin());
+            }
             let place = pair.fields[side].prepare(&mut batches, &place);
             let place = pair.common.as_ref().map_or(place.clone(), |common| widen(&mut batches, &place, common));
             keys.push((pair.fields[side].clone(), place, pair.form));
@@ -206,6 +229,7 @@ impl Join {
         let (rows, keeps_lone, counts) = (packing.clone(), keeps_lone(self.kind, side), self.counts.clone());
         let pairs = batches.rdd().flat_map_to_pairs(Vec::new, move |key, batch, out| {
             counts[0].fetch_add(if side == 0 { batch.len as u64 } else { 0 }, Relaxed);
+            gathered.iter().for_each(|(own, field, place)| own.add(batch, field, place));
             let mut equality = Equality::new(batch, &keys)?;
             let mut packer = rows.packer(batch)?;
             Ok(batch.each_row(|row| {
@@ -238,8 +262,9 @@ impl Join {
 
 impl Operator for Join {
     fn batches(&self, needed: &[usize]) -> Result<Batches> {
-        let (left, left_packing) = self.keyed(0, needed)?;
-        let (right, right_packing) = self.keyed(1, needed)?;
+        let pruners = [0, 1].map(|side| self.pruners(side));
+        let (left, left_packing) = self.keyed(0, needed, &pruners)?;
+        let (right, right_packing) = self.keyed(1, needed, &pruners)?;
         let rows = left.join_with(&right, self.kind, Vec::new, |both, left, right, out| {
             both.clear();
             put_value(left, both);
@@ -274,11 +299,26 @@ impl Operator for Join {
         Ok(batches)
     }
 
+    /// Without some rows of a side, the other may have more that are unmatched. Those have nulls for this side.
+    fn hinted(&self, hint: &Hint) -> Option<Plan> {
+        let (side, source) = match [0, 1].map(|side| self.source(hint.operand().index()?, side)) {
+            [Some(left), None] => (0, left),
+            [None, Some(right)] => (1, right),
+            _ => return None,
+        };
+        if hint.wants_nulls() && keeps_lone(self.kind, 1 - side) {
+            return None;
+        }
+        let mut join = Self { is_filtered: true, ..self.clone() };
+        join.inputs[side] = self.inputs[side].filtered_early(&hint.clone().of(source));
+        Some(join.plan())
+    }
+
     fn note(&self) -> Option<String> {
         let [went_in, matched, unmatched] = self.counts.each_ref().map(|count| count.load(Relaxed));
         let none_matched = if self.kind == JoinKind::Anti { unmatched == went_in } else { matched == 0 };
         // A member of a cluster has seen only a part of the rows.
-        (none_matched && !brimful::cluster::is_member()).then(|| {
+        (none_matched && !self.is_filtered && !brimful::cluster::is_member()).then(|| {
             let [left, right] = [0, 1].map(|side| self.example_key(side).unwrap_or("no keys".into()));
             let remedy = "if such keys should match, add :num, :nocase, :dmy or :mdy to the column";
             format!("no rows matched: the left has {left} and the right has {right}; {remedy}")

@@ -16,6 +16,7 @@ pub use distinct::First;
 pub use project::Expression;
 pub use scan::{Scan, ScanOptions};
 pub use sort::Sort;
+pub use test::{Condition, Test};
 
 use brimful::batch::{Batches, Place};
 

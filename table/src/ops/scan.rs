@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use crate::DataFrame;
 use crate::names::parse_list;
 use crate::plan::{Plan, Sample};
+use crate::pruning::Hint;
 use crate::value::{Conventions, Notation};
 
 /// What the text of cells means. By default, all is taken from the cells.
@@ -102,7 +103,7 @@ impl DataFrame {
                 keeps_text,
             };
             scan.update(|_| Ok(None))?;
-            Ok(Self { plan: Plan::Scan(scan.into()), style })
+            Ok(Self { plan: Plan::Scan(scan.into(), Arc::default()), style })
         };
         tables.into_iter().zip(declared).map(frame).collect()
     }
@@ -203,9 +204,14 @@ impl Scan {
         Ok(surveys)
     }
 
-    pub fn batches(&self, needed: &[usize]) -> Result<Batches> {
+    pub fn batches(&self, needed: &[usize], hints: &[Hint]) -> Result<Batches> {
         let table = self.table();
-        let mut batches = table.batches(needed);
+        // The files know nothing of a type that was declared.
+        let is_as_stored =
+            |hint: &&Hint| hint.operand().index().is_some_and(|column| !self.declared.contains_key(&column));
+        let hints = Vec::from_iter(hints.iter().filter(is_as_stored).cloned());
+        let tests = move || hints.iter().flat_map(Hint::tests).map(|test| Box::new(test) as _).collect();
+        let mut batches = table.pruned_batches(needed, Arc::new(tests));
         let mut parsed: HashMap<usize, Place> = HashMap::new();
         for (i, &column) in needed.iter().enumerate() {
             let own = &table.columns()[column];

@@ -71,7 +71,7 @@ pub struct Field {
     pub is_spelled: bool,
     pub rules: CellRules,
     pub notation: Notation,
-    pub(super) dates: Dates,
+    pub dates: Dates,
     /// An order for dates that nobody asked for, under which other cells are text and no error.
     pub found_dates: Option<DateOrder>,
     /// Whether any of the first cells is a number or a date, and whether any is other text.

@@ -85,6 +85,12 @@ impl Metrics {
             dl {
                 div { dt { "Time" } dd { (format!("{:.2} s", self.seconds)) } }
                 @for (label, bytes) in sizes { div { dt { (label) } dd { (ByteSize(bytes)) } } }
+                @if self.skipped_bytes > 0 {
+                    div {
+                        dt { "Skipped: " (self.skipped_files) " files, " (self.skipped_row_groups) " row groups" }
+                        dd { (ByteSize(self.skipped_bytes)) }
+                    }
+                }
             }
         }
     }
