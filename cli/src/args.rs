@@ -133,7 +133,7 @@ pub struct Distinct {
 pub struct Join {
     pub left: PathBuf,
     pub right: PathBuf,
-    /// The key columns, as COL or LEFT=RIGHT; `:num`, `:nocase`, `:dmy` or `:mdy` after one loosens what is equal
+    /// The key columns, as COL or LEFT=RIGHT; `:num`, `:nocase`, `:nullsafe`, `:dmy` or `:mdy` after one loosens what is equal
     #[arg(long, value_name = "COL[=COL],...", required = true)]
     pub on: Vec<String>,
     /// Which rows to give

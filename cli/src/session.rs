@@ -32,11 +32,6 @@ impl<'a> Session<'a> {
         if let Some(bytes) = args.max_spill {
             builder = builder.max_spill(bytes);
         }
-        // A join's rows come in any order, so what is broadcast may grow with the budget.
-        let layout = builder.layout()?;
-        let sizing = layout.sizing(builder.slot_count()?);
-        builder = builder.broadcast_limit(sizing.affordable_broadcast() as u64);
-
         let progress = Progress::new();
         if !args.output.quiet && progress.is_visible() {
             let (bar, shares_terminal) = (progress.clone(), args.output.output.is_none() && io::stdout().is_terminal());

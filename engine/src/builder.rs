@@ -12,8 +12,6 @@ use crate::exec::{Deployment, Local, Runtime, Slots, check_partitions};
 use crate::metrics::Recorder;
 use crate::{Context, host};
 
-const DEFAULT_BROADCAST_LIMIT: u64 = 2 << 20;
-
 impl Context {
     /// A context with the default settings.
     pub fn new() -> Result<Self> {
@@ -106,8 +104,10 @@ impl Builder {
         Self { partitions: Some(count), ..self }
     }
 
-    /// The largest side of a join that is broadcast. The default is 2 MiB at every budget, so that a join's rows come
-    /// in the same order at every budget.
+    /// The most that a join holds in a hash table, which is never more than a third of execution memory.
+    ///
+    /// For an `Rdd` the default is 2 MiB at every budget, so that a join's rows come in the same order at every budget.
+    /// If the order does not matter, `u64::MAX` is quicker. That is the default for tables.
     pub fn broadcast_limit(self, bytes: u64) -> Self {
         Self { broadcast_limit: Some(bytes), ..self }
     }
@@ -173,7 +173,6 @@ impl Builder {
         let sizing = *manager.sizing();
         let folder = self.spill_dir.unwrap_or_else(host::default_spill_folder);
         let disk = DiskSettings { limit: self.max_spill, device: self.device, events: self.events.tributary() };
-        let broadcast_limit = self.broadcast_limit.unwrap_or(DEFAULT_BROADCAST_LIMIT);
         let runtime = Runtime {
             disk: Disk::new(&manager, folder, disk),
             manager,
@@ -181,7 +180,7 @@ impl Builder {
             events: self.events,
             unmanaged: Unmanaged::default(),
             partitions: self.partitions,
-            broadcast_limit: broadcast_limit.min(sizing.largest_broadcast() as u64) as usize,
+            broadcast_limit: self.broadcast_limit.map(|limit| limit.min(sizing.join_tables() as u64) as usize),
             result_limit: self.result_limit.unwrap_or(sizing.result_limit() as u64),
             stages: AtomicU64::new(0),
             steps: AtomicU64::new(0),

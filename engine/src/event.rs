@@ -42,6 +42,8 @@ pub enum Event {
     Read { bytes: u64 },
     /// A scan passes over whole files, and row groups of others, which have no row that is wanted.
     Skipped { files: u64, row_groups: u64, bytes: u64 },
+    /// A scan passes over the pages that hold so many rows of a row group.
+    SkippedPages { rows: u64 },
     /// A job is running. This comes some fifty times a second, when nothing else does.
     Tick,
     /// A stage began. A stream's number of partitions is not known.
@@ -69,6 +71,9 @@ pub enum Decision {
     SplitSkew { pieces: usize },
     /// One side of a join, of this size, is held whole, and the other side is not shuffled.
     BroadcastJoin { bytes: u64 },
+    /// One side of a join, of this size, is too large for a table within the `limit`. A table of `table_bytes` holds
+    /// some of its keys, and only the rows with other keys are shuffled.
+    HybridJoin { bytes: u64, table_bytes: u64, limit: u64 },
     /// Both sides of a join are shuffled.
     PartitionedJoin { left_bytes: u64, right_bytes: u64 },
 }

@@ -139,6 +139,13 @@ impl Charge {
         self.grant.bytes
     }
 
+    /// Gives back all but `bytes`.
+    pub fn shrink_to(&mut self, bytes: usize) {
+        let spare = self.grant.bytes.saturating_sub(bytes);
+        self.resident.release(spare);
+        drop(self.grant.split(spare));
+    }
+
     /// Adds another charge from the same source: both from one reservation's need, or both from the allowance.
     pub fn merge(&mut self, other: Self) {
         self.grant.merge(other.grant);

@@ -49,7 +49,7 @@ pub use error::{BoxError, Cause, Error, ErrorKind, Result};
 pub use event::{BlockId, Events, MemoryEvent, Side, TaskId, Usage};
 pub use grant::{Charge, Grant, Page};
 pub use layout::{Layout, PageKind, Policy, Regions};
-pub use manager::{Cancel, Evict, MemoryManager};
+pub use manager::{Cancel, Evict, MemoryManager, TableRoom};
 pub use page_pool::{PagePool, PoolPage, Reclaim};
 pub use page_table::PageTable;
 pub use raw::prefetch;

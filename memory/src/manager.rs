@@ -48,6 +48,8 @@ pub(crate) struct State {
     admitted_bytes: u64,
     /// What has outlived its task. No spill frees it, so it counts against the admission limit as first grants do.
     retained_bytes: u64,
+    /// The part of that for the tables of joins, which have a limit of their own.
+    table_bytes: u64,
     /// Admitted tasks that have blocked since the last wake-up, and so have nothing left to try.
     blocked_tasks: usize,
     wake_ups: u64,
@@ -57,7 +59,37 @@ pub(crate) struct State {
     largest_record: usize,
 }
 
+/// Room for a join's table. Grants that outlive their tasks do not count against the admission limit as far as it goes.
+pub struct TableRoom {
+    manager: Arc<MemoryManager>,
+    bytes: usize,
+}
+
+impl TableRoom {
+    /// Its size.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Gives back all but `bytes`.
+    pub fn shrink_to(&mut self, bytes: usize) {
+        let spare = self.bytes.saturating_sub(bytes);
+        self.bytes -= spare;
+        self.manager.update(|state| state.table_bytes -= spare as u64);
+    }
+}
+
+impl Drop for TableRoom {
+    fn drop(&mut self) {
+        self.shrink_to(0);
+    }
+}
+
 impl State {
+    fn retained_beside_tables(&self) -> u64 {
+        self.retained_bytes.saturating_sub(self.table_bytes)
+    }
+
     fn usage(&self) -> Usage {
         Usage {
             execution: self.pools.iter().map(|pools| pools.execution_used).sum(),
@@ -102,6 +134,7 @@ impl MemoryManager {
             admitted_bytes: 0,
             blocked_tasks: 0,
             retained_bytes: 0,
+            table_bytes: 0,
             wake_ups: 0,
             oversize: None,
             largest_record: 0,
@@ -145,6 +178,19 @@ impl MemoryManager {
     /// What is held by grants that have outlived their tasks.
     pub fn retained_bytes(&self) -> u64 {
         self.lock().retained_bytes
+    }
+
+    /// The same without the tables of joins.
+    pub fn retained_beside_tables(&self) -> u64 {
+        self.lock().retained_beside_tables()
+    }
+
+    /// What other tables have left of `most`, and no less than `least`.
+    pub fn table_room(self: &Arc<Self>, least: usize, most: usize) -> TableRoom {
+        let mut state = self.lock();
+        let bytes = most.saturating_sub(state.table_bytes as usize).max(least);
+        state.table_bytes += bytes as u64;
+        TableRoom { manager: self.clone(), bytes }
     }
 
     /// Raises `flag`, and ends the waits of the tasks that share it.
@@ -279,8 +325,9 @@ impl MemoryManager {
     pub(crate) fn admit(&self, who: &Requester, what: &str, bytes: u64) -> Result<()> {
         self.demand(who, what, bytes, |state, pool, _| {
             let alone = state.admitted_tasks == 0;
-            let limit = self.sizing.admission_beside(state.largest_record, state.pools[pool].unmanaged as usize);
-            let allowed = alone || state.admitted_bytes + state.retained_bytes + bytes <= limit as u64;
+            let unmanaged = state.pools[pool].unmanaged + state.table_bytes;
+            let limit = self.sizing.admission_beside(state.largest_record, unmanaged as usize);
+            let allowed = alone || state.admitted_bytes + state.retained_beside_tables() + bytes <= limit as u64;
             if allowed && state.pools[pool].demand_execution(Some(who.task), bytes, alone) {
                 state.admitted_tasks += 1;
                 state.admitted_bytes += bytes;

@@ -268,6 +268,11 @@ pub(crate) struct Resident {
 }
 
 impl Resident {
+    pub fn release(&mut self, bytes: usize) {
+        self.bytes -= bytes;
+        drop(Self { bytes, pool: self.pool.clone() });
+    }
+
     pub fn merge(&mut self, mut other: Self) {
         self.bytes += std::mem::take(&mut other.bytes);
     }

@@ -165,14 +165,25 @@ impl Sizing {
         self.execution / 8
     }
 
-    /// The most that the broadcast limit can be, since a task holds the table in its first grant.
-    pub fn largest_broadcast(&self) -> usize {
-        (self.execution / 2).min(1 << 30)
+    /// The most for the tables of all hash joins at once. They cannot be spilled, and beside them and the first grants
+    /// there must be room for a large record.
+    pub fn join_tables(&self) -> usize {
+        (self.execution / 3).min(2 << 30)
     }
 
-    /// The broadcast limit at which all slots can still be admitted, and building a table in each stays cheap.
-    pub fn affordable_broadcast(&self) -> usize {
-        (self.admission_limit as usize / self.slots / 2).min(64 * MIB)
+    /// The same beside a task whose first grant and retained memory are this large, with a sink still to be added.
+    pub fn join_tables_beside(&self, unspillable: usize) -> usize {
+        (self.execution * 2 / 3).saturating_sub(unspillable).min(self.join_tables())
+    }
+
+    /// The most for one Bloom filter of a join's keys, a power of two. A query may have a dozen.
+    pub fn join_filter(&self) -> usize {
+        1 << (self.execution / 64).min(32 * MIB).ilog2()
+    }
+
+    /// The most for all those filters, which count against the first grants.
+    pub fn join_filters(&self) -> usize {
+        self.admission_limit as usize / 6
     }
 
     /// The default limit on a collected result, which leaves the budget once it is returned.

@@ -1,13 +1,15 @@
 //! A frame is a key and a value with their lengths: how a record lies in a page or a block.
 //!
 //! The short header is the two lengths, a byte each. The long one is 255, a flag, and the two lengths as `u32`. The
-//! flag says that the value has room to grow to the next power of two, or that the frame is the stub of a large record.
+//! flag says that the value has room to grow to the next power of two, that the frame is the stub of a large record, or
+//! that its value is a group of frames without keys.
 
 use crate::short::copy;
 
 const LONG: u8 = u8::MAX;
 const ROOMY: u8 = 1;
 const STUB: u8 = 2;
+const GROUP: u8 = 3;
 const SHORT_HEADER: usize = 2;
 /// The most that a frame adds to its key and value.
 pub const OVERHEAD: usize = 10;
@@ -69,6 +71,30 @@ pub(crate) fn start_stub(out: &mut [u8], key: usize, value: usize) -> (&mut [u8]
 #[inline]
 pub(crate) fn is_stub(bytes: &[u8]) -> bool {
     bytes.starts_with(&[LONG, STUB])
+}
+
+/// Whether the value of the frame at the start of `bytes` is a group of frames.
+#[inline(always)]
+pub(crate) fn is_group(bytes: &[u8]) -> bool {
+    bytes.starts_with(&[LONG, GROUP])
+}
+
+/// Adds a value to the frame at the start of `bytes`, which becomes a group. Returns the frame's new length.
+pub(crate) fn add_to_group(bytes: &mut [u8], value: &[u8]) -> usize {
+    let old = Bounds::of(bytes);
+    let key = old.value - old.key;
+    let mut end = old.end;
+    if !is_group(bytes) {
+        let first = old.end - old.value;
+        end = OVERHEAD + key + len(0, first);
+        bytes.copy_within(old.value..old.end, end - first);
+        bytes.copy_within(old.key..old.value, OVERHEAD);
+        start(&mut bytes[OVERHEAD + key..end], 0, first);
+    }
+    let grown = end + len(0, value.len());
+    write(&mut bytes[end..grown], &[], value);
+    start_long(bytes, key, grown - OVERHEAD - key, GROUP);
+    grown
 }
 
 fn start_long(out: &mut [u8], key: usize, value: usize, flag: u8) -> (&mut [u8], &mut [u8]) {

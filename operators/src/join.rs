@@ -1,4 +1,4 @@
-//! The partitioned join. Both sides arrive in bucket order, so the build side is held one key at a time.
+//! The merge join, for what no table holds. Both sides arrive in bucket order, so the build side is held one key at a time.
 
 use brimful_memory::Result;
 

@@ -1,17 +1,15 @@
 //! Tests that travel down a plan, so that a scan can pass over files and row groups. They never change a result, since
 //! the step that they come from still does its work.
 
-use std::cmp::Ordering::{self, Equal, Greater, Less};
-use std::collections::BTreeSet;
+use std::cmp::Ordering::{self, Equal, Less};
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, StringViewArray};
-use brimful::batch::{Batch, Bounds, Cells, Class, ColumnTest, Numbers, Place};
+use brimful::batch::{Batch, Bounds, Class, ColumnTest, Numbers, Place};
 use brimful::table::Cell;
-use parking_lot::Mutex;
 
-use crate::ops::{Condition, Test};
+use crate::ops::{Condition, JoinKeys, Test};
 use crate::plan::{Operand, Plan};
 use crate::value::{Field, Literal, Purpose};
 
@@ -19,7 +17,7 @@ use crate::value::{Field, Literal, Purpose};
 #[derive(Clone)]
 pub enum Hint {
     Test(Box<Test>),
-    /// The field, which is typed, has one of a join's keys.
+    /// The field has one of a join's keys.
     Keys(Box<Field>, Arc<JoinKeys>),
 }
 
@@ -65,87 +63,6 @@ impl Plan {
             Self::Rows { operator, .. } | Self::Columns { operator, .. } => {
                 operator.hinted(hint).unwrap_or(self.clone())
             }
-        }
-    }
-}
-
-/// The keys that one side of a join has had, in the units of the other side's column. This is Spark's dynamic partition
-/// pruning: if that side's stage has run before the other's scan begins, the scan looks only for them.
-#[derive(Default)]
-pub struct JoinKeys(Mutex<Seen>);
-
-#[derive(Default)]
-struct Seen {
-    has_begun: bool,
-    /// Set if the scan came first, or a key was no plain integer.
-    is_unknown: bool,
-    range: Option<(i64, i64)>,
-    /// Up to one more than [`JoinKeys::MOST`].
-    keys: BTreeSet<i64>,
-}
-
-impl JoinKeys {
-    const MOST: usize = 256;
-
-    /// Whether the keys of `build` can be had in the units of `probe`.
-    pub fn can_prune(build: &Field, probe: &Field) -> bool {
-        let is_plain =
-            |field: &Field| !field.modifiers.as_text && !field.modifiers.any_case && field.modifiers.dates.is_none();
-        let are_alike = match (build.class(), probe.class()) {
-            (None, Some(Class::Exact(0))) => build.sole_mark().is_some(),
-            (own @ Some(Class::Exact(_) | Class::Instant(_)), other) => own == other,
-            _ => false,
-        };
-        // A member of a cluster sees only a part of the keys.
-        are_alike && is_plain(build) && is_plain(probe) && !brimful::cluster::is_member()
-    }
-
-    /// Says that the stage which has the keys is about to run. No other does until it has ended.
-    pub fn begin(&self) {
-        self.0.lock().has_begun = true;
-    }
-
-    /// Adds the keys of a batch, in which `field` is at `place`.
-    pub fn add(&self, batch: &Batch, field: &Field, place: &Place) {
-        if self.0.lock().is_unknown {
-            return;
-        }
-        let array = &batch.arrays[place.array()];
-        let keys: Option<Vec<i64>> = match (place, Numbers::of(array)) {
-            (_, Some(Numbers::Narrow(values))) => {
-                Some((0..batch.len).filter(|&row| array.is_valid(row)).map(|row| values[row]).collect())
-            }
-            (Place::Cell { .. }, _) => {
-                let cells = Cells::of(batch, place);
-                let whole =
-                    |row| cells.decimal(row, field.notation.mark).filter(|&(_, decimals)| decimals == 0).map(|it| it.0);
-                (0..batch.len).filter(|&row| !field.rules.is_missing(cells.get(row))).map(whole).collect()
-            }
-            _ => None,
-        };
-        let seen = &mut *self.0.lock();
-        seen.is_unknown |= keys.is_none();
-        for key in keys.unwrap_or_default() {
-            seen.range = Some(seen.range.map_or((key, key), |(least, greatest)| (least.min(key), greatest.max(key))));
-            if seen.keys.len() <= Self::MOST {
-                seen.keys.insert(key);
-            }
-        }
-    }
-
-    fn conditions(&self) -> Vec<Condition> {
-        let seen = &mut *self.0.lock();
-        seen.is_unknown |= !seen.has_begun;
-        let compares = |accepted, keys: &[i64]| {
-            let literals = keys.iter().map(|&key| Literal::Units { floor: key.into(), is_exact: true }).collect();
-            Condition::Compares { accepted, literals, negated: false }
-        };
-        match seen.range {
-            _ if seen.is_unknown => Vec::new(),
-            Some((least, greatest)) if seen.keys.len() > Self::MOST => {
-                vec![compares(&[Greater, Equal], &[least]), compares(&[Less, Equal], &[greatest])]
-            }
-            _ => vec![compares(&[Equal], &Vec::from_iter(seen.keys.iter().copied()))],
         }
     }
 }

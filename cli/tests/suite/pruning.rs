@@ -17,8 +17,8 @@ fn skipped(desk: &Desk, what: &str) -> u64 {
 fn a_file_with_statistics_gives_the_rows_of_one_without() {
     const WORDS: [&str; 8] = ["A", "a", "aaab", "aaac", "z", "zé", "é", "𝄞𝄞"];
     const FLOATS: [f64; 8] = [f64::NEG_INFINITY, -1.5, -0.0, 0.0, f64::NAN, 0.1, 2.0, f64::INFINITY];
-    let (desk, mut groups) = (Desk::new(), 0);
-    for seed in 0..4 {
+    let (desk, mut groups, mut rows) = (Desk::new(), 0, 0);
+    for seed in 0..8 {
         let random = &mut Rng::with_seed(seed);
         // Values rise with the row, with some noise, so that row groups differ.
         let mut ranks =
@@ -33,10 +33,14 @@ fn a_file_with_statistics_gives_the_rows_of_one_without() {
             ("d", Arc::new(cents.with_precision_and_scale(30, 20).unwrap())),
             ("w", Arc::new(StringArray::from_iter(ranks().into_iter().map(|it| it.map(|rank| WORDS[rank]))))),
         ]);
-        for (name, statistics) in
-            [("with.parquet", EnabledStatistics::Chunk), ("without.parquet", EnabledStatistics::None)]
-        {
-            let properties = WriterProperties::builder().set_max_row_group_row_count(Some(random.usize(1..6)));
+        // Half of the seeds have small row groups, and the others have small pages.
+        let (level, most_rows) =
+            if seed % 2 == 0 { (EnabledStatistics::Chunk, 6) } else { (EnabledStatistics::Page, 60) };
+        for (name, statistics) in [("with.parquet", level), ("without.parquet", EnabledStatistics::None)] {
+            let properties =
+                WriterProperties::builder().set_max_row_group_row_count(Some(random.usize(most_rows / 6..most_rows)));
+            let properties = properties.set_write_batch_size(1).set_data_page_row_count_limit(random.usize(1..4));
+            let properties = properties.set_column_index_truncate_length(Some(2));
             let properties = properties.set_statistics_enabled(statistics).set_statistics_truncate_length(Some(2));
             write(&desk, name, properties.build(), [table.clone()]);
         }
@@ -66,9 +70,10 @@ fn a_file_with_statistics_gives_the_rows_of_one_without() {
             let pruned = desk.job(&format!("convert with.parquet {test} --metrics m.json"));
             assert_eq!(pruned, desk.job(&format!("convert without.parquet {test}")), "seed {seed}: {test}");
             groups += skipped(&desk, "row_groups");
+            rows += skipped(&desk, "page_rows");
         }
     }
-    assert!(groups > 500, "{groups}");
+    assert!(groups > 500 && rows > 300, "{groups} {rows}");
 }
 
 #[test]
@@ -96,4 +101,28 @@ fn folders_are_ruled_out_by_a_test_and_by_the_keys_of_a_join() {
     assert_eq!(join("--how anti"), ("3 4 5 6 8 9 10 11 12".into(), 0));
     assert_eq!(join("--how left --where season=summer"), ("7".into(), 0));
     assert_eq!(join("--how full --where 'season is null' --where 'v > 10'"), ("11 12".into(), 0));
+}
+
+#[test]
+fn text_keys_rule_out_folders_and_many_keys_rule_out_rows() {
+    let desk = Desk::with("chosen.csv", "land\nDE\nÖ\n");
+    for land in ["DE", "FR", "Ö"] {
+        desk.write(&format!("t/land={land}/t.parquet"), "");
+        let rows = batch(vec![("v", Arc::new(Int64Array::from_iter_values(0..20_000)))]);
+        write(&desk, &format!("t/land={land}/t.parquet"), Default::default(), [rows]);
+    }
+    let rows = |job: &str| desk.job(&format!("{job} --to csv --metrics m.json | tail -n +2 | wc -l"));
+    assert_eq!((rows("join t chosen.csv --on land"), skipped(&desk, "files")), ("40000".into(), 1));
+    desk.write("keys.csv", (-500..500).fold("v\n".to_owned(), |text, n| format!("{text}{}\n", n * 7)));
+    assert_eq!(rows("join t keys.csv --on v"), "1500");
+    assert_eq!(rows("join t keys.csv --on v --how anti"), "58500");
+    assert!(desk.read("m.json").contains("Hash join: a side of"));
+}
+
+#[test]
+fn missing_keys_match_each_other_on_request() {
+    let desk = Desk::with("a.csv", "k,a\n1,x\n,y\n");
+    desk.write("b.csv", "k,b\n,p\n2,q\n");
+    assert_eq!(desk.job("join a.csv b.csv --on k:nullsafe --select a,b"), "a,b y,p");
+    assert_eq!(desk.job("join a.csv b.csv --on k --how anti --select a | sort"), "a x y");
 }

@@ -1,6 +1,7 @@
 //! Datasets of batches, and their way into the core's sorter and hash table. `brimful-table` builds on them.
 
 mod assemble;
+mod join;
 mod shuffle;
 mod typing;
 
@@ -10,8 +11,9 @@ use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, BooleanArray};
 pub use assemble::Assembler;
 use brimful_formats::{Batch, Batcher, Cell, Place, Row, RowBuilder, Spelling, ValueType};
-use brimful_memory::{Need, Result};
+use brimful_memory::{Charge, Need, Result};
 use brimful_operators::Record;
+pub use join::{JoinSide, RowKeys};
 pub use shuffle::{Groups, RowSorter};
 
 use crate::dataset::Dataset;
@@ -83,10 +85,16 @@ impl Batches {
         }
     }
 
-    /// Calls `begin` in each job, just before the stage that reads them is set up.
-    pub fn on_begin(&mut self, begin: impl Fn() + Shared) {
+    /// Calls `begin` in each job, just before the stage that reads them is set up. It is given a charge for a filter
+    /// of a join's keys, if there is room for one.
+    pub fn on_begin(&mut self, begin: impl Fn(Option<Charge>) + Shared) {
         self.source = Rdd(self.source.0.derive("begin", StepKind::Narrow, move |parent, job, reads| {
-            parent.prepare(job, reads).inspect(|_| begin())
+            let pipeline = parent.prepare(job, reads)?;
+            let need = Need::new("the filter of a join", job.sizing().join_filter());
+            let retained = job.runtime().manager.retained_beside_tables() as usize;
+            let has_room = retained + need.bytes <= job.sizing().join_filters();
+            begin(if has_room { job.runtime().retain(need)? } else { None });
+            Ok(pipeline)
         }));
     }
 

@@ -19,6 +19,7 @@ mod shuffled;
 mod slots;
 mod stack;
 mod stage;
+mod stash;
 mod step;
 mod task;
 
@@ -37,5 +38,6 @@ pub(crate) use shuffled::Shuffled;
 pub(crate) use slots::Slots;
 pub(crate) use stack::{StackSafe, with_stack};
 pub(crate) use stage::{Scheduler, Stage};
+pub(crate) use stash::{Stash, StashWriter};
 pub(crate) use step::{Step, StepKind};
 pub(crate) use task::{Task, check_outside};

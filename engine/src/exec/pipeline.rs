@@ -51,6 +51,24 @@ impl<K: ?Sized, V: ?Sized> Pipeline<K, V> {
     }
 }
 
+impl<K: ?Sized + 'static, V: ?Sized + 'static> Pipeline<K, V> {
+    /// The partitions of one pipeline after another.
+    pub fn union(mut pipelines: Vec<Self>) -> Self {
+        let properties = Properties::union(&Vec::from_iter(pipelines.iter().map(|it| it.properties.clone())));
+        // The number of each pipeline's first segment.
+        let mut firsts = vec![0];
+        for pipeline in &mut pipelines {
+            firsts.push(firsts[firsts.len() - 1] + pipeline.properties.segments.len() as u32);
+            // A long chain of unions would keep a list of segments for every link.
+            pipeline.properties.segments = [].into();
+        }
+        Self::new(properties, move |task, part, sink| {
+            let owner = firsts.partition_point(|&first| first <= part.segment) - 1;
+            pipelines[owner].compute(task, Partition { segment: part.segment - firsts[owner], ..part }, sink)
+        })
+    }
+}
+
 impl<K: ?Sized, V: ?Sized> Clone for Pipeline<K, V> {
     fn clone(&self) -> Self {
         Self { properties: self.properties.clone(), compute: self.compute.clone() }

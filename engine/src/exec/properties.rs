@@ -13,8 +13,8 @@ pub(crate) struct Properties {
     pub segments: Arc<[Segment]>,
     /// The sum of the needs that computing a partition reserves.
     needs: usize,
-    /// The same for what a task keeps from one partition to the next.
-    kept: usize,
+    /// The size of the join tables that it probes.
+    pub tables: usize,
     /// The largest record that a shuffle gives.
     pub largest_record: usize,
     /// The usual size of a partition, if it has been measured.
@@ -40,7 +40,7 @@ impl Properties {
             origin: origin.into(),
             segments: segments.into_iter().collect(),
             needs: total(needs),
-            kept: 0,
+            tables: 0,
             largest_record: 0,
             partition_bytes: 0,
             source_bytes: 0,
@@ -60,20 +60,19 @@ impl Properties {
         Self { needs: self.needs + total(needs), depth: self.depth + 1, ..self.clone() }
     }
 
-    /// Those after a step that keeps a table. It is built before the partition is begun, so the two never need their
-    /// memory at once.
-    pub fn then_keeping(&self, table: Need, building: Need) -> Self {
-        Self { needs: self.needs.max(building.bytes), kept: self.kept + table.bytes, ..self.then(&[]) }
+    /// Those after a step that probes a join's table, which counts as so many `bytes`.
+    pub fn then_probing(&self, bytes: usize) -> Self {
+        Self { tables: self.tables + bytes, ..self.then(&[]) }
     }
 
-    /// Those of pipelines that follow each other. A task is in one at a time, and keeps the tables of all.
+    /// Those of pipelines that follow each other. A task is in one at a time.
     pub fn union(all: &[Self]) -> Self {
         let most = |of: fn(&Self) -> usize| all.iter().map(of).max().unwrap_or(0);
         Self {
             origin: "union".into(),
             segments: all.iter().flat_map(|one| one.segments.iter().copied()).collect(),
             needs: most(|one| one.needs),
-            kept: all.iter().map(|one| one.kept).sum(),
+            tables: all.iter().map(|one| one.tables).sum(),
             largest_record: most(|one| one.largest_record),
             partition_bytes: most(|one| one.partition_bytes as usize) as u64,
             source_bytes: all.iter().map(|one| one.source_bytes).fold(0, u64::saturating_add),
@@ -87,12 +86,8 @@ impl Properties {
         Self { segments: segments.into_iter().collect(), ..self.then(&[]) }
     }
 
-    pub fn kept(&self) -> usize {
-        self.kept
-    }
-
     pub fn first_grant(&self) -> Need {
-        Need::new("one task", self.needs + self.kept)
+        Need::new("one task", self.needs)
     }
 
     pub fn partitions(&self) -> Option<u64> {

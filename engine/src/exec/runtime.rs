@@ -18,7 +18,8 @@ pub(crate) struct Runtime {
     pub unmanaged: Unmanaged,
     /// Set when adaptive execution is off.
     pub partitions: Option<usize>,
-    pub broadcast_limit: usize,
+    /// Unless it is left to the engine.
+    pub broadcast_limit: Option<usize>,
     pub result_limit: u64,
     pub stages: AtomicU64,
     pub steps: AtomicU64,

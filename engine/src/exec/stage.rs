@@ -58,7 +58,7 @@ impl Scheduler {
         let sizing = runtime.sizing();
         let in_flight = Need::new("records in flight", sizing.in_flight() + properties.depth * STACK_PER_STEP / 2);
         let first_grant = properties.then(needs).then(&[in_flight]).first_grant();
-        let retained = runtime.manager.retained_bytes() as usize;
+        let retained = runtime.manager.retained_beside_tables() as usize;
         let most_tasks =
             sizing.admission_beside(properties.largest_record, 0).saturating_sub(retained) / first_grant.bytes;
         Stage {

@@ -68,12 +68,16 @@ pub struct Metrics {
     pub skipped_row_groups: u64,
     /// The bytes that both take on disk.
     pub skipped_bytes: u64,
+    /// The rows in the pages that scans passed over, in row groups that they read.
+    pub skipped_page_rows: u64,
     /// The time so far.
     pub seconds: f64,
     /// The last few hundred stages, in the order in which they began.
     pub stages: Vec<Stage>,
     /// The last few hundred choices of adaptive execution, in words.
     pub decisions: Vec<String>,
+    /// Those among them that say which join was chosen, and why.
+    pub joins: Vec<String>,
     /// Memory over time. The longer the run, the further apart the samples are.
     pub timeline: Vec<Sample>,
 }

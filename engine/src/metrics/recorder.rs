@@ -76,10 +76,17 @@ fn describe(decision: &Decision) -> String {
         }
         Decision::SplitSkew { pieces } => format!("Split a hot key of a join into {pieces} pieces."),
         Decision::BroadcastJoin { bytes } => {
-            format!("Broadcast a side of {}, and did not shuffle the other.", ByteSize(bytes))
+            format!("Hash join: a side of {} fitted in a table, so the other was not shuffled.", ByteSize(bytes))
+        }
+        Decision::HybridJoin { bytes, table_bytes, limit } => {
+            let [bytes, table, limit] = [bytes, table_bytes, limit].map(ByteSize);
+            format!(
+                "Hybrid hash join: a side of {bytes} did not fit in {limit}, so a table held {table} and the rest was merged."
+            )
         }
         Decision::PartitionedJoin { left_bytes, right_bytes } => {
-            format!("Shuffled both sides of a join, of {} and {}.", ByteSize(left_bytes), ByteSize(right_bytes))
+            let [left, right] = [left_bytes, right_bytes].map(ByteSize);
+            format!("Merge join: there was no room for a table, so both sides were shuffled, of {left} and {right}.")
         }
     }
 }
@@ -139,6 +146,7 @@ impl State {
                 metrics.skipped_row_groups += row_groups;
                 metrics.skipped_bytes += bytes;
             }
+            Event::SkippedPages { rows } => metrics.skipped_page_rows += rows,
             Event::Read { bytes } => metrics.read += bytes,
             Event::Evicted { .. } => metrics.evictions += 1,
             Event::CacheHit { .. } => metrics.cache_hits += 1,
@@ -147,6 +155,10 @@ impl State {
                 metrics.recomputes += u64::from(again);
             }
             Event::Adapted(decision) => {
+                let is_join = !matches!(decision, Decision::Coalesced { .. } | Decision::SplitSkew { .. });
+                if is_join && metrics.joins.len() < MOST_STAGES {
+                    metrics.joins.push(describe(decision));
+                }
                 if metrics.decisions.len() == MOST_STAGES {
                     metrics.decisions.remove(0);
                 }

@@ -22,6 +22,12 @@ impl fmt::Display for Metrics {
                 ByteSize(self.skipped_bytes)
             )?;
         }
+        if self.skipped_page_rows > 0 {
+            writeln!(f, "skipped   the pages of {} rows", self.skipped_page_rows)?;
+        }
+        for join in &self.joins {
+            writeln!(f, "join      {join}")?;
+        }
         if self.cache_hits + self.cache_misses > 0 {
             let Self { cache_hits, cache_misses, recomputes, evictions, .. } = self;
             writeln!(

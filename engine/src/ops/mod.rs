@@ -16,6 +16,7 @@ pub(crate) use combine::{Count, Nothing};
 pub use consumer::Consumer;
 pub use group::Values;
 pub use join::JoinKind;
+pub(crate) use join::{HeldSide, JoinedRows, Order, Router};
 pub(crate) use packing::{Encoder, append_frame, for_each_frame};
 pub(crate) use partitions::union;
 pub use sort::SortKey;

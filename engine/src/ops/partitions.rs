@@ -11,29 +11,13 @@ use super::packing::unpack;
 use crate::Context;
 use crate::dataset::Dataset;
 use crate::exec::{
-    Exchange, Job, Partition, Pipeline, Position, Properties, Reads, Segment, Shuffled, Split, StepKind,
-    check_partitions,
+    Exchange, Job, Partition, Pipeline, Position, Reads, Segment, Shuffled, Split, StepKind, check_partitions,
 };
 
 pub(crate) fn union<K: ?Sized + 'static, V: ?Sized + 'static>(ctx: &Context, all: Vec<Dataset<K, V>>) -> Dataset<K, V> {
     let steps: Vec<_> = all.iter().map(|dataset| dataset.step.clone()).collect();
     Dataset::new(ctx, "union", StepKind::Narrow, &Vec::from_iter(&steps), move |job, reads| {
-        let pipelines = all.iter().map(|dataset| dataset.prepare(job, reads)).collect::<Result<Vec<_>>>()?;
-        let properties = Properties::union(&Vec::from_iter(pipelines.iter().map(|it| it.properties.clone())));
-        // The number of each pipeline's first segment.
-        let mut firsts = vec![0];
-        for pipeline in &pipelines {
-            firsts.push(firsts[firsts.len() - 1] + pipeline.properties.segments.len() as u32);
-        }
-        // A long chain of unions would keep a list of segments for every link.
-        let pipelines = Vec::from_iter(pipelines.into_iter().map(|mut pipeline| {
-            pipeline.properties.segments = [].into();
-            pipeline
-        }));
-        Ok(Pipeline::new(properties, move |task, part, sink| {
-            let owner = firsts.partition_point(|&first| first <= part.segment) - 1;
-            pipelines[owner].compute(task, Partition { segment: part.segment - firsts[owner], ..part }, sink)
-        }))
+        all.iter().map(|dataset| dataset.prepare(job, reads)).collect::<Result<_>>().map(Pipeline::union)
     })
 }
 

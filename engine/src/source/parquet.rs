@@ -1,5 +1,6 @@
 //! Parquet files as a table, with a partition for each row group.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, NullArray, StringViewArray};
@@ -104,12 +105,31 @@ impl Scan {
         own
     }
 
-    /// Whether a row group may have a row that passes.
-    fn may_pass(&self, (number, file): (usize, &ParquetFile), group: usize, test: &dyn ColumnTest) -> bool {
-        let typed = self.wanted.typed.iter().find(|(column, _)| *column == test.column());
-        let bounds =
-            typed.and_then(|(column, wanted)| file.bounds(group, self.arrangements[number].own(*column)?, wanted));
-        bounds.is_none_or(|bounds| test.may_pass(&bounds))
+    /// The rows of a row group from the first page to the last that may have one which passes all `tests`.
+    fn wanted_rows(
+        &self,
+        (number, file): (usize, &ParquetFile),
+        group: usize,
+        tests: &[Box<dyn ColumnTest>],
+    ) -> Range<usize> {
+        let stored = tests.iter().filter_map(|test| {
+            let (column, value_type) = self.wanted.typed.iter().find(|(column, _)| *column == test.column())?;
+            Some((test, self.arrangements[number].own(*column)?, value_type))
+        });
+        let may_pass = |(test, own, value_type): (&Box<dyn ColumnTest>, _, _)| {
+            file.bounds(group, own, value_type).is_none_or(|bounds| test.may_pass(&bounds))
+        };
+        if !stored.clone().all(may_pass) {
+            return 0..0;
+        }
+        let mut rows = 0..file.rows(group) as usize;
+        for (test, own, value_type) in stored {
+            let Some(mut pages) = file.page_bounds(group, own, value_type) else { continue };
+            pages.retain(|(_, bounds)| test.may_pass(bounds));
+            let (Some((first, _)), Some((last, _))) = (pages.first(), pages.last()) else { return 0..0 };
+            rows = rows.start.max(first.start)..rows.end.min(last.end);
+        }
+        rows
     }
 
     /// Plans every row group that is not ruled out, so that one which cannot fit is refused before any work.
@@ -130,16 +150,22 @@ impl Scan {
             let groups = with_footer(runtime, input, !tests.is_empty(), |file, memory| {
                 let mut groups = Plans::new();
                 for group in 0..file.row_groups() {
-                    if tests.iter().all(|test| self.may_pass((number, file), group, &**test)) {
-                        bytes += file.bytes(group);
-                        groups.push((group as u32, ReadingPlan::new(file, &file.costs(group, &own, memory)?, sizing)));
-                    } else {
+                    let rows = self.wanted_rows((number, file), group, &tests);
+                    let unread = file.rows(group) - rows.len() as u64;
+                    if rows.is_empty() && unread > 0 {
                         runtime.events.emit(Event::Skipped {
                             files: 0,
                             row_groups: 1,
                             bytes: file.stored_bytes(group),
                         });
+                        continue;
                     }
+                    if unread > 0 {
+                        runtime.events.emit(Event::SkippedPages { rows: unread });
+                    }
+                    bytes += file.bytes(group);
+                    let costs = file.costs(group, &own, memory)?;
+                    groups.push((group as u32, ReadingPlan::new(file, rows, &costs, sizing)));
                 }
                 Ok(groups)
             })?;
@@ -201,7 +227,7 @@ impl Scan {
         };
         let constants = typed.iter().map(constant).collect::<Result<Vec<_>>>()?;
 
-        let mut rows = 0u64;
+        let mut rows = plan.rows.start as u64;
         let mut read = 0;
         plan.read(task, (file, group), &own, &mut |batch, bytes| {
             read += bytes as u64;

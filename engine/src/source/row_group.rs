@@ -3,6 +3,8 @@
 //! Reading holds a page of every column. Where those do not fit together, the columns are read in bands that do: all
 //! but the last band go to runs, and are zipped with the last as it is read.
 
+use std::ops::Range;
+
 use brimful_formats::parquet::{Cost, ParquetFile};
 use brimful_formats::{Batch, Packing, Place, Unpacker};
 use brimful_memory::{Need, Result, Sizing};
@@ -15,6 +17,8 @@ use crate::exec::Task;
 
 /// How some columns of a row group are read.
 pub(super) struct ReadingPlan {
+    /// The rows that are wanted.
+    pub rows: Range<usize>,
     /// For each band, how many columns it has and how many rows its batches have. There is always a band.
     bands: Box<[(usize, usize)]>,
     /// The heap of the hungriest band.
@@ -23,7 +27,7 @@ pub(super) struct ReadingPlan {
 
 impl ReadingPlan {
     /// Neighbouring columns share a band while they fit in the memory that a merge gets.
-    pub fn new(file: &ParquetFile, costs: &[Cost], sizing: &Sizing) -> Self {
+    pub fn new(file: &ParquetFile, rows: Range<usize>, costs: &[Cost], sizing: &Sizing) -> Self {
         let mut bands = vec![(0, Cost::default())];
         for cost in costs {
             let is_full =
@@ -41,6 +45,7 @@ impl ReadingPlan {
         let heap =
             bands.iter().map(|(_, band)| band.memory.saturating_add(band.per_row.max(batch).saturating_mul(2))).max();
         Self {
+            rows,
             heap: heap.unwrap_or(0).saturating_add(file.memory() + arrays_need(costs.len()).bytes).min(usize::MAX / 2),
             bands: bands
                 .iter()
@@ -76,7 +81,7 @@ impl ReadingPlan {
             };
             let packing = Packing::new(&Vec::from_iter(band.iter().enumerate().filter_map(place)));
             let mut writer = task.spiller()?.writer();
-            file.read(group, band, rows, |batch| {
+            file.read((group, self.rows.clone()), band, rows, |batch| {
                 each_bounded(task, &batch, &mut |batch, _| {
                     let mut packer = packing.packer(batch)?;
                     for row in 0..batch.len {
@@ -90,7 +95,7 @@ impl ReadingPlan {
         }
         let band = |(run, rows)| StoredBand { reader: RunReader::new(run, 0, &blocks), block: Bytes::new(), rows };
         let mut stored = Vec::from_iter(stored.into_iter().map(band));
-        file.read(group, columns, last_rows, |last| {
+        file.read((group, self.rows.clone()), columns, last_rows, |last| {
             if stored.is_empty() {
                 return each_bounded(task, &last, visit);
             }

@@ -146,6 +146,11 @@ impl TableSource {
         self.columns.clone()
     }
 
+    /// The size of its files, unless one is a pipe.
+    pub fn bytes(&self) -> Option<u64> {
+        self.source.files.iter().map(|file| file.input.size()).sum()
+    }
+
     /// How its files are read.
     pub fn options(&self) -> &ReadOptions {
         &self.source.options

@@ -110,6 +110,53 @@ fn joins_adapt_and_say_so() {
 }
 
 #[test]
+fn every_kind_of_join_is_right_with_any_part_of_a_side_in_its_table() {
+    use brimful::JoinKind::*;
+    let left_key = |n: u64| if n.is_multiple_of(50) { 7 } else { n * 3 / 2 };
+    let right_key = |n: u64| if n.is_multiple_of(9000) { 7 } else { n / 2 * 5 };
+    let mut rights = std::collections::HashMap::<u64, Vec<u64>>::new();
+    (0..150_000).for_each(|n| rights.entry(right_key(n)).or_default().push(n));
+    let lefts = std::collections::HashSet::<u64>::from_iter((0..120_000).map(left_key));
+    let mut partial = 0;
+    for (limit, kind) in [0, 400 << 10, 1 << 20, u64::MAX]
+        .into_iter()
+        .flat_map(|limit| [Inner, Left, Right, Full, Semi, Anti].map(|kind| (limit, kind)))
+    {
+        let mut expected = Vec::new();
+        for n in 0..120_000 {
+            match (kind, rights.get(&left_key(n))) {
+                (Semi, Some(_)) | (Left | Full | Anti, None) => expected.push((Some(n), None)),
+                (Inner | Left | Right | Full, Some(all)) => expected.extend(all.iter().map(|&m| (Some(n), Some(m)))),
+                _ => {}
+            }
+        }
+        let lone_rights = (0..150_000).filter(|&m| kind.keeps_lone(1) && !lefts.contains(&right_key(m)));
+        expected.extend(lone_rights.map(|m| (None, Some(m))));
+
+        let ctx =
+            Context::builder().memory("48m").slots(2).broadcast_limit(limit).result_limit(u64::MAX).build().unwrap();
+        let left = ctx.range(0..120_000).key_by(move |&n| left_key(n));
+        let right = ctx.range(0..150_000).key_by(move |&n| right_key(n));
+        let joined = left.join_with(
+            &right,
+            kind,
+            || (),
+            |(), a, b, out| {
+                out.push(&(a.copied(), b.copied()));
+                Ok(())
+            },
+        );
+        let mut rows: Vec<(Option<u64>, Option<u64>)> = joined.collect().unwrap();
+        rows.sort();
+        expected.sort();
+        assert!(rows == expected, "{kind:?} within {limit}");
+        partial += usize::from(ctx.metrics().joins[0].starts_with("Hybrid"));
+        assert_eq!(ctx.holdings(), Default::default());
+    }
+    assert_eq!(partial, 12);
+}
+
+#[test]
 fn a_key_that_is_hot_on_both_sides_is_joined() {
     at_each_budget(|ctx| {
         let (wide, narrow) =

@@ -134,7 +134,8 @@ fn simulate(seed: u64, fault: Fault, step: u64) -> bool {
     let mut builder = settings(&mut random, budget).spill_device(saboteur.clone());
     builder = match random.u32(..4) {
         0 => builder.partitions(random.usize(1..9)),
-        1 | 2 => builder.broadcast_limit(0),
+        1 => builder.broadcast_limit(0),
+        2 => builder.broadcast_limit(random.u64(..4 << 20) >> random.u32(..4)),
         _ => builder,
     };
     let ctx = builder.build().unwrap();

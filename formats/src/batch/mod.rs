@@ -78,6 +78,13 @@ pub struct Bounds {
     pub has_values: bool,
 }
 
+impl Bounds {
+    /// The same with a range of another type, or with none if that cannot hold it.
+    pub fn of_type(self, wanted: &ValueType) -> Self {
+        Self { range: self.range.and_then(|range| wanted.adopt(&range).ok()), ..self }
+    }
+}
+
 /// Some rows of a table, bounded in number and in bytes.
 #[derive(Clone)]
 pub struct Batch {
@@ -155,6 +162,23 @@ impl Batch {
         (0..self.len)
             .step_by(most.max(1))
             .try_for_each(|start| visit(&self.slice(start, most.max(1).min(self.len - start))))
+    }
+
+    /// The rows with these numbers, which are in ascending order.
+    pub fn take(&self, rows: &[u32]) -> Result<Self> {
+        if let [first, .., last] = *rows
+            && (last - first) as usize + 1 == rows.len()
+            && rows.is_sorted_by(|a, b| a < b)
+        {
+            return Ok(self.slice(first as usize, rows.len()));
+        }
+        let indices = UInt32Array::from(rows.to_vec());
+        let arrays = arrow_select::take::take_arrays(&self.arrays, &indices, None).map_err(arrow_error)?;
+        let origins = self.origins.as_ref().map(|all| Origins {
+            rows: rows.iter().map(|&row| all.rows[row as usize]).collect(),
+            blamed: all.blamed.clone(),
+        });
+        Ok(Self { len: rows.len(), arrays, origins })
     }
 
     /// The rows for which `mask` is true. Arrays that are not needed become nulls.

@@ -103,6 +103,11 @@ impl<'a> Values<'a> {
         Ok(Self { nulls: array.logical_nulls().filter(|nulls| nulls.null_count() > 0), form })
     }
 
+    /// Whether any row is null.
+    pub fn has_nulls(&self) -> bool {
+        self.nulls.is_some()
+    }
+
     /// Whether a row is null.
     #[inline(always)]
     pub fn is_null(&self, row: usize) -> bool {
@@ -234,6 +239,23 @@ impl Packing {
     /// A row of cells alone is stored as it is, with no length before it.
     fn is_bare(&self) -> bool {
         matches!(self.parts[..], [Part::Rows { .. }])
+    }
+
+    /// The arrays that packing a batch and unpacking it would give.
+    pub fn select(&self, batch: &Batch) -> Result<Vec<ArrayRef>> {
+        let select = |part: &Part| match part {
+            Part::Values(array, _) | Part::Rows { array, cells: None, .. } => Ok(batch.arrays[*array].clone()),
+            Part::Rows { array, cells: Some(cells), .. } => {
+                let all = batch.arrays[*array].as_binary();
+                let (mut rows, mut builder) = (RowsBuilder::default(), RowBuilder::default());
+                for row in 0..batch.len {
+                    cells.iter().for_each(|run| builder.extend_from(row_at(all, row), run.clone()));
+                    rows.take_row(&mut builder);
+                }
+                Ok(rows.finish())
+            }
+        };
+        self.parts.iter().map(select).collect()
     }
 
     /// Packs the rows of a batch.

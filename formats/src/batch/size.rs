@@ -36,6 +36,11 @@ impl Batch {
         self.arrays.iter().map(|array| bytes_of(array, 0..self.len)).sum()
     }
 
+    /// The bytes that one row stands for.
+    pub fn row_bytes(&self, row: usize) -> usize {
+        self.arrays.iter().map(|array| bytes_of(array, row..row + 1)).sum()
+    }
+
     /// Lends the rows in batches that stand for up to `most` bytes or are one row, each with its bytes.
     pub fn each_bounded(&self, most: usize, visit: &mut dyn FnMut(&Self, usize) -> Result<()>) -> Result<()> {
         let bytes = self.bytes();

@@ -1,5 +1,6 @@
 //! Reading a row group, some columns at a time.
 
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use parquet::file::metadata::{
 };
 
 use super::Cost;
-use super::bounds::bounds;
+use super::bounds::{bounds, page_bounds};
 use super::pages::Chunks;
 use super::schema::{columns, without_intervals};
 use crate::{Batch, Bounds, Column, Input, ValueType};
@@ -128,7 +129,15 @@ impl ParquetFile {
         let field = self.metadata.schema().field(column);
         let found =
             guarded(&self.input, || Ok::<_, String>(bounds(self.metadata.metadata(), group, column, field))).ok()??;
-        Some(Bounds { range: found.range.and_then(|range| wanted.adopt(&range).ok()), ..found })
+        Some(found.of_type(wanted))
+    }
+
+    /// The same for each page, after the rows that it holds. Not every file has such an index.
+    pub fn page_bounds(&self, group: usize, column: usize, wanted: &ValueType) -> Option<Vec<(Range<usize>, Bounds)>> {
+        let field = self.metadata.schema().field(column);
+        let find = || Ok::<_, String>(page_bounds(&self.input, self.metadata.metadata(), group, column, field));
+        let pages = guarded(&self.input, find).ok()??;
+        Some(pages.into_iter().map(|(rows, bounds)| (rows, bounds.of_type(wanted))).collect())
     }
 
     /// The bytes that a row group takes in the file.
@@ -141,16 +150,22 @@ impl ParquetFile {
         self.metadata.metadata().row_group(group).total_byte_size().max(0) as u64
     }
 
-    /// Lends batches of up to `rows` of a row group, with an array for each of `columns`, which are in ascending order.
+    /// Lends batches of up to `rows`, from the `wanted` rows of a row group. They have an array for each of `columns`,
+    /// which are in ascending order. Without columns, nothing is read.
     pub fn read(
         &self,
-        group: usize,
+        (group, wanted): (usize, Range<usize>),
         columns: &[usize],
         rows: usize,
         mut visit: impl FnMut(Batch) -> Result<()>,
     ) -> Result<()> {
         let mut batches = guarded(&self.input, || {
-            ParquetRecordBatchReaderBuilder::new_with_metadata(Chunks::new(&self.input), self.metadata.clone())
+            let mut reader =
+                ParquetRecordBatchReaderBuilder::new_with_metadata(Chunks::new(&self.input), self.metadata.clone());
+            if (wanted.len() as u64) < self.rows(group) {
+                reader = reader.with_offset(wanted.start).with_limit(wanted.len());
+            }
+            reader
                 .with_row_groups(vec![group])
                 .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), columns.iter().copied()))
                 .with_batch_size(rows)

@@ -13,6 +13,7 @@ mod top_per;
 
 pub use aggregate::Grouped;
 pub use distinct::First;
+pub use join::JoinKeys;
 pub use project::Expression;
 pub use scan::{Scan, ScanOptions};
 pub use sort::Sort;

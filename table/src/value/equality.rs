@@ -58,6 +58,14 @@ fn without_zero_fraction(text: &[u8], mark: u8) -> &[u8] {
     end.map(|end| &text[..end]).filter(is_whole).unwrap_or(text)
 }
 
+/// Whether one of a word's bytes is `byte`.
+#[inline(always)]
+fn has_byte(word: u128, byte: u8) -> bool {
+    const ONES: u128 = u128::MAX / 255;
+    let differences = word ^ (ONES * u128::from(byte));
+    differences.wrapping_sub(ONES) & !differences & (ONES << 7) != 0
+}
+
 /// The equality keys of the rows of one batch.
 pub struct Equality<'a> {
     readers: Vec<Reader<'a>>,
@@ -77,6 +85,10 @@ impl<'a> Equality<'a> {
             _ => Ok(Reader::Cells(Cells::of(batch, place), field, *form)),
         };
         Ok(Self { readers: fields.iter().map(reader).collect::<Result<_>>()?, scratch: Vec::new() })
+    }
+
+    pub fn may_have_nulls(&self) -> bool {
+        self.readers.iter().any(|reader| !matches!(reader, Reader::Values(values) if !values.has_nulls()))
     }
 
     /// Appends the key of a row, and returns whether none of its values is missing.
@@ -138,11 +150,13 @@ impl<'a> Equality<'a> {
             };
             let is_short = match *reader {
                 Reader::Values(ref values) => values.each_short(rows, append),
-                Reader::Cells(cells, field, KeyForm::Text) if field.rules.nulls.is_empty() && field.rules.is_text => {
+                Reader::Cells(cells, field, form @ (KeyForm::Text | KeyForm::Joined { is_text: true, .. }))
+                    if field.rules.nulls.is_empty() && field.rules.is_text =>
+                {
                     (0..rows).all(|row| {
                         let Some((text, len)) = cells.short_text(row) else { return false };
                         append(row, text << 8 | u128::from(len + u8::from(len > 0)), len + 1);
-                        true
+                        form == KeyForm::Text || !has_byte(text, field.notation.mark)
                     })
                 }
                 Reader::Cells(..) => false,

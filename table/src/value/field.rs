@@ -25,10 +25,12 @@ pub struct Modifiers {
     /// Whether equal values that are spelt differently, as `7` and `007`, order by their spelling.
     pub by_spelling: bool,
     pub dates: Option<DateOrder>,
+    /// Whether missing values match each other in a join.
+    pub nulls_match: bool,
 }
 
 impl Modifiers {
-    pub const NAMES: &str = "desc, asc, text, num, nocase, dmy, mdy and ymd";
+    pub const NAMES: &str = "desc, asc, text, num, nocase, nullsafe, dmy, mdy and ymd";
 
     /// Returns whether `name` is one.
     pub fn add(&mut self, name: &str) -> bool {
@@ -38,6 +40,7 @@ impl Modifiers {
             "text" => self.as_text = true,
             "num" => self.as_number = true,
             "nocase" => self.any_case = true,
+            "nullsafe" => self.nulls_match = true,
             "dmy" => self.dates = Some(DateOrder::Dmy),
             "mdy" => self.dates = Some(DateOrder::Mdy),
             "ymd" => self.dates = Some(DateOrder::Ymd),

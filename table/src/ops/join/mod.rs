@@ -1,4 +1,6 @@
-//! Joining two tables on equal keys. A missing key matches nothing.
+//! Joining two tables on equal keys. A missing key matches nothing, unless that is asked for.
+
+mod keys;
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -6,17 +8,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use brimful::batch::value::DateOrder;
-use brimful::batch::{
-    Assembler, Batch, Batches, Cells, Class, Packing, Place, Unpacker, arrow_error, put_value, take_value,
-};
+use brimful::batch::{Batch, Batches, Cells, Class, JoinSide, Place, arrow_error, take_value};
 use brimful::table::{Cell, Column, Columns, Kind};
-use brimful::{Error, JoinKind, PairRdd, Result};
+use brimful::{Error, JoinKind, Result};
 
+pub use self::keys::JoinKeys;
+use super::Scan;
 use crate::DataFrame;
 use crate::names::parse_list;
 use crate::plan::{Lineage, Operand, Operator, Plan, derive_cell};
-use crate::pruning::{Hint, JoinKeys};
-use crate::value::{Equality, Field, KeyForm, Modifiers, Purpose};
+use crate::pruning::Hint;
+use crate::value::{Equality, Field, KeyForm, Keys, Modifiers, Purpose};
 
 /// The fields of both sides that must be equal.
 #[derive(Clone)]
@@ -25,15 +27,16 @@ struct KeyPair {
     form: KeyForm,
     /// A column of the type that both are given, if they are compared as typed values.
     common: Option<Column>,
+    nulls_match: bool,
 }
-
-type KeyedRows = PairRdd<[u8], [u8]>;
 
 #[derive(Clone)]
 struct Join {
     inputs: [Plan; 2],
     keys: Vec<KeyPair>,
     kind: JoinKind,
+    /// The side that is read first and held, unless the sizes of the files decide.
+    held: Option<usize>,
     columns: Arc<Columns>,
     /// A key is copied from both sides, where an unmatched right row puts its own there.
     lineage: Arc<[Lineage]>,
@@ -47,7 +50,8 @@ type Counts = [AtomicU64; 3];
 
 impl DataFrame {
     /// The left columns, and then the right ones without its keys, for rows whose keys are equal. Each of `on` is
-    /// `COL` or `LEFT=RIGHT`. A clashing name gains `_right`, and rows come in any order.
+    /// `COL` or `LEFT=RIGHT`, and with `:nullsafe` after it missing values match each other. A clashing name gains
+    /// `_right`, and rows come in any order.
     ///
     /// ```
     /// # let (ctx, folder) = (brimful::Context::builder().memory("32m").build()?, tempfile::tempdir().unwrap());
@@ -66,7 +70,8 @@ impl DataFrame {
         let keys = parse_list(on, |spec| KeyPair::parse(spec, &inputs))?;
         let (columns, lineage) = lay_out(&inputs, &keys, kind)?;
         let (columns, lineage) = (columns.into(), lineage.into());
-        Ok(self.with(Join { inputs, keys, kind, columns, lineage, counts: Arc::default(), is_filtered: false }.plan()))
+        let counts = Arc::default();
+        Ok(self.with(Join { inputs, keys, kind, held: None, columns, lineage, counts, is_filtered: false }.plan()))
     }
 }
 
@@ -86,6 +91,7 @@ impl KeyPair {
             dates: fields.iter().find_map(|key| key.modifiers.dates),
             ..Modifiers::default()
         };
+        let nulls_match = any(|key| key.modifiers.nulls_match);
         let as_number = stated.as_number || !stated.as_text && any(|key| key.has_typed_numbers);
         let has_instants = !stated.as_text && any(|key| matches!(key.class(), Some(Class::Instant(_))));
         let meets_text = any(|key| key.rules.is_text);
@@ -105,7 +111,7 @@ impl KeyPair {
             None if stated.as_text && !stated.loosens() => KeyForm::Text,
             None => KeyForm::Joined { is_text, meets_text },
         };
-        Ok(Self { fields, form, common })
+        Ok(Self { fields, form, common, nulls_match })
     }
 
     /// A column of a type that holds the values of both sides exactly, unless they are to be compared as cells.
@@ -148,10 +154,6 @@ fn coalesce(batches: &mut Batches, places: [Place; 2], common: &Column) -> Place
     })
 }
 
-fn keeps_lone(kind: JoinKind, side: usize) -> bool {
-    kind == JoinKind::Full || [[JoinKind::Left, JoinKind::Anti], [JoinKind::Right; 2]][side].contains(&kind)
-}
-
 /// The left columns, then the right ones without its keys.
 fn lay_out([left, right]: &[Plan; 2], keys: &[KeyPair], kind: JoinKind) -> Result<(Columns, Vec<Lineage>)> {
     let keys = || keys.iter().map(|pair| pair.fields.each_ref().map(|field| &field.operand));
@@ -160,7 +162,7 @@ fn lay_out([left, right]: &[Plan; 2], keys: &[KeyPair], kind: JoinKind) -> Resul
     let mut columns = Vec::with_capacity(lefts.len() + rights.len());
     let mut lineage = Vec::with_capacity(columns.capacity());
     for left in &lefts {
-        let twin = keys().find(|[key, _]| key.is_same(left) && keeps_lone(kind, 1)).map(|[_, twin]| twin.clone());
+        let twin = keys().find(|[key, _]| key.is_same(left) && kind.keeps_lone(1)).map(|[_, twin]| twin.clone());
         columns.push(twin.as_ref().map_or(left.column().clone(), |twin| left.column().widened(twin.column())));
         lineage.push(Lineage::Copied([Some(left.clone()), twin]));
     }
@@ -187,10 +189,23 @@ impl Join {
         Plan::Columns { inputs, columns, lineage, operator: Arc::new(self) }
     }
 
-    /// For each key, where the keys of this side are gathered if they may prune the other.
-    fn pruners(&self, side: usize) -> Vec<Option<Arc<JoinKeys>>> {
-        let can_prune = |pair: &KeyPair| JoinKeys::can_prune(&pair.fields[side], &pair.fields[1 - side]);
-        self.keys.iter().map(|pair| (!keeps_lone(self.kind, 1 - side) && can_prune(pair)).then(Arc::default)).collect()
+    /// The side with smaller files is held. If its rows are given by themselves, the other side's must be stashed, so
+    /// it has to be far smaller.
+    fn held(&self) -> usize {
+        let weight = |side: usize| {
+            let bytes: u64 = self.inputs[side].scans().map(Scan::bytes).fold(0, u64::saturating_add);
+            bytes.saturating_mul(if self.kind.keeps_lone(side) && !self.kind.is_filter() { 4 } else { 1 })
+        };
+        self.held.unwrap_or_else(|| usize::from(weight(0) >= weight(1)))
+    }
+
+    /// For each key, where those of the `held` side are gathered if they may prune the other.
+    fn pruners(&self, held: usize) -> Vec<Option<Arc<JoinKeys>>> {
+        let pruner = |pair: &KeyPair| {
+            let keys = JoinKeys::new(&pair.fields[held], &pair.fields[1 - held]);
+            keys.filter(|_| !self.kind.keeps_lone(1 - held) && !pair.nulls_match).map(Arc::new)
+        };
+        self.keys.iter().map(pruner).collect()
     }
 
     /// What an output column holds of one side.
@@ -198,52 +213,53 @@ impl Join {
         if let Lineage::Copied(sources) = &self.lineage[column] { sources[side].as_ref() } else { None }
     }
 
-    /// One side's rows under their keys, with the `needed` output columns that it has a part in.
-    fn keyed(
+    /// One side, with the `needed` output columns that it has a part in.
+    fn side(
         &self,
         side: usize,
         needed: &[usize],
-        pruners: &[Vec<Option<Arc<JoinKeys>>>; 2],
-    ) -> Result<(KeyedRows, Packing)> {
+        is_held: bool,
+        pruners: &[Option<Arc<JoinKeys>>],
+    ) -> Result<JoinSide> {
         let carried = Vec::from_iter(needed.iter().filter_map(|&column| self.source(column, side)));
         let fields = self.keys.iter().map(|pair| &pair.fields[side]);
         let mut input = self.inputs[side].clone();
-        for (field, keys) in
-            fields.clone().zip(&pruners[1 - side]).filter_map(|(field, keys)| Some((field, keys.clone()?)))
-        {
-            input = input.hinted(&Hint::Keys(field.clone().into(), keys));
+        for (field, keys) in fields.clone().zip(pruners).filter(|_| !is_held) {
+            if let Some(keys) = keys {
+                input = input.hinted(&Hint::Keys(field.clone().into(), keys.clone()));
+            }
         }
         let mut batches = input.batches(carried.iter().copied().chain(fields.map(|field| &field.operand)))?;
-        let mut keys = Vec::new();
+        let mut fields = Vec::new();
         let mut gathered = Vec::new();
-        for ((pair, place), own) in self.keys.iter().zip(batches.places.split_off(carried.len())).zip(&pruners[side]) {
-            if let Some(own) = own.clone() {
-                gathered.push((own.clone(), pair.fields[side].clone(), place.clone()));
-                batches.on_begin(move || own.begin());
+        for ((pair, place), pruner) in self.keys.iter().zip(batches.places.split_off(carried.len())).zip(pruners) {
+            if let Some(pruner) = pruner.clone().filter(|_| is_held) {
+                gathered.push((pruner.clone(), pair.fields[side].clone(), place.clone()));
+                batches.on_begin(move |filter| pruner.begin(filter));
             }
             let place = pair.fields[side].prepare(&mut batches, &place);
             let place = pair.common.as_ref().map_or(place.clone(), |common| widen(&mut batches, &place, common));
-            keys.push((pair.fields[side].clone(), place, pair.form));
+            fields.push((pair.fields[side].clone(), place, pair.form));
         }
-        let packing = Packing::new(&batches.places);
-        let (rows, keeps_lone, counts) = (packing.clone(), keeps_lone(self.kind, side), self.counts.clone());
-        let pairs = batches.rdd().flat_map_to_pairs(Vec::new, move |key, batch, out| {
+        let nulls_match = Vec::from_iter(self.keys.iter().map(|pair| pair.nulls_match));
+        let counts = self.counts.clone();
+        let keys = move |batch: &Batch, visit: &mut dyn FnMut(&[&[u8]]) -> Result<()>| {
             counts[0].fetch_add(if side == 0 { batch.len as u64 } else { 0 }, Relaxed);
-            gathered.iter().for_each(|(own, field, place)| own.add(batch, field, place));
-            let mut equality = Equality::new(batch, &keys)?;
-            let mut packer = rows.packer(batch)?;
-            Ok(batch.each_row(|row| {
-                key.clear();
-                if equality.write(row, key)? {
-                    out.push_pair(&key[..], packer.row(row));
-                } else if keeps_lone {
-                    // No whole key starts with a null, and the sides' differ.
-                    out.push_pair(&[0, side as u8][..], packer.row(row));
+            gathered.iter().for_each(|(pruner, field, place)| pruner.add(batch, field, place));
+            let mut equality = Equality::new(batch, &fields)?;
+            let mut keys = Keys::default();
+            equality.fill(batch, &mut keys)?;
+            let mut keys = Vec::from_iter((0..batch.len).map(|row| keys.get(row)));
+            let unsure = if equality.may_have_nulls() { &mut keys[..] } else { &mut [] };
+            for key in unsure {
+                let mut values = *key;
+                if !nulls_match.iter().all(|nulls_match| take_value(&mut values).is_some() || *nulls_match) {
+                    *key = JoinSide::NO_KEY[side];
                 }
-                Ok(())
-            })?)
-        });
-        Ok((pairs, packing))
+            }
+            visit(&keys)
+        };
+        Ok(JoinSide { batches, keys: Arc::new(keys) })
     }
 
     fn example_key(&self, side: usize) -> Option<String> {
@@ -262,35 +278,20 @@ impl Join {
 
 impl Operator for Join {
     fn batches(&self, needed: &[usize]) -> Result<Batches> {
-        let pruners = [0, 1].map(|side| self.pruners(side));
-        let (left, left_packing) = self.keyed(0, needed, &pruners)?;
-        let (right, right_packing) = self.keyed(1, needed, &pruners)?;
-        let rows = left.join_with(&right, self.kind, Vec::new, |both, left, right, out| {
-            both.clear();
-            put_value(left, both);
-            both.extend_from_slice(right.unwrap_or_default());
-            out.push(&both[..]);
-            Ok(())
+        let held = self.held();
+        let pruners = self.pruners(held);
+        let sides = [self.side(0, needed, held == 0, &pruners)?, self.side(1, needed, held == 1, &pruners)?];
+        let lefts = sides[0].batches.places.len();
+        let counts = self.counts.clone();
+        let mut batches = Batches::join(sides, self.kind, held, move |matched, lone| {
+            counts[1].fetch_add(matched as u64, Relaxed);
+            counts[2].fetch_add(lone as u64, Relaxed);
         });
-        let pairs = rows.flat_map_to_pairs(
-            || (),
-            |(), mut both: &[u8], out| {
-                let left = take_value(&mut both);
-                out.push_pair(left.unwrap_or_default(), both);
-                Ok(())
-            },
-        );
-        let unpacked = [&left_packing, &right_packing].map(|packing| packing.places.clone());
-        let mut sides = unpacked.each_ref().map(|places| places.iter().cloned());
-        let (left_arrays, counts, is_semi) = (left_packing.arrays(), self.counts.clone(), self.kind == JoinKind::Semi);
-        let mut batches = Batches::assemble(&pairs, left_arrays + right_packing.arrays(), Vec::new(), move |sizing| {
-            let sides = [left_packing.unpacker(sizing)?, right_packing.unpacker(sizing)?];
-            Ok(Pairs { sides, is_semi, matched: 0, counts: counts.clone() })
-        });
-        batches.places.reserve_exact(needed.len());
+        let joined = std::mem::replace(&mut batches.places, Vec::with_capacity(needed.len()));
+        let mut sides = [&joined[..lefts], &joined[lefts..]].map(|places| places.iter().cloned());
         for &column in needed {
             let [left, right] = [0, 1].map(|side| self.source(column, side).and_then(|_| sides[side].next()));
-            let place = match (left, right.map(|place| place.after(left_arrays))) {
+            let place = match (left, right) {
                 (Some(left), Some(right)) => coalesce(&mut batches, [left, right], &self.columns[column]),
                 (left, right) => left.or(right).expect("a column has a source"),
             };
@@ -306,11 +307,18 @@ impl Operator for Join {
             [None, Some(right)] => (1, right),
             _ => return None,
         };
-        if hint.wants_nulls() && keeps_lone(self.kind, 1 - side) {
+        if hint.wants_nulls() && self.kind.keeps_lone(1 - side) {
             return None;
         }
         let mut join = Self { is_filtered: true, ..self.clone() };
         join.inputs[side] = self.inputs[side].filtered_early(&hint.clone().of(source));
+        // Rows of the other side whose key fails the test can only match rows that are not wanted.
+        let is_alike = |pair: &&KeyPair| pair.fields[0].class() == pair.fields[1].class() && pair.common.is_some();
+        for pair in self.keys.iter().filter(is_alike).filter(|pair| pair.fields[side].operand.is_same(source)) {
+            if matches!(hint, Hint::Keys(..)) {
+                join.inputs[1 - side] = join.inputs[1 - side].hinted(&hint.clone().of(&pair.fields[1 - side].operand));
+            }
+        }
         Some(join.plan())
     }
 
@@ -323,37 +331,5 @@ impl Operator for Join {
             let remedy = "if such keys should match, add :num, :nocase, :dmy or :mdy to the column";
             format!("no rows matched: the left has {left} and the right has {right}; {remedy}")
         })
-    }
-}
-
-/// Makes batches of the left arrays and then the right ones. A side that is empty is all nulls.
-struct Pairs {
-    sides: [Unpacker; 2],
-    is_semi: bool,
-    matched: u64,
-    counts: Arc<Counts>,
-}
-
-impl Assembler for Pairs {
-    #[inline(always)]
-    fn push(&mut self, left: &[u8], right: &[u8]) -> Result<()> {
-        self.matched += u64::from(self.is_semi || !left.is_empty() && !right.is_empty());
-        self.sides[0].push(left);
-        self.sides[1].push(right);
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn is_full(&self) -> bool {
-        self.sides.iter().any(Unpacker::is_full)
-    }
-
-    fn take_batch(&mut self) -> Result<Batch> {
-        let mut batch = self.sides[0].finish()?;
-        batch.arrays.extend(self.sides[1].finish()?.arrays);
-        let matched = std::mem::take(&mut self.matched);
-        self.counts[1].fetch_add(matched, Relaxed);
-        self.counts[2].fetch_add(batch.len as u64 - matched, Relaxed);
-        Ok(batch)
     }
 }
