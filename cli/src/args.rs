@@ -44,6 +44,8 @@ pub enum Command {
     /// Copy a table's rows in their order: to another format, or with --where and --select
     #[command(after_help = "Example:\n  brimful convert events.parquet --where 'qty > 1' -o events.csv")]
     Convert(Convert),
+    /// Run a query on files
+    Sql(Sql),
     /// Show how a budget, or Spark's settings, divide memory
     #[command(after_help = "Example:\n  brimful plan --conf spark.executor.memory=4g --conf spark.executor.cores=4")]
     Plan(PlanArgs),
@@ -147,6 +149,32 @@ pub struct Join {
 pub struct Convert {
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+fn named_path(text: &str) -> Result<(String, PathBuf), &'static str> {
+    let (name, path) = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("it must be NAME=PATH")?;
+    Ok((name.into(), path.into()))
+}
+
+/// Run a query on files
+#[derive(Parser)]
+#[command(
+    name = "sql",
+    version,
+    after_help = "Example:\n  brimful sql \"SELECT region, sum(qty * price) FROM 'sales.csv' GROUP BY 1 ORDER BY 1\" -m 256m"
+)]
+pub struct Sql {
+    /// A SELECT, EXPLAIN or DESCRIBE, in which a table is a path in single quotes, '-', or a name from --table
+    #[arg(required_unless_present = "file", conflicts_with = "file")]
+    pub query: Option<String>,
+    /// Read the query from this file
+    #[arg(short, long, value_name = "FILE")]
+    pub file: Option<PathBuf>,
+    /// Give a name to a file or a folder; repeat a name to add files to its table
+    #[arg(short, long, value_name = "NAME=PATH", value_parser = named_path)]
+    pub table: Vec<(String, PathBuf)>,
     #[command(flatten)]
     pub common: Common,
 }

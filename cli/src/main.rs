@@ -1,48 +1,11 @@
-//! The `brimful` command. It uses nothing but the libraries' public API.
+//! The `brimful` command.
 
-mod args;
-mod commands;
-mod console;
-mod plan;
-mod process;
-mod progress;
-mod session;
-
-use std::io;
 use std::process::ExitCode;
 
-use brimful::cause::FileError;
-use brimful::{ErrorKind, Result};
-use clap::{CommandFactory, Parser};
-
-use crate::args::{Cli, Command};
-use crate::console::{explain, print, say};
-use crate::session::Session;
-
-fn run(command: Command) -> Result<()> {
-    match command {
-        Command::WordCount(args) => Session::run(&args.common, |session| commands::word_count(session, &args)),
-        Command::GroupBy(args) => Session::run(&args.common, |session| commands::group_by(session, &args)),
-        Command::Sort(args) => Session::run(&args.common, |session| commands::sort(session, &args)),
-        Command::Distinct(args) => Session::run(&args.common, |session| commands::distinct(session, &args)),
-        Command::Join(args) => Session::run(&args.common, |session| commands::join(session, &args)),
-        Command::Convert(args) => Session::run(&args.common, |session| commands::convert(session, &args)),
-        Command::Plan(args) => print(plan::plan(&args)?.as_bytes()),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "brimful", &mut script);
-            print(&script)
-        }
-    }
-}
+use brimful_cli::args::Cli;
+use clap::Parser;
 
 fn main() -> ExitCode {
-    process::prepare();
-    let Err(error) = run(Cli::parse().command) else { return ExitCode::SUCCESS };
-    // The reader has all that it wants.
-    if error.cause::<FileError>().is_some_and(|error| error.source.kind() == io::ErrorKind::BrokenPipe) {
-        return ExitCode::SUCCESS;
-    }
-    say(explain(&error));
-    ExitCode::from(if error.kind() == ErrorKind::Setting { 2 } else { 1 })
+    brimful_cli::process::prepare();
+    brimful_cli::conclude(brimful_cli::run(Cli::parse().command))
 }

@@ -3,14 +3,19 @@
 
 /// Call it first.
 pub fn prepare() {
-    #[cfg(target_os = "linux")]
-    map_code_sparingly();
+    forget_code();
     brimful::memory::tune_allocator();
     // A file size limit should be an error with a message, and not a core dump.
     // SAFETY: ignoring a signal installs no handler.
     unsafe {
         libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
     }
+}
+
+/// Takes the code that has run so far out of RSS. What is needed again comes back.
+pub fn forget_code() {
+    #[cfg(target_os = "linux")]
+    map_code_sparingly();
 }
 
 /// Keeps the code and constants that are not in use out of RSS, where they would be a third of the least budget.

@@ -74,10 +74,9 @@ impl<'a> Session<'a> {
         self.open_in(self.args.input.encoding.as_deref(), files, names_columns)
     }
 
-    /// The same with another encoding than the call's.
-    pub fn open_in(&self, encoding: Option<&str>, files: &[PathBuf], names_columns: bool) -> Result<Source> {
+    pub fn read_options(&self) -> ReadOptions {
         let input = &self.args.input;
-        let options = ReadOptions {
+        ReadOptions {
             format: input.format,
             delimiter: input.delimiter,
             quotes: input.quotes,
@@ -87,8 +86,14 @@ impl<'a> Session<'a> {
             ragged: input.ragged,
             keep_empty_rows: input.keep_empty_rows,
             nulls: input.null.clone(),
-            encoding: encoding.map(Into::into),
-        };
+            encoding: input.encoding.clone(),
+        }
+    }
+
+    /// The same as [`Session::open`] with another encoding than the call's.
+    pub fn open_in(&self, encoding: Option<&str>, files: &[PathBuf], names_columns: bool) -> Result<Source> {
+        let input = &self.args.input;
+        let options = ReadOptions { encoding: encoding.map(Into::into), ..self.read_options() };
         let source = if files.is_empty() { self.ctx.open("-", &options)? } else { self.ctx.open(files, &options)? };
         let is_table =
             names_columns || self.filters_or_selects() || input.delimiter.is_some() || source.format()?.is_some();
@@ -105,7 +110,7 @@ impl<'a> Session<'a> {
         (stays_lines && source.format()? == Some(Format::Lines)).then(|| source.lines()).transpose()
     }
 
-    fn scan_options(&self) -> ScanOptions {
+    pub fn scan_options(&self) -> ScanOptions {
         ScanOptions { decimal: self.args.input.decimal, types: self.args.input.types.clone() }
     }
 

@@ -84,10 +84,10 @@ pub mod batch {
         ArrayBuilder, Batch, Bounds, Cells, Class, Numbers, Packer, Packing, Place, RowsBuilder, Spelling, Unpacker,
         ValueType, Values, arrow_error, json_identity, put_value, take_value, value,
     };
-    pub use brimful_memory::Charge;
-    pub use brimful_operators::{Found, HashAggregate, Probe, Sorter, key_hash};
+    pub use brimful_memory::{Charge, TaskMemory};
+    pub use brimful_operators::{Found, GroupedKey, HashAggregate, Probe, Sorter, Spool, SpoolReader, key_hash};
 
-    pub use crate::batches::{Assembler, Batches, Groups, JoinSide, RowKeys, RowSorter};
+    pub use crate::batches::{Assembler, BatchSink, Batches, GroupReader, Groups, JoinSide, RowKeys, RowSorter};
     pub use crate::source::{ColumnTest, Pruning};
 }
 

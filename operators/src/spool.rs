@@ -90,6 +90,7 @@ impl Spool {
 }
 
 /// A place in a [`Spool`].
+#[derive(Clone)]
 pub struct SpoolReader<'a> {
     first: &'a [u8],
     /// With the current block, and how much of it has been read.

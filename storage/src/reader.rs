@@ -8,6 +8,7 @@ use bytes::{Buf, Bytes};
 use crate::Run;
 
 /// Reads a run's blocks in order. Drop each block before asking for the next.
+#[derive(Clone)]
 pub struct RunReader {
     run: Arc<Run>,
     position: u64,

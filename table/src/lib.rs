@@ -27,6 +27,7 @@ mod ops;
 mod output;
 mod plan;
 mod pruning;
+pub mod relation;
 mod value;
 
 pub use error::ValueError;

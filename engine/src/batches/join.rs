@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use brimful_formats::{Batch, Packing, Place, Unpacker};
 use brimful_memory::{Result, Sizing};
-use brimful_operators::{GroupedKey, JoinRule, JoinTable, Key, Matches, Sorter};
+use brimful_operators::{GroupedKey, JoinRule, JoinTable, Key, Matches};
 
-use super::{Batches, arrays_need};
+use super::{Batches, RowSorter, arrays_need};
 use crate::dataset::Dataset;
-use crate::exec::{Job, Pipeline, Position, Reads, ShuffleOutput, Sink, StepKind, Task};
+use crate::exec::{Job, Pipeline, Reads, ShuffleOutput, Sink, StepKind, Task};
 use crate::ops::{HeldSide, JoinedRows, Order, Router};
 use crate::{JoinKind, Rdd};
 
@@ -111,29 +111,23 @@ impl Join {
 
     fn shuffle_held(&self, job: &Job) -> Result<ShuffleOutput> {
         let side = &self.sides[self.held];
-        let pipeline = side.rows.prepare(job, Reads::Once)?;
-        HeldSide::exchange(job).run(&pipeline.properties, &Sorter::needs(job.sizing()), &|task, shuffle| {
-            let sorter = Sorter::new(&task.memory, shuffle)?;
-            task.each_partition(|partition| {
-                let mut position = Position::first_of(partition);
+        HeldSide::exchange(job).sort_batches(
+            side.rows.prepare(job, Reads::Once)?,
+            |batch, RowSorter { first, sorter }| {
+                let mut packer = side.packing.packer(batch)?;
                 let mut grouped = Vec::new();
-                pipeline.drain_batches(task, partition, |batch| {
-                    let mut packer = side.packing.packer(batch)?;
-                    (side.keys)(batch, &mut |keys| {
-                        let sorter = &mut *sorter.borrow_mut();
-                        batch.each_row(|row| {
-                            if self.is_dropped(self.held, keys[row]) {
-                                return Ok(());
-                            }
-                            GroupedKey::start(&mut grouped, keys[row]);
-                            position.take().write_key(&mut grouped, true);
-                            sorter.insert(&grouped, packer.row(row))
-                        })
+                (side.keys)(batch, &mut |keys| {
+                    batch.each_row(|row| {
+                        if self.is_dropped(self.held, keys[row]) {
+                            return Ok(());
+                        }
+                        GroupedKey::start(&mut grouped, keys[row]);
+                        first.plus(row).write_key(&mut grouped, true);
+                        sorter.insert(&grouped, packer.row(row))
                     })
                 })
-            })?;
-            sorter.borrow_mut().finish()
-        })
+            },
+        )
     }
 
     /// Makes batches of packed rows. A side that is missing is all nulls.

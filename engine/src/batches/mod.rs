@@ -2,6 +2,7 @@
 
 mod assemble;
 mod join;
+mod reshape;
 mod shuffle;
 mod typing;
 
@@ -14,6 +15,7 @@ use brimful_formats::{Batch, Batcher, Cell, Place, Row, RowBuilder, Spelling, Va
 use brimful_memory::{Charge, Need, Result};
 use brimful_operators::Record;
 pub use join::{JoinSide, RowKeys};
+pub use reshape::{BatchSink, GroupReader};
 pub use shuffle::{Groups, RowSorter};
 
 use crate::dataset::Dataset;
@@ -61,6 +63,11 @@ impl Batches {
     /// The context that they belong to.
     pub fn context(&self) -> &Context {
         self.source.context()
+    }
+
+    /// How many arrays each batch has.
+    pub fn arrays(&self) -> usize {
+        self.arrays + self.derived.len()
     }
 
     /// The same batches with other columns.

@@ -8,7 +8,7 @@ use brimful_memory::{Result, Sizing};
 use brimful_operators::{Aggregate, Cut, HashAggregate, Key, Sorter, merge_states, start_listed_key};
 
 use super::Batches;
-use crate::exec::{Exchange, Reads, Shuffled, StepKind};
+use crate::exec::{Exchange, Pipeline, Reads, ShuffleOutput, Shuffled, StepKind};
 use crate::ops::read_sorted;
 use crate::{PairRdd, Position, Shared};
 
@@ -49,6 +49,28 @@ impl Position {
     }
 }
 
+impl Exchange<'_> {
+    /// What [`Exchange::sort`] is to records.
+    pub(super) fn sort_batches(
+        self,
+        pipeline: Pipeline<Batch, ()>,
+        insert: impl Fn(&Batch, RowSorter<'_>) -> Result<()> + Sync,
+    ) -> Result<ShuffleOutput> {
+        self.run(&pipeline.properties, &Sorter::needs(self.job.sizing()), &|task, shuffle| {
+            let sorter = Sorter::new(&task.memory, shuffle)?;
+            task.each_partition(|partition| {
+                let mut first = Position::first_of(partition);
+                pipeline.drain_batches(task, partition, |batch| {
+                    insert(batch, RowSorter { first, sorter: &mut sorter.borrow_mut() })?;
+                    first = first.plus(batch.len);
+                    Ok(())
+                })
+            })?;
+            sorter.borrow_mut().finish()
+        })
+    }
+}
+
 impl Batches {
     /// The frames that `insert` makes of the batches, in the order of their keys, or the first `limit` of them.
     pub fn sort(
@@ -59,18 +81,7 @@ impl Batches {
         PairRdd(self.rdd().0.derive("sort", StepKind::Shuffle, move |parent, job, reads| {
             let pipeline = parent.prepare(job, Reads::Once)?;
             let exchange = Exchange { limit, ..Exchange::new(job, "sort", Cut::Anywhere) };
-            let runs = exchange.run(&pipeline.properties, &Sorter::needs(job.sizing()), &|task, shuffle| {
-                let sorter = Sorter::new(&task.memory, shuffle)?;
-                task.each_partition(|partition| {
-                    let mut first = Position::first_of(partition);
-                    pipeline.drain_batches(task, partition, |batch| {
-                        insert(batch, RowSorter { first, sorter: &mut sorter.borrow_mut() })?;
-                        first = first.plus(batch.len);
-                        Ok(())
-                    })
-                })?;
-                sorter.borrow_mut().finish()
-            })?;
+            let runs = exchange.sort_batches(pipeline, &insert)?;
             Ok(read_sorted(exchange, runs, reads, |key, value, sink| sink(key, value)))
         }))
     }

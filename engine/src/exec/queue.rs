@@ -80,6 +80,11 @@ impl PartitionQueue {
         self.claims.lock().limit = 0;
     }
 
+    /// Lets no more partitions begin, since none is needed.
+    pub fn end(&self) {
+        self.claims.lock().share.clear();
+    }
+
     pub(super) fn is_closed(&self) -> bool {
         self.claims.lock().limit == 0
     }

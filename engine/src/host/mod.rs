@@ -3,6 +3,7 @@
 mod cgroup;
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use brimful_memory::{Error, Result, Sizing, arena_address_space, parse_size};
 use cgroup::Allowance;
@@ -97,10 +98,12 @@ pub(crate) fn rss() -> (u64, u64) {
 /// How far the program's resident code may outgrow a `reserve`. A large or unoptimised program has more than a small
 /// budget sets aside, and the pools give way to the rest.
 pub(crate) fn code_beyond(reserve: u64) -> u64 {
-    /// Beyond this, what the process has mapped is data of the host's own.
-    const MOST_CODE: u64 = 16 * MIB;
+    /// Beyond this and the size of the program, what the process has mapped is data of the host's own.
+    const LIBRARIES: u64 = 4 * MIB;
+    static PROGRAM: LazyLock<u64> =
+        LazyLock::new(|| std::env::current_exe().and_then(std::fs::metadata).map_or(12 * MIB, |file| file.len()));
     /// For stacks and bookkeeping, and for the code that the next stage will touch.
     const HEADROOM: u64 = 5 * MIB / 2;
     let [mapped, shared] = status(["RssFile:", "RssShmem:"]);
-    ((mapped + shared).min(MOST_CODE) + HEADROOM).saturating_sub(reserve)
+    ((mapped + shared).min(*PROGRAM + LIBRARIES) + HEADROOM).saturating_sub(reserve)
 }

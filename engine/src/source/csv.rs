@@ -92,7 +92,7 @@ pub(super) fn open(source: &Source, files: &[&File], format: Format, notes: &Arc
             Ok(())
         })
     };
-    Ok(Opened { columns, first_rows, style, scan: Box::new(scan) })
+    Ok(Opened { columns, first_rows, style, rows: None, scan: Box::new(scan) })
 }
 
 /// Lines are a table of one column, `line`.
@@ -112,5 +112,5 @@ fn open_lines(source: &Source, files: &[&File]) -> Result<Opened> {
             })
         })
     };
-    Ok(Opened { columns, first_rows: Vec::new(), style: Format::Lines.into(), scan: Box::new(scan) })
+    Ok(Opened { columns, first_rows: Vec::new(), style: Format::Lines.into(), rows: None, scan: Box::new(scan) })
 }

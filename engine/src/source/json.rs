@@ -45,7 +45,13 @@ pub(super) fn open(source: &Source, files: &[&File], all_keys: bool) -> Result<O
             })
         })
     };
-    Ok(Opened { columns: vec![columns; files.len()], first_rows, style: Format::Jsonl.into(), scan: Box::new(scan) })
+    Ok(Opened {
+        columns: vec![columns; files.len()],
+        first_rows,
+        style: Format::Jsonl.into(),
+        rows: None,
+        scan: Box::new(scan),
+    })
 }
 
 /// The keys up to the first line that is not valid, which the job reports, or that the sample cuts short.

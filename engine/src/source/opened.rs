@@ -23,6 +23,8 @@ pub(super) struct Opened {
     /// With the file that each is from.
     pub first_rows: Vec<(usize, RowBuf)>,
     pub style: WriteOptions,
+    /// How many rows the files have, if they say so.
+    pub rows: Option<u64>,
     pub scan: Box<Scan>,
 }
 

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, NullArray, StringViewArray};
 use brimful_formats::parquet::ParquetFile;
-use brimful_formats::{Batch, Cell, Column, Format, Input, RecordError, RowBuilder, RowsBuilder, Spelling, ValueType};
+use brimful_formats::{
+    Batch, Bounds, Cell, Column, Format, Input, RecordError, RowBuilder, RowsBuilder, Spelling, ValueType,
+};
 use brimful_memory::{Need, Reservation, Result};
 use parking_lot::Mutex;
 
@@ -51,8 +53,12 @@ fn with_footer<T>(
 pub(super) fn open(source: &Source, files: &[&File]) -> Result<Opened> {
     let inputs: Arc<[Arc<Input>]> = files.iter().map(|file| file.input.clone()).collect();
     let mut columns: Vec<Arc<[Column]>> = Vec::new();
+    let mut rows = 0;
     for input in inputs.iter() {
-        let own = with_footer(&source.ctx.runtime, input, false, |file, _| Ok(file.columns().to_vec()))?;
+        let own = with_footer(&source.ctx.runtime, input, false, |file, _| {
+            rows = (0..file.row_groups()).map(|group| file.rows(group)).fold(rows, u64::saturating_add);
+            Ok(file.columns().to_vec())
+        })?;
         push_columns(&mut columns, &own, &source.bookkeeping)?;
     }
     let source = source.clone();
@@ -74,7 +80,28 @@ pub(super) fn open(source: &Source, files: &[&File]) -> Result<Opened> {
             }))
         }))
     };
-    Ok(Opened { columns, first_rows: Vec::new(), style: Format::Parquet.into(), scan: Box::new(scan) })
+    Ok(Opened {
+        columns,
+        first_rows: Vec::new(),
+        style: Format::Parquet.into(),
+        rows: Some(rows),
+        scan: Box::new(scan),
+    })
+}
+
+/// The bounds of some columns in the first and the last row group of a file.
+pub(super) fn outer_bounds(
+    runtime: &Runtime,
+    input: &Arc<Input>,
+    wanted: &[(usize, ValueType)],
+) -> Result<Vec<Vec<Bounds>>> {
+    with_footer(runtime, input, true, |file, _| {
+        let groups = (0..file.row_groups()).filter(|&group| group == 0 || group + 1 == file.row_groups());
+        let of = |(column, own): &(usize, ValueType)| {
+            groups.clone().filter_map(|group| file.bounds(group, *column, own)).collect()
+        };
+        Ok(wanted.iter().map(of).collect())
+    })
 }
 
 /// The row groups of a file that are read, each after its number.
@@ -114,9 +141,9 @@ impl Scan {
     ) -> Range<usize> {
         let stored = tests.iter().filter_map(|test| {
             let (column, value_type) = self.wanted.typed.iter().find(|(column, _)| *column == test.column())?;
-            Some((test, self.arrangements[number].own(*column)?, value_type))
+            Some((&**test, self.arrangements[number].own(*column)?, value_type))
         });
-        let may_pass = |(test, own, value_type): (&Box<dyn ColumnTest>, _, _)| {
+        let may_pass = |(test, own, value_type): (&dyn ColumnTest, _, _)| {
             file.bounds(group, own, value_type).is_none_or(|bounds| test.may_pass(&bounds))
         };
         if !stored.clone().all(may_pass) {

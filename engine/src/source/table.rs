@@ -38,6 +38,7 @@ pub struct TableSource {
     parts: Vec<Part>,
     first_rows: Vec<RowBuf>,
     style: WriteOptions,
+    rows: Option<u64>,
     notes: Arc<Notes>,
 }
 
@@ -121,6 +122,7 @@ impl Source {
         let Arranged { columns, arrangements, conflicts } = arrange(&source, &opened)?;
 
         let style = opened.first().map_or(Format::Csv.into(), |part| part.style);
+        let rows = opened.iter().try_fold(0u64, |sum, part| sum.checked_add(part.rows?));
         let mut arrangements = arrangements.into_iter();
         let mut builder = RowBuilder::default();
         let mut first_rows = Vec::new();
@@ -131,7 +133,17 @@ impl Source {
             first_rows.extend(own.map(|(file, row)| arrangements[*file].apply(row, &mut builder).to_owned()));
             parts.push(Part { arrangements, scan: part.scan });
         }
-        Ok(TableSource { source, columns: columns.into(), has_all_columns, conflicts, parts, first_rows, style, notes })
+        Ok(TableSource {
+            source,
+            columns: columns.into(),
+            has_all_columns,
+            conflicts,
+            parts,
+            first_rows,
+            style,
+            rows,
+            notes,
+        })
     }
 }
 
@@ -149,6 +161,31 @@ impl TableSource {
     /// The size of its files, unless one is a pipe.
     pub fn bytes(&self) -> Option<u64> {
         self.source.files.iter().map(|file| file.input.size()).sum()
+    }
+
+    /// How many rows it has, or for text a guess from the size of the first ones.
+    pub fn estimated_rows(&self) -> u64 {
+        let first_bytes: usize = self.first_rows.iter().map(|row| row.as_bytes().len()).sum();
+        let row_bytes = (first_bytes / self.first_rows.len().max(1)).max(1) as u64;
+        self.rows.unwrap_or_else(|| (self.bytes().unwrap_or(1 << 30) / row_bytes).max(self.first_rows.len() as u64))
+    }
+
+    /// For each of some typed columns, its bounds in a few places of the first and the last file. They are a sample.
+    #[cfg(feature = "parquet")]
+    pub fn sampled_bounds(&self, columns: &[usize]) -> Result<Vec<Vec<brimful_formats::Bounds>>> {
+        let mut sampled = Vec::from_iter(columns.iter().map(|_| Vec::new()));
+        let ([part], Format::Parquet) = (&self.parts[..], self.style.format) else { return Ok(sampled) };
+        let files = &self.source.files;
+        for file in (0..files.len()).filter(|&file| file == 0 || file + 1 == files.len()) {
+            let stored = |column: usize| {
+                Some((part.arrangements[file].own(column)?, self.columns[column].value_type()?.clone()))
+            };
+            let (numbers, wanted): (Vec<usize>, Vec<_>) =
+                columns.iter().enumerate().filter_map(|(number, &column)| Some((number, stored(column)?))).unzip();
+            let found = super::parquet::outer_bounds(&self.source.ctx.runtime, &files[file].input, &wanted)?;
+            numbers.into_iter().zip(found).for_each(|(number, bounds)| sampled[number].extend(bounds));
+        }
+        Ok(sampled)
     }
 
     /// How its files are read.

@@ -3,7 +3,9 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use arrow_array::{Array, BooleanArray};
+use arrow_array::builder::make_view;
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, BinaryViewArray, BooleanArray};
 use arrow_buffer::BooleanBuffer;
 use brimful::Result;
 use brimful::batch::{Batch, Batches, Cells, Numbers, Place};
@@ -73,11 +75,24 @@ impl Operator for Filter {
     }
 }
 
+/// A view holds a string of up to so many bytes itself.
+const MAX_INLINE_VIEW_LEN: u32 = 12;
+
 /// Whether an ordering is accepted, without a branch.
 fn acceptor(accepted: &[Ordering]) -> impl Fn(Ordering) -> bool + Copy + use<> {
     let bit = |ordering: Ordering| 1u8 << (ordering as i8 + 1);
     let bits: u8 = accepted.iter().copied().map(bit).sum();
     move |ordering| bits & bit(ordering) != 0
+}
+
+/// Tests 64 values at a time, with no check of an index.
+#[inline(always)]
+fn mask_of<T: Copy>(values: &[T], passes: impl Fn(T) -> bool) -> BooleanBuffer {
+    let word =
+        |chunk: &[T]| chunk.iter().enumerate().fold(0u64, |word, (bit, &it)| word | u64::from(passes(it)) << bit);
+    let (whole, rest) = values.as_chunks::<64>();
+    let words = whole.iter().map(|chunk| word(chunk)).chain([word(rest)]).map(u64::to_le);
+    BooleanBuffer::new(Vec::from_iter(words).into(), 0, values.len())
 }
 
 fn compare_numbers(
@@ -98,8 +113,13 @@ fn compare_numbers(
             let equal = if is_exact { accepts(Ordering::Equal) } else { less };
             let passes = |value: i128| (value < floor) & less | (value == floor) & equal | (value > floor) & greater;
             match numbers {
-                Numbers::Narrow(values) => BooleanBuffer::collect_bool(len, |row| passes(values[row].into())),
-                Numbers::Wide(values) => BooleanBuffer::collect_bool(len, |row| passes(values[row])),
+                Numbers::Narrow(values) if let Ok(floor) = i64::try_from(floor) => {
+                    let passes =
+                        |value: i64| (value < floor) & less | (value == floor) & equal | (value > floor) & greater;
+                    mask_of(values, passes)
+                }
+                Numbers::Narrow(values) => mask_of(values, |value| passes(value.into())),
+                Numbers::Wide(values) => mask_of(values, passes),
                 Numbers::Float(_) => unreachable!("a literal has its column's type"),
             }
         }
@@ -110,7 +130,10 @@ fn compare_numbers(
 impl Test {
     pub fn mask(&self, batch: &Batch, place: &Place) -> Result<BooleanBuffer> {
         let array = &batch.arrays[place.array()];
-        let Some(numbers) = Numbers::of(array) else { return self.mask_of_cells(batch, Cells::of(batch, place)) };
+        let Some(numbers) = Numbers::of(array) else {
+            let of_strings = array.as_binary_view_opt().and_then(|strings| self.mask_of_strings(strings));
+            return of_strings.map_or_else(|| self.mask_of_cells(batch, Cells::of(batch, place)), Ok);
+        };
         let valid = array.nulls().map_or_else(|| BooleanBuffer::new_set(batch.len), |nulls| nulls.inner().clone());
         Ok(match &self.condition {
             Condition::Compares { accepted, literals, negated } => {
@@ -124,6 +147,28 @@ impl Test {
             Condition::IsMissing { negated: false, .. } => !&valid,
             Condition::Matches { .. } => unreachable!("a pattern reads its column as text"),
         })
+    }
+
+    /// The mask, if the test is one of equality, which the views mostly settle by themselves.
+    fn mask_of_strings(&self, strings: &BinaryViewArray) -> Option<BooleanBuffer> {
+        let Condition::Compares { accepted: [Ordering::Equal], literals, negated: false } = &self.condition else {
+            return None;
+        };
+        if self.field.modifiers.any_case || !self.field.rules.nulls.is_empty() {
+            return None;
+        }
+        let mut mask = BooleanBuffer::new_unset(strings.len());
+        for literal in literals {
+            let Literal::Text(text) = literal else { return None };
+            let own = make_view(text, 0, 0);
+            let is_equal = |row: usize| strings.views()[row] as u64 == own as u64 && strings.value(row) == text;
+            let equal = match text.len() as u32 {
+                ..=MAX_INLINE_VIEW_LEN => mask_of(strings.views(), |view| view == own),
+                _ => BooleanBuffer::collect_bool(strings.len(), is_equal),
+            };
+            mask = &mask | &equal;
+        }
+        Some(strings.nulls().map_or(mask.clone(), |nulls| &mask & nulls.inner()))
     }
 
     fn mask_of_cells(&self, batch: &Batch, cells: Cells<'_>) -> Result<BooleanBuffer> {

@@ -11,12 +11,12 @@ mod sort;
 mod test;
 mod top_per;
 
-pub use aggregate::Grouped;
+pub use aggregate::{Aggregate, Aggregation, Grouped, Input, Reading, Spread, SumForm, Terms, Word, aggregate};
 pub use distinct::First;
-pub use join::JoinKeys;
+pub use join::{JoinKeys, typed_join};
 pub use project::Expression;
 pub use scan::{Scan, ScanOptions};
-pub use sort::Sort;
+pub use sort::{Sort, Sorting};
 pub use test::{Condition, Test};
 
 use brimful::batch::{Batches, Place};
@@ -24,13 +24,13 @@ use brimful::batch::{Batches, Place};
 use crate::value::{Field, KeyForm};
 
 /// Each field, whose operand is at one of `places`, with the place that it is read from.
-fn prepared(batches: &mut Batches, fields: &[Field], places: &[Place]) -> Vec<(Field, Place)> {
+pub fn prepared(batches: &mut Batches, fields: &[Field], places: &[Place]) -> Vec<(Field, Place)> {
     batches.count_plan(2 * size_of_val(fields));
     fields.iter().zip(places).map(|(field, place)| (field.clone(), field.prepare(batches, place))).collect()
 }
 
 /// The same for keys that group rows.
-fn prepared_keys(batches: &mut Batches, fields: &[Field], places: &[Place]) -> Vec<(Field, Place, KeyForm)> {
+pub fn prepared_keys(batches: &mut Batches, fields: &[Field], places: &[Place]) -> Vec<(Field, Place, KeyForm)> {
     let with_form = |(field, place): (Field, Place)| {
         let form = KeyForm::of(&field);
         (field, place, form)

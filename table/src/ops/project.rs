@@ -15,6 +15,12 @@ use crate::plan::{Lineage, Operand, Operator, Plan};
 pub trait Expression: Shared {
     /// One value for each row. The array counts as your own memory, so keep it about as large as the batch.
     fn evaluate(&self, inputs: &RecordBatch) -> Result<ArrayRef, BoxError>;
+
+    /// For how many of the first rows it takes about `bytes` at most, and what the first row takes if that is more. A
+    /// [`Relation`](crate::relation::Relation) asks before it evaluates them. By default, all rows fit.
+    fn rows_within(&self, inputs: &RecordBatch, bytes: usize) -> (usize, usize) {
+        (inputs.num_rows(), bytes)
+    }
 }
 
 impl<F: Fn(&RecordBatch) -> Result<ArrayRef, BoxError> + Shared> Expression for F {

@@ -111,7 +111,7 @@ impl DataFrame {
 }
 
 impl Scan {
-    fn table(&self) -> Arc<TableSource> {
+    pub fn table(&self) -> Arc<TableSource> {
         self.table.lock().clone()
     }
 

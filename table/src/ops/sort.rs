@@ -69,16 +69,19 @@ impl DataFrame {
     }
 }
 
-struct Sorting {
-    input: Plan,
-    keys: Vec<Field>,
-    top: Option<u64>,
-    note: Option<String>,
+pub struct Sorting {
+    pub input: Plan,
+    pub keys: Vec<Field>,
+    pub top: Option<u64>,
+    pub note: Option<String>,
 }
 
 impl Operator for Sorting {
     fn batches(&self, needed: &[usize]) -> Result<Batches> {
         let (mut batches, own) = self.input.batches_and(needed, self.keys.iter().map(|key| &key.operand))?;
+        if let (Some(top), []) = (self.top, &self.keys[..]) {
+            return Ok(batches.limit(0, top));
+        }
         let keys = prepared(&mut batches, &self.keys, &own);
         let packing = Packing::new(&batches.places);
         let rows = packing.clone();

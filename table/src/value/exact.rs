@@ -112,6 +112,16 @@ impl Exact {
         self.infinity().is_none().then_some((units, self.decimals))
     }
 
+    /// Its units at a `scale` that is no less than its own, if they have at most 38 digits.
+    pub fn units_at(self, scale: u32) -> Result<i128> {
+        let units = match self.units.shifted(scale - self.decimals) {
+            Units::Small(units) => Some(units),
+            Units::Big(units) => units.try_into().ok(),
+        };
+        let fits = |units: &i128| units.unsigned_abs() < 10u128.pow(38);
+        units.filter(fits).ok_or_else(|| Error::data("overflow: a sum has more than 38 digits; add them as doubles"))
+    }
+
     pub fn plus(self, other: Self) -> Self {
         let decimals = self.decimals.max(other.decimals);
         let infinities = [0, 1].map(|sign| self.infinities[sign] || other.infinities[sign]);

@@ -7,7 +7,9 @@ use arrow_array::types::Float64Type;
 use arrow_array::{BooleanArray, Float64Array, Int64Array};
 use arrow_schema::DataType;
 use brimful::batch::value::{CellRules, DateOrder, Digits};
-use brimful::batch::{Batches, Class, Numbers, Place, Spelling, ValueType, arrow_error};
+use brimful::batch::{
+    ArrayBuilder, Batches, Class, Numbers, Place, Spelling, ValueType, Values, arrow_error, take_value,
+};
 use brimful::table::{Cell, Column, Kind, is_missing_word};
 use brimful::{Error, Result};
 
@@ -27,6 +29,9 @@ pub struct Modifiers {
     pub dates: Option<DateOrder>,
     /// Whether missing values match each other in a join.
     pub nulls_match: bool,
+    /// Whether typed values compare as SQL has it: text by its bytes, whatever it spells, and `NaN` above all numbers.
+    pub as_stored: bool,
+    pub nulls_first: bool,
 }
 
 impl Modifiers {
@@ -128,6 +133,14 @@ impl Field {
         Self { modifiers, ..field }
     }
 
+    /// A typed column that is read [`as_stored`](Modifiers::as_stored).
+    pub fn stored(operand: Operand, purpose: Purpose) -> Self {
+        let modifiers = Modifiers { as_stored: true, ..Modifiers::default() };
+        let mut field = Self { shows_text: true, ..Self::of_sample(operand, modifiers, purpose, &Sample::default()) };
+        field.modifiers.as_text = purpose == Purpose::Order && !field.is_numeric();
+        field
+    }
+
     pub fn column(&self) -> &Column {
         self.operand.column()
     }
@@ -158,12 +171,12 @@ impl Field {
     pub fn is_packed(&self) -> bool {
         let is_plain =
             !self.is_spelled && !self.modifiers.loosens() && self.class().is_some_and(|it| it != Class::Json);
-        self.purpose == Purpose::Equality && (self.is_numeric() || is_plain)
+        self.purpose == Purpose::Equality && (self.is_numeric() || is_plain || self.modifiers.as_stored)
     }
 
     /// Adds to `batches` what its purpose takes of the operand at `place`, and returns where that is.
     pub fn prepare(&self, batches: &mut Batches, place: &Place) -> Place {
-        let keeps_all = self.rules.nulls.is_empty() || self.modifiers.as_text && self.purpose == Purpose::Order;
+        let keeps_all = self.modifiers.as_text && self.purpose == Purpose::Order;
         let place = if keeps_all { place.clone() } else { self.without_listed(batches, place) };
         let Place::Values(array, own) = place.clone() else { return place };
         let integers = || Column::of_type("", DataType::Int64).value_type().cloned().expect("it has a type");
@@ -184,12 +197,30 @@ impl Field {
             }
             (Class::Text, _) | (Class::Binary, Purpose::Order) => place,
             _ if self.is_numeric() || self.is_packed() => place,
+            // The stored form of nested values sorts as they do.
+            (_, Purpose::Order) if self.modifiers.as_stored => {
+                let binary = Column::of_type("", DataType::Binary).value_type().cloned().expect("it has a type");
+                batches.derive_values(binary.clone(), move |batch| {
+                    let values = Values::of(&batch.arrays[array])?;
+                    let mut stored = ArrayBuilder::new(&binary, batch.len)?;
+                    let mut bytes = Vec::new();
+                    for row in 0..batch.len {
+                        bytes.clear();
+                        values.put(row, &mut bytes);
+                        stored.push(take_value(&mut &bytes[..]));
+                    }
+                    stored.finish()
+                })
+            }
             _ => batches.spelled(&place),
         }
     }
 
     /// Typed values whose spelling is listed as missing become nulls.
-    fn without_listed(&self, batches: &mut Batches, place: &Place) -> Place {
+    pub fn without_listed(&self, batches: &mut Batches, place: &Place) -> Place {
+        if self.rules.nulls.is_empty() {
+            return place.clone();
+        }
         let Place::Values(array, own) = place.clone() else { return place.clone() };
         let nulls = self.rules.nulls.clone();
         batches.derive_values(own.clone(), move |batch| {

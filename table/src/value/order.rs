@@ -2,7 +2,8 @@
 
 use std::cmp::Ordering;
 
-use arrow_array::Array;
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, BinaryViewArray};
 use arrow_buffer::NullBuffer;
 use brimful::batch::value::{Date, Digits, POWERS, infinity};
 use brimful::batch::{Batch, Cells, Class, Numbers, Place};
@@ -86,6 +87,11 @@ impl Field {
         }
     }
 
+    /// The key of a typed null.
+    fn null_key(&self) -> u8 {
+        if self.modifiers.nulls_first { 0 } else { MISSING }
+    }
+
     fn orders_numbers(&self) -> bool {
         let may_have_numbers = (self.shows_values || !self.shows_text) && self.class() != Some(Class::Binary);
         may_have_numbers && !self.modifiers.as_text && self.modifiers.dates.or(self.found_dates).is_none()
@@ -137,6 +143,7 @@ pub struct OrderKeys<'a>(Vec<(&'a Field, Reader<'a>)>);
 
 enum Reader<'a> {
     Numbers(Numbers, Option<&'a NullBuffer>),
+    Bytes(&'a BinaryViewArray),
     /// With the `mark` of its plain numbers, if it is likely to have such and they order by value.
     Cells {
         cells: Cells<'a>,
@@ -152,6 +159,7 @@ impl<'a> OrderKeys<'a> {
             let array = &batch.arrays[place.array()];
             let reader = match Numbers::of(array) {
                 Some(numbers) => Reader::Numbers(numbers, array.nulls()),
+                None if field.modifiers.as_stored => Reader::Bytes(array.as_binary_view()),
                 None => Reader::Cells {
                     cells: Cells::of(batch, place),
                     is_binary: field.class() == Some(Class::Binary),
@@ -175,7 +183,12 @@ impl<'a> OrderKeys<'a> {
         for (number, (field, reader)) in self.0.iter().enumerate() {
             let flip = -i128::from(field.modifiers.descending);
             match reader {
-                Reader::Numbers(_, Some(nulls)) if nulls.is_null(row) => out.push(MISSING),
+                Reader::Numbers(_, Some(nulls)) if nulls.is_null(row) => out.push(field.null_key()),
+                Reader::Bytes(array) if array.is_null(row) => out.push(field.null_key()),
+                Reader::Bytes(array) => field.write_order(&Order::Text(array.value(row)), out),
+                Reader::Numbers(Numbers::Float(values), _) if values[row].is_nan() && field.modifiers.as_stored => {
+                    put_integer(i128::from(i64::MAX) ^ flip, out);
+                }
                 Reader::Numbers(Numbers::Narrow(values), _) => put_integer(i128::from(values[row]) ^ flip, out),
                 Reader::Numbers(Numbers::Wide(values), _) => put_integer(values[row] ^ flip, out),
                 Reader::Numbers(Numbers::Float(values), _) if values[row].is_nan() => out.push(MISSING - 1),

@@ -10,7 +10,7 @@ use brimful::table::{Cell, Kind};
 use brimful::{Compact, Error, ReadKey, Result};
 
 use super::list::times;
-use super::measure::{Aggregation, Formula};
+use super::measure::{Aggregation, Formula, SumForm, WHOLE};
 use super::state::Fold;
 use super::terms::Word;
 use crate::ops::assembly::Assembly;
@@ -29,7 +29,7 @@ pub struct Finisher {
 struct Lists {
     seen: Vec<Seen>,
     last_entry: Vec<u8>,
-    /// For each measure, a hundred times its quantile.
+    /// For each measure, its quantile times [`WHOLE`].
     quantiles: Vec<Option<Exact>>,
 }
 
@@ -37,7 +37,7 @@ struct Lists {
 struct Seen {
     distinct: u64,
     values: u64,
-    /// The ranks that quantiles still wait for, the lowest last, each with its measure and its weight in hundredths.
+    /// The ranks that quantiles still wait for, the lowest last, each with its measure and its weight.
     wanted: Vec<(u64, usize, u64)>,
 }
 
@@ -49,10 +49,10 @@ impl Lists {
         self.quantiles.clear();
         self.quantiles.resize(aggregation.measures.len(), None);
         for (number, measure) in aggregation.measures.iter().enumerate() {
-            let Formula::Quantile { list, count, percent } = measure.formula else { continue };
+            let Formula::Quantile { list, count, share } = measure.formula else { continue };
             // The quantile lies between two ranks.
-            let place = aggregation.layout.count(state, count).saturating_sub(1) * percent;
-            let ranks = [(place / 100, number, 100 - place % 100), (place / 100 + 1, number, place % 100)];
+            let place = aggregation.layout.count(state, count).saturating_sub(1) * share;
+            let ranks = [(place / WHOLE, number, WHOLE - place % WHOLE), (place / WHOLE + 1, number, place % WHOLE)];
             self.seen[list].wanted.extend(ranks.into_iter().filter(|&(_, _, weight)| weight > 0));
             self.seen[list].wanted.sort_by(|a, b| b.cmp(a));
         }
@@ -99,7 +99,10 @@ impl Finisher {
             match measure.formula {
                 Formula::Count(total) => row.push_count(count(total)),
                 Formula::Distinct { list } => row.push_count(self.lists.seen[list].distinct),
-                Formula::Sum { total, is_double: true } => row.push_double(sum(total).map(|sum| sum.over(1))),
+                Formula::Sum { total, form: SumForm::Double } => row.push_double(sum(total).map(|sum| sum.over(1))),
+                Formula::Sum { total, form: SumForm::Decimal(scale) } => {
+                    row.push_bits(sum(total).map(|sum| sum.units_at(scale)).transpose()?);
+                }
                 Formula::Sum { total, .. } if let Some((units, decimals)) = layout.short_sum(state, total) => {
                     row.cells.push_with(Kind::Number, |out| write_decimal(units, decimals as usize, out));
                 }
@@ -113,14 +116,15 @@ impl Finisher {
                 Formula::Mean { count: numbers, sum: total } => {
                     push_computed(sum(total), |sum| sum.over(count(numbers)), row)?
                 }
-                Formula::Deviation { count: numbers, sum: total, squares } => {
+                Formula::Deviation { count: numbers, sum: total, squares, spread } => {
                     let n = count(numbers);
-                    let spread = sum(total).zip(sum(squares)).filter(|_| n > 1).map(|(sum, squares)| {
-                        squares.times(Exact::new(n, 0)).plus(sum.clone().times(sum).times(Exact::new(-1, 0)))
-                    });
-                    push_computed(spread, |spread| spread.root_over(u128::from(n) * u128::from(n - 1)), row)?;
+                    let moments = sum(total).zip(sum(squares));
+                    let scaled = moments.and_then(|(sum, squares)| spread.scaled(n, sum, squares));
+                    push_computed(scaled, |scaled| spread.unscaled(n, scaled), row)?;
                 }
-                Formula::Quantile { .. } => push_computed(self.lists.quantiles[number].take(), |it| it.over(100), row)?,
+                Formula::Quantile { .. } => {
+                    push_computed(self.lists.quantiles[number].take(), |it| it.over(WHOLE), row)?
+                }
                 Formula::Extreme(total, ref data_type) => {
                     let total = layout.totals[total];
                     let rank = Some(total.load(state)).filter(|&rank| rank != Word::MISSING);

@@ -9,15 +9,16 @@ use brimful::{Error, Result};
 use super::pick::{Choice, Pick};
 use super::state::{Fold, Layout};
 use super::terms::{Input, Reading};
+use super::{Aggregate, Spread};
 use crate::plan::{Lineage, Plan};
-use crate::value::{Field, KeyForm, Purpose};
+use crate::value::{Field, KeyForm};
 
 /// An output column. The numbers are places among the totals, the picks or the lists.
 pub enum Formula {
     Count(usize),
     Sum {
         total: usize,
-        is_double: bool,
+        form: SumForm,
     },
     Mean {
         count: usize,
@@ -27,6 +28,7 @@ pub enum Formula {
         count: usize,
         sum: usize,
         squares: usize,
+        spread: Spread,
     },
     /// The least or the greatest of typed values, which are of this type.
     Extreme(usize, DataType),
@@ -37,8 +39,33 @@ pub enum Formula {
     Quantile {
         list: usize,
         count: usize,
-        percent: u64,
+        /// In parts of [`WHOLE`].
+        share: u64,
     },
+}
+
+/// What the shares of quantiles are parts of.
+pub const WHOLE: u64 = 1_000_000;
+
+#[derive(Clone, Copy)]
+pub enum SumForm {
+    /// It may be of any length, so it is a cell until it is written.
+    Cell,
+    Double,
+    /// Of 38 digits, with this scale.
+    Decimal(u32),
+}
+
+impl SumForm {
+    /// That of a typed sum, and its column.
+    pub fn typed(field: &Field) -> (Self, Column) {
+        match field.class() {
+            Some(Class::Exact(scale)) => {
+                (Self::Decimal(scale as u32), Column::of_type("", DataType::Decimal128(38, scale)))
+            }
+            _ => (Self::Double, Column::of_type("", DataType::Float64)),
+        }
+    }
 }
 
 pub struct Measure {
@@ -106,45 +133,59 @@ impl Aggregation {
     }
 
     /// Adds a measure written as `count` or `NAME:COL`.
-    pub fn add(&mut self, spec: &str, plan: &Plan) -> Result<()> {
+    pub fn parse(&mut self, spec: &str, plan: &Plan) -> Result<()> {
         let (name, operand) = spec.split_once(':').map_or((spec, None), |(name, operand)| (name, Some(operand)));
         let name = name.trim().to_ascii_lowercase();
-        let count = |formula| (Column::of_type("", DataType::Int64), Lineage::Computed(None), formula);
         let Some(operand) = operand else {
             if name != "count" {
                 return Err(Error::setting(format!(
                     "an aggregate is count, or NAME:COL as in sum:price; not {spec:?}"
                 )));
             }
-            let (column, lineage, formula) = count(Formula::Count(self.layout.add_total(Fold::Count, None, false)));
-            self.measures.push(Measure { column: column.renamed(name), lineage, formula });
-            return Ok(());
+            return self.add(name, Aggregate::Count, None);
         };
-        let purpose = match &*name {
-            "count" | "count-distinct" | "first" | "last" => Purpose::Equality,
-            "min" | "max" => Purpose::Order,
-            _ => Purpose::Sum,
+        let aggregate = match &*name {
+            "count" => Aggregate::Count,
+            "count-distinct" => Aggregate::CountDistinct,
+            "first" => Aggregate::First,
+            "last" => Aggregate::Last,
+            "min" => Aggregate::Min,
+            "max" => Aggregate::Max,
+            "sum" => Aggregate::Sum,
+            "mean" => Aggregate::Mean,
+            "stddev" => Aggregate::Spread(Spread { is_sample: true, is_root: true }),
+            "median" => Aggregate::Quantile(0.5),
+            _ if let Some(Ok(percent @ 1..=99u8)) = name.strip_prefix('p').map(str::parse) => {
+                Aggregate::Quantile(f64::from(percent) / 100.0)
+            }
+            _ => return Err(Error::setting(format!("{name:?} is no aggregate; use {NAMES}"))),
         };
-        let field = plan.field(operand, purpose)?;
-        let output = format!("{name}_{}", field.name());
-        let (column, lineage, formula) = match &*name {
-            "count" => {
+        let field = plan.field(operand, aggregate.purpose())?;
+        self.add(format!("{name}_{}", field.name()), aggregate, Some(field))
+    }
+
+    /// Adds a measure of a `field`. Without one, it counts the rows.
+    pub fn add(&mut self, name: String, aggregate: Aggregate, field: Option<Field>) -> Result<()> {
+        let count = |formula| (Column::of_type("", DataType::Int64), Lineage::Computed(None), formula);
+        let (column, lineage, formula) = match (aggregate, field) {
+            (_, None) => count(Formula::Count(self.layout.add_total(Fold::Count, None, false))),
+            (Aggregate::Count, Some(field)) => {
                 let input = self.input(field, Reading::Presence);
                 count(Formula::Count(self.layout.add_total(Fold::Count, Some(input), false)))
             }
-            "count-distinct" => {
+            (Aggregate::CountDistinct, Some(field)) => {
                 self.lists.push(Listed::Values(field.into()));
                 count(Formula::Distinct { list: self.lists.len() - 1 })
             }
-            "first" | "last" => {
+            (Aggregate::First | Aggregate::Last, Some(field)) => {
                 let (column, lineage) = field.operand.passed_on();
-                let choice = if name == "first" { Choice::First } else { Choice::Last };
+                let choice = if aggregate == Aggregate::First { Choice::First } else { Choice::Last };
                 (column, lineage, Formula::Picked(self.layout.add_pick(Pick::new(field, choice))))
             }
-            "min" | "max" => self.extreme(field, name == "max")?,
-            _ => self.numeric(&name, field)?,
+            (Aggregate::Min | Aggregate::Max, Some(field)) => self.extreme(field, aggregate == Aggregate::Max)?,
+            (_, Some(field)) => self.numeric(aggregate, field)?,
         };
-        self.measures.push(Measure { column: column.renamed(output), lineage, formula });
+        self.measures.push(Measure { column: column.renamed(name), lineage, formula });
         Ok(())
     }
 
@@ -165,40 +206,37 @@ impl Aggregation {
         Ok((column, lineage, Formula::Picked(self.layout.add_pick(Pick::new(field, Choice::Least)))))
     }
 
-    fn numeric(&mut self, name: &str, field: Field) -> Result<(Column, Lineage, Formula)> {
-        let percent = if name == "median" { Some(50) } else { name.strip_prefix('p').and_then(|n| n.parse().ok()) };
-        if !["sum", "mean", "stddev"].contains(&name) && !matches!(percent, Some(1..=99)) {
-            return Err(Error::setting(format!("{name:?} is no aggregate; use {NAMES}")));
-        }
+    fn numeric(&mut self, aggregate: Aggregate, field: Field) -> Result<(Column, Lineage, Formula)> {
         field.check_numbers()?;
         let class = field.class();
         let is_decimal = field.column().value_type().is_some_and(|own| own.array_type().is_decimal());
+        let (form, sum_column) = match class == Some(Class::Float) || field.modifiers.as_stored {
+            true => SumForm::typed(&field),
+            false => (SumForm::Cell, Column::typed("")),
+        };
         let input = self.input(field, Reading::Number);
         // The numbers of text are mostly short. Typed ones may be ids or doubles, which would overflow a narrow word.
         let mut total = |fold| self.layout.add_total(fold, Some(input), class.is_some() || fold == Fold::Squares);
-        let formula = match (name, percent) {
-            (_, Some(percent)) => {
+        let formula = match aggregate {
+            Aggregate::Quantile(share) => {
                 let count = total(Fold::Count);
                 let is_same = |other: &Listed| matches!(other, Listed::Numbers(other) if *other == input);
-                Formula::Quantile {
-                    count,
-                    list: place_among(&mut self.lists, is_same, || Listed::Numbers(input)),
-                    percent,
-                }
+                let list = place_among(&mut self.lists, is_same, || Listed::Numbers(input));
+                Formula::Quantile { count, list, share: (share.clamp(0.0, 1.0) * WHOLE as f64).round() as u64 }
             }
-            ("mean", _) => Formula::Mean { count: total(Fold::Count), sum: total(Fold::Sum) },
-            ("stddev", _) => {
-                Formula::Deviation { count: total(Fold::Count), sum: total(Fold::Sum), squares: total(Fold::Squares) }
+            Aggregate::Mean => Formula::Mean { count: total(Fold::Count), sum: total(Fold::Sum) },
+            Aggregate::Spread(spread) => {
+                let [count, sum, squares] = [Fold::Count, Fold::Sum, Fold::Squares].map(total);
+                Formula::Deviation { count, sum, squares, spread }
             }
             _ => {
-                let is_double = class == Some(Class::Float);
-                // Any other sum may be of any length, so it is a cell until it is written.
-                let column = if is_double { Column::of_type("", DataType::Float64) } else { Column::typed("") };
-                let declared = match class {
-                    Some(Class::Exact(scale)) if is_decimal => Some(CellType::Decimal { precision: 38, scale }),
+                let declared = match (class, form) {
+                    (Some(Class::Exact(scale)), SumForm::Cell) if is_decimal => {
+                        Some(CellType::Decimal { precision: 38, scale })
+                    }
                     _ => None,
                 };
-                return Ok((column, Lineage::Computed(declared), Formula::Sum { total: total(Fold::Sum), is_double }));
+                return Ok((sum_column, Lineage::Computed(declared), Formula::Sum { total: total(Fold::Sum), form }));
             }
         };
         Ok((Column::of_computed_doubles(""), Lineage::Computed(None), formula))

@@ -3,6 +3,7 @@
 
 mod finish;
 mod insert;
+mod kinds;
 mod list;
 mod measure;
 mod pick;
@@ -17,7 +18,9 @@ use brimful::table::{Format, WriteOptions};
 
 use self::finish::Finisher;
 use self::insert::{Inserter, Places};
-use self::measure::Aggregation;
+pub use self::kinds::{Aggregate, Spread};
+pub use self::measure::{Aggregation, SumForm};
+pub use self::terms::{Input, Reading, Terms, Word};
 use super::assembly::Assembly;
 use crate::DataFrame;
 use crate::names::parse_list;
@@ -37,7 +40,7 @@ impl DataFrame {
     /// `sum`, `mean`, `stddev`, `median`, `p1` to `p99`, `min`, `max`, `first` and `last`. Sums are exact.
     pub fn group_by(&self, by: &[impl AsRef<str>], aggregates: &[impl AsRef<str>]) -> Result<Grouped> {
         let mut aggregation = Aggregation::new(self.plan.fields(by, Purpose::Equality)?);
-        parse_list(aggregates, |spec| aggregation.add(spec, &self.plan))?;
+        parse_list(aggregates, |spec| aggregation.parse(spec, &self.plan))?;
         aggregation.keep_rows_whole();
         let keys = aggregation.keys.iter().map(|key| key.modifiers).collect();
         let columns = aggregation.columns();
@@ -53,7 +56,7 @@ impl DataFrame {
     }
 }
 
-fn aggregate(input: &Plan, aggregation: &Arc<Aggregation>) -> Result<Batches> {
+pub fn aggregate(input: &Plan, aggregation: &Arc<Aggregation>) -> Result<Batches> {
     let (mut batches, places) = Places::prepare(input, aggregation)?;
     if aggregation.keys.is_empty() {
         batches = batches.never_empty();

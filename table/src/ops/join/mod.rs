@@ -18,6 +18,7 @@ use crate::DataFrame;
 use crate::names::parse_list;
 use crate::plan::{Lineage, Operand, Operator, Plan, derive_cell};
 use crate::pruning::Hint;
+use crate::relation::JoinKey;
 use crate::value::{Equality, Field, KeyForm, Keys, Modifiers, Purpose};
 
 /// The fields of both sides that must be equal.
@@ -41,7 +42,7 @@ struct Join {
     /// A key is copied from both sides, where an unmatched right row puts its own there.
     lineage: Arc<[Lineage]>,
     counts: Arc<Counts>,
-    /// Whether a later test is applied to a side as well.
+    /// Whether tests may have been applied to its sides, so that it says little if no rows match.
     is_filtered: bool,
 }
 
@@ -73,6 +74,27 @@ impl DataFrame {
         let counts = Arc::default();
         Ok(self.with(Join { inputs, keys, kind, held: None, columns, lineage, counts, is_filtered: false }.plan()))
     }
+}
+
+/// The join of typed columns, with all columns of the left and then, unless it only filters, all of the right.
+pub fn typed_join(inputs: [Plan; 2], on: &[JoinKey], kind: JoinKind, held: usize) -> Result<Plan> {
+    let operands = [inputs[0].operands()?, inputs[1].operands()?];
+    let pair = |key: &JoinKey| {
+        let fields = [0, 1].map(|side| Field::stored(operands[side][key.columns[side]].clone(), Purpose::Equality));
+        let common = fields[0].column().widened(fields[1].column());
+        if common.value_type().is_none() {
+            return Err(Error::misuse("the keys of a join have no type in common"));
+        }
+        Ok(KeyPair { fields, form: KeyForm::Packed, common: Some(common), nulls_match: key.nulls_match })
+    };
+    let keys = on.iter().map(pair).collect::<Result<_>>()?;
+    let [lefts, rights] = &operands;
+    let rights = if kind.is_filter() { &[] } else { &rights[..] };
+    let columns = Arc::new(lefts.iter().chain(rights).map(|operand| operand.column().clone()).collect());
+    let right_lineage = rights.iter().map(|right| Lineage::Copied([None, Some(right.clone())]));
+    let lineage = lefts.iter().map(|left| left.passed_on().1).chain(right_lineage).collect();
+    let counts = Arc::default();
+    Ok(Join { inputs, keys, kind, held: Some(held), columns, lineage, counts, is_filtered: true }.plan())
 }
 
 impl KeyPair {

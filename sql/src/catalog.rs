@@ -1,0 +1,205 @@
+//! From the text of a query to a table.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::datatypes::DataType;
+use brimful::Context;
+use brimful::table::ReadOptions;
+use brimful_table::relation::{Files, Relation};
+use brimful_table::{DataFrame, ScanOptions};
+use datafusion_common::DFSchema;
+use datafusion_sql::sqlparser::ast::{Ident, Statement};
+
+use crate::error::{Failure, QueryError, Result};
+use crate::lower::Lowering;
+use crate::optimize::optimize;
+use crate::provider::Provider;
+use crate::syntax::{Spellings, Syntax, Verb, folded, unused};
+use crate::tables::Table;
+
+/// The planner recurses, and only the part of a stack that is touched takes memory.
+const PLANNER_STACK: usize = 64 << 20;
+
+/// The tables that queries may name, and how their files are read.
+#[derive(Clone)]
+pub struct Catalog {
+    ctx: Context,
+    tables: Vec<(String, PathBuf)>,
+    read: ReadOptions,
+    scan: ScanOptions,
+    writes_text: bool,
+}
+
+impl Catalog {
+    /// The least budget in which queries are known to work.
+    pub const LEAST_BUDGET: usize = 64 << 20;
+    /// The most bytes that a query may have.
+    pub const LONGEST_QUERY: usize = crate::syntax::LONGEST_QUERY;
+
+    /// A catalog with no names. A query can still read a path in single quotes.
+    pub fn new(ctx: &Context) -> Self {
+        let (read, scan) = Default::default();
+        Self { ctx: ctx.clone(), tables: Vec::new(), read, scan, writes_text: false }
+    }
+
+    /// Gives a name to a file or a folder. Paths with the same name make one table.
+    #[must_use]
+    pub fn with_table(mut self, name: impl Into<String>, path: impl Into<PathBuf>) -> Self {
+        self.tables.push((name.into(), path.into()));
+        self
+    }
+
+    /// Sets how all files are read, and what the text of their cells means.
+    #[must_use]
+    pub fn with_options(self, read: ReadOptions, scan: ScanOptions) -> Self {
+        Self { read, scan, ..self }
+    }
+
+    /// Says whether results will be written as CSV or the like. If so, a column of text that a query only passes on
+    /// stays as it is written, which saves the pass that finds its type.
+    #[must_use]
+    pub fn writing_text(self, writes_text: bool) -> Self {
+        Self { writes_text, ..self }
+    }
+
+    /// Plans a query. This reads text files to find their types, and runs the subqueries that stand for one value.
+    /// The rest runs when the result is saved or read. A wrong query fails with a [`QueryError`] as its cause.
+    pub fn query(&self, text: &str) -> brimful::Result<DataFrame> {
+        let sizing = self.ctx.sizing();
+        if sizing.budget() < Self::LEAST_BUDGET {
+            let message = format!("a query needs a budget of at least {}m", Self::LEAST_BUDGET >> 20);
+            return Err(brimful::Error::setting(message));
+        }
+        stacker::grow(PLANNER_STACK, || self.plan(text)).map_err(|failure| match failure {
+            Failure::Query(error) => error.placed_in(text).into(),
+            Failure::Job(error) => error,
+        })
+    }
+
+    fn plan(&self, text: &str) -> Result<DataFrame> {
+        let syntax = Syntax::new(text)?;
+        let mut spellings = Spellings::default();
+        let provider = self.open(&syntax, &mut spellings)?;
+        let verb = syntax.verb;
+        let (query, names) = syntax.respelt(&mut spellings, text)?;
+        let plan = provider.bind(Statement::Query(query))?;
+        let names = result_names(plan.schema(), &names);
+        if verb == Verb::Describe {
+            let types = plan.schema().fields().iter().map(|field| type_name(field.data_type()));
+            return self.listing([("column_name", names), ("column_type", types.collect())]);
+        }
+        let plan = optimize(plan, provider.config())?;
+
+        // The first time no subquery runs, so that what is not supported is refused before any work.
+        let mut lowering = Lowering::new(&self.ctx, provider.config());
+        let mut lowered = lowering.lower(&plan)?;
+        if verb == Verb::Explain {
+            return self.listing([("plan", lowering.explain(&lowered))]);
+        }
+        if lowering.start_running_subqueries() {
+            lowered = lowering.lower(&plan)?;
+        }
+        Ok(lowering.printable(&lowered)?.named(&names))
+    }
+
+    /// The paths of what stands where a table may, unless it is no file.
+    fn paths(&self, name: &Ident) -> Option<Vec<PathBuf>> {
+        let named = self.tables.iter().filter(|(own, _)| folded(own) == folded(&name.value));
+        let paths = Vec::from_iter(named.map(|(_, path)| path.clone()));
+        let is_path = name.quote_style == Some('\'') || name.quote_style.is_some() && name.value.contains(['.', '/']);
+        if paths.is_empty() { is_path.then(|| vec![name.value.clone().into()]) } else { Some(paths) }
+    }
+
+    fn open(&self, syntax: &Syntax, spellings: &mut Spellings) -> Result<Provider> {
+        // Each list of paths is opened once, since it may be a pipe.
+        let mut lists: Vec<Vec<PathBuf>> = Vec::new();
+        let mut numbers = Vec::new();
+        for name in &syntax.relations {
+            let Some(paths) = self.paths(name) else { continue };
+            let number = lists.iter().position(|other| *other == paths).unwrap_or(lists.len());
+            lists.extend((number == lists.len()).then_some(paths));
+            numbers.push((name, number));
+        }
+        let sources = lists.iter().map(|paths| self.ctx.open(&paths[..], &self.read));
+        let frames = DataFrame::scan_each(&sources.collect::<brimful::Result<Vec<_>>>()?, &self.scan)?;
+        let files = frames.iter().map(Files::of).collect::<brimful::Result<Vec<_>>>()?;
+        let mut tables = Vec::new();
+        for (number, (files, paths)) in files.iter().zip(&lists).enumerate() {
+            let columns = files.columns();
+            if columns.is_empty() {
+                let message = format!("{} is empty, so its columns are not known", paths[0].display());
+                return Err(QueryError::new(message).into());
+            }
+            let is_used =
+                |column: usize| syntax.uses(&columns[column].name, self.writes_text && columns[column].is_text);
+            tables.push(Arc::new(Table::of_files(files, number, is_used, spellings)?));
+        }
+        let spell = |name: &Ident, spellings: &mut Spellings| match name.quote_style {
+            Some('\'') => name.value.clone(),
+            _ => spellings.spell(&name.value),
+        };
+        let tables = numbers.into_iter().map(|(name, number)| (spell(name, spellings), tables[number].clone()));
+        let known = self.tables.iter().map(|(name, _)| name.clone()).collect();
+        Ok(Provider::new(&self.ctx, tables.collect(), files, known))
+    }
+
+    /// A table of text.
+    fn listing<const N: usize>(&self, columns: [(&str, Vec<String>); N]) -> Result<DataFrame> {
+        let columns = columns.map(|(name, cells)| (name, Arc::new(StringArray::from(cells)) as ArrayRef));
+        let batch = RecordBatch::try_from_iter(columns)?;
+        let schema = batch.schema();
+        let batches = self.ctx.range(0..1).map(move |_| batch.clone());
+        let names = Vec::from_iter(schema.fields().iter().map(|field| field.name()));
+        Ok(Relation::of_batches(&schema, &batches)?.named(&names))
+    }
+}
+
+/// The names of a result's columns, which all differ.
+fn result_names(schema: &DFSchema, written: &HashMap<String, String>) -> Vec<String> {
+    let mut taken = HashSet::new();
+    let mut name = |own: &String| {
+        // The binder calls a member `t.route[origin]`.
+        let member = own.strip_suffix(']').and_then(|path| path.rsplit_once('[')).map(|(_, member)| member);
+        let is_plain = |member: &&str| own.contains('.') && !member.contains(' ');
+        let name = written.get(own).map_or(member.filter(is_plain).unwrap_or(own), String::as_str);
+        let name = unused(name, |name| taken.contains(name));
+        taken.insert(name.clone());
+        name
+    };
+    schema.fields().iter().map(|field| name(field.name())).collect()
+}
+
+/// A type as a query would write it.
+fn type_name(data_type: &DataType) -> String {
+    use DataType::*;
+    match data_type {
+        Utf8 | LargeUtf8 | Utf8View => "text".into(),
+        Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => "binary".into(),
+        Int8 => "tinyint".into(),
+        Int16 => "smallint".into(),
+        Int32 => "integer".into(),
+        Int64 => "bigint".into(),
+        UInt8 | UInt16 | UInt32 | UInt64 => {
+            let signed = [Int8, Int16, Int32, Int64];
+            format!("{} unsigned", type_name(&signed[data_type.primitive_width().unwrap_or(8).ilog2() as usize]))
+        }
+        Float16 | Float32 => "real".into(),
+        Float64 => "double".into(),
+        Decimal128(precision, scale) | Decimal256(precision, scale) => format!("decimal({precision},{scale})"),
+        Date32 | Date64 => "date".into(),
+        Time32(_) | Time64(_) => "time".into(),
+        Timestamp(_, None) => "timestamp".into(),
+        Timestamp(_, Some(_)) => "timestamp with time zone".into(),
+        Interval(_) | Duration(_) => "interval".into(),
+        List(item) | LargeList(item) | FixedSizeList(item, _) => format!("{}[]", type_name(item.data_type())),
+        Struct(fields) => {
+            let members = fields.iter().map(|field| format!("{} {}", field.name(), type_name(field.data_type())));
+            format!("struct({})", Vec::from_iter(members).join(", "))
+        }
+        Map(..) => "map".into(),
+        other => other.to_string().to_lowercase(),
+    }
+}

@@ -1,0 +1,35 @@
+//! The functions and operators of the language. Most are DataFusion's. Ours stand where its answer would surprise.
+
+mod aggregates;
+mod arithmetic;
+mod json;
+mod operators;
+
+use std::sync::Arc;
+
+pub use aggregates::aggregates;
+pub use arithmetic::{checked, opaque};
+use brimful_table::relation::Files;
+use datafusion_expr::ScalarUDF;
+use datafusion_expr::planner::ExprPlanner;
+
+pub fn scalars() -> Vec<Arc<ScalarUDF>> {
+    let mut all = datafusion_functions::all_default_functions();
+    all.extend(datafusion_functions_nested::all_default_nested_functions());
+    all
+}
+
+/// What plans operators and special syntax, in the order in which they are asked. `files` are the query's tables.
+pub fn planners(files: Vec<Files>) -> Vec<Arc<dyn ExprPlanner>> {
+    vec![
+        Arc::new(operators::Operators),
+        Arc::new(json::Members(files)),
+        Arc::new(datafusion_functions::core::planner::CoreFunctionPlanner::default()),
+        Arc::new(datafusion_functions_nested::planner::NestedFunctionPlanner),
+        Arc::new(datafusion_functions_nested::planner::FieldAccessPlanner),
+        Arc::new(datafusion_functions::datetime::planner::DatetimeFunctionPlanner),
+        Arc::new(datafusion_functions::unicode::planner::UnicodeFunctionPlanner),
+        Arc::new(datafusion_functions_aggregate::planner::AggregateFunctionPlanner),
+        Arc::new(datafusion_functions_window::planner::WindowFunctionPlanner),
+    ]
+}

@@ -1,0 +1,42 @@
+//! The `brimful-sql` command, which `brimful sql` executes.
+
+use std::fs::File;
+use std::io::Read;
+use std::process::ExitCode;
+
+use brimful::Result;
+use brimful::cause::FileError;
+use brimful::table::Format;
+use brimful_cli::args::Sql;
+use brimful_cli::process;
+use brimful_cli::session::Session;
+use brimful_sql::Catalog;
+use clap::{CommandFactory, FromArgMatches};
+
+fn query_text(args: &Sql) -> Result<String> {
+    let Some(path) = &args.file else { return Ok(args.query.clone().unwrap_or_default()) };
+    let mut bytes = Vec::new();
+    // A little more than the limit is enough to be refused.
+    let read = File::open(path).and_then(|file| file.take(Catalog::LONGEST_QUERY as u64 + 4).read_to_end(&mut bytes));
+    read.map_err(|source| FileError { action: "read", path: path.clone(), source })?;
+    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').into())
+}
+
+fn run(session: &Session<'_>, args: &Sql) -> Result<()> {
+    let writes_text = !matches!(session.style(Format::Csv.into()).format, Format::Parquet | Format::Jsonl);
+    let catalog = Catalog::new(&session.ctx)
+        .with_options(session.read_options(), session.scan_options())
+        .writing_text(writes_text && args.common.input.tests.is_empty());
+    let catalog = args.table.iter().fold(catalog, |catalog, (name, path)| catalog.with_table(name, path));
+    let result = catalog.query(&query_text(args)?)?;
+    // The planner's code is most of the program, and is not needed again.
+    process::forget_code();
+    session.save(&session.filtered(result)?)
+}
+
+fn main() -> ExitCode {
+    process::prepare();
+    let matches = Sql::command().bin_name("brimful sql").get_matches();
+    let args = Sql::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    brimful_cli::conclude(Session::run(&args.common, |session| run(session, &args)))
+}

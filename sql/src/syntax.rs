@@ -1,0 +1,326 @@
+//! A query's text: its limits, its statement, and the spelling of its names.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::ControlFlow;
+
+use datafusion_sql::sqlparser::ast::{
+    CastKind, DataType, DescribeAlias, ExactNumberInfo, Expr, GroupByExpr, Ident, ObjectName, OrderByKind, Query,
+    Select, SelectItem, SetExpr, Statement, TableFactor, Value, Visit, VisitMut, Visitor, VisitorMut,
+};
+use datafusion_sql::sqlparser::dialect::GenericDialect;
+use datafusion_sql::sqlparser::parser::{Parser, ParserError};
+use datafusion_sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+
+use crate::error::{QueryError, Result, unsupported};
+
+/// The planner's memory is not spilled, and grows with the query.
+pub const LONGEST_QUERY: usize = 64 << 10;
+/// Of parentheses, calls and subqueries.
+const DEEPEST_NESTING: usize = 100;
+/// A chain such as `a OR b OR c` is as deep as it is long.
+const DEEPEST_EXPRESSION: usize = 500;
+
+/// What is asked about a query.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Verb {
+    Run,
+    Explain,
+    Describe,
+}
+
+/// A name as it is compared.
+pub fn folded(name: &str) -> String {
+    name.trim().to_lowercase()
+}
+
+/// The one spelling that the binder sees of each name, so that names match apart from case.
+#[derive(Default)]
+pub struct Spellings {
+    chosen: HashMap<String, String>,
+    /// Names that differ only in case from another of the same table.
+    exact: HashSet<String>,
+}
+
+impl Spellings {
+    /// The spelling of `name`, which is its own if it is the first.
+    pub fn spell(&mut self, name: &str) -> String {
+        if self.exact.contains(name) {
+            return name.into();
+        }
+        self.chosen.entry(folded(name)).or_insert_with(|| name.into()).clone()
+    }
+
+    /// The spellings of the columns of one table, which all differ.
+    pub fn spell_all<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+        let mut taken = HashSet::new();
+        let mut spell = |name: &str| {
+            let mut spelt = self.spell(name);
+            if taken.contains(&spelt) {
+                spelt = unused(name, |name| taken.contains(name));
+                self.exact.insert(spelt.clone());
+            }
+            taken.insert(spelt.clone());
+            spelt
+        };
+        names.into_iter().map(&mut spell).collect()
+    }
+}
+
+/// `name`, or else the first of `name_1`, `name_2` and so on that is not taken.
+pub fn unused(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    let numbered = (1..).map(|number| format!("{name}_{number}"));
+    [name.to_owned()].into_iter().chain(numbered).find(|name| !is_taken(name)).unwrap_or_default()
+}
+
+pub struct Syntax {
+    tokens: Vec<TokenWithSpan>,
+    pub verb: Verb,
+    query: Box<Query>,
+    /// The names that stand where a table may.
+    pub relations: Vec<Ident>,
+    /// How often each folded word occurs.
+    words: HashMap<String, usize>,
+    /// How often it uses columns without naming them.
+    wildcards: usize,
+}
+
+fn syntax_error(error: ParserError, text: &str) -> QueryError {
+    let (ParserError::TokenizerError(message) | ParserError::ParserError(message)) = error else {
+        return QueryError::new(format!("the query is nested more than {DEEPEST_NESTING} deep; split it with WITH"));
+    };
+    let place = message.rsplit_once(" at Line: ").and_then(|(message, place)| {
+        let (line, column) = place.split_once(", Column: ")?;
+        Some(QueryError::new(format!("syntax error: {message}")).at(line.parse().ok()?, column.parse().ok()?))
+    });
+    let lines = text.trim_end().lines();
+    let end = lines.clone().last().unwrap_or_default().chars().count() + 1;
+    place.unwrap_or_else(|| QueryError::new(format!("syntax error: {message}")).at(lines.count() as u64, end as u64))
+}
+
+fn parse(tokens: Vec<TokenWithSpan>, text: &str) -> Result<(Verb, Box<Query>)> {
+    let parser = || Parser::new(&GenericDialect).with_recursion_limit(DEEPEST_NESTING);
+    let statements = parser().with_tokens_with_locations(tokens).parse_statements();
+    let Ok([statement]) = <[_; 1]>::try_from(statements.map_err(|error| syntax_error(error, text))?) else {
+        return Err(QueryError::new("give exactly one statement").into());
+    };
+    let (verb, statement) = match statement {
+        Statement::Explain { analyze: true, .. } => {
+            return Err(QueryError::new("EXPLAIN ANALYZE is not supported; run the query, and ask for its statistics")
+                .near("analyze")
+                .into());
+        }
+        Statement::Explain { describe_alias: DescribeAlias::Explain, statement, .. } => (Verb::Explain, *statement),
+        Statement::Explain { statement, .. } => (Verb::Describe, *statement),
+        Statement::ExplainTable { table_name, .. } => {
+            let all = parser().try_with_sql("SELECT * FROM t").and_then(|mut parser| parser.parse_query());
+            let mut all = all.map_err(|error| syntax_error(error, text))?;
+            _ = datafusion_sql::sqlparser::ast::visit_relations_mut(&mut all, |name| {
+                *name = table_name.clone();
+                ControlFlow::<()>::Continue(())
+            });
+            return Ok((Verb::Describe, all));
+        }
+        other => (Verb::Run, other),
+    };
+    match statement {
+        Statement::Query(query) => Ok((verb, query)),
+        other => {
+            let word = other.to_string().split(' ').next().unwrap_or_default().to_owned();
+            unsupported(format!("{word}, like any statement but SELECT, EXPLAIN and DESCRIBE,"), &word)
+        }
+    }
+}
+
+/// Finds what a query names, and refuses what is too deep.
+#[derive(Default)]
+struct Survey {
+    relations: Vec<Ident>,
+    wildcards: usize,
+    depth: usize,
+}
+
+impl Visitor for Survey {
+    type Break = QueryError;
+
+    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<QueryError> {
+        if query.with.as_ref().is_some_and(|with| with.recursive) {
+            return ControlFlow::Break(QueryError::new("WITH RECURSIVE is not supported").near("recursive"));
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<QueryError> {
+        let is_wildcard =
+            |item: &&SelectItem| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..));
+        self.wildcards +=
+            select.projection.iter().filter(is_wildcard).count() + usize::from(select.projection.is_empty());
+        match select.into {
+            Some(_) => ControlFlow::Break(QueryError::new("SELECT INTO is not supported").near("into")),
+            None => ControlFlow::Continue(()),
+        }
+    }
+
+    fn pre_visit_table_factor(&mut self, table: &TableFactor) -> ControlFlow<QueryError> {
+        if let TableFactor::Table { alias, sample, .. } = table {
+            self.wildcards += 2 * usize::from(alias.as_ref().is_some_and(|alias| !alias.columns.is_empty()));
+            if sample.is_some() {
+                return ControlFlow::Break(QueryError::new("TABLESAMPLE is not supported").near("tablesample"));
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_relation(&mut self, name: &ObjectName) -> ControlFlow<QueryError> {
+        if let [part] = &name.0[..] {
+            self.relations.extend(part.as_ident().cloned());
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, _: &Expr) -> ControlFlow<QueryError> {
+        self.depth += 1;
+        if self.depth > DEEPEST_EXPRESSION {
+            let message =
+                format!("an expression is more than {DEEPEST_EXPRESSION} operators deep; use IN for a long list");
+            return ControlFlow::Break(QueryError::new(message));
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, _: &Expr) -> ControlFlow<QueryError> {
+        self.depth -= 1;
+        ControlFlow::Continue(())
+    }
+}
+
+/// Rewrites what the binder would take in another way than other engines do.
+struct Adjust;
+
+impl VisitorMut for Adjust {
+    type Break = ();
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
+        for table in query.with.iter_mut().flat_map(|with| &mut with.cte_tables) {
+            table.materialized = None;
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// A number with an exponent is a double.
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+        if let Expr::Value(value) = expr
+            && let Value::Number(digits, _) = &value.value
+            && digits.contains(['e', 'E'])
+        {
+            let text = Expr::Value(Value::SingleQuotedString(digits.clone()).with_span(value.span));
+            let data_type = DataType::Double(ExactNumberInfo::None);
+            *expr = Expr::Cast { kind: CastKind::Cast, expr: text.into(), data_type, format: None };
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+/// The `SELECT` that names a query's columns.
+fn first_select(body: &mut SetExpr) -> Option<&mut Select> {
+    match body {
+        SetExpr::Select(select) => Some(select),
+        SetExpr::Query(query) => first_select(&mut query.body),
+        SetExpr::SetOperation { left, .. } => first_select(left),
+        _ => None,
+    }
+}
+
+impl Syntax {
+    pub fn new(text: &str) -> Result<Self> {
+        if text.len() > LONGEST_QUERY {
+            let message =
+                format!("the query is longer than {} KiB; put long lists in a file, and join it", LONGEST_QUERY >> 10);
+            return Err(QueryError::new(message).into());
+        }
+        let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location();
+        let mut tokens = tokens.map_err(|error| syntax_error(error.into(), text))?;
+        tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+        let (verb, query) = parse(tokens.clone(), text)?;
+        let mut survey = Survey::default();
+        if let ControlFlow::Break(error) = Visit::visit(&query, &mut survey) {
+            return Err(error.into());
+        }
+        let mut words = HashMap::new();
+        for token in &tokens {
+            if let Token::Word(word) = &token.token {
+                *words.entry(folded(&word.value)).or_default() += 1;
+            }
+        }
+        let wildcards = survey.wildcards + 2 * usize::from(words.contains_key("natural"));
+        Ok(Self { tokens, verb, query, relations: survey.relations, words, wildcards })
+    }
+
+    /// Its `SELECT`, if that only picks columns and rows of one table.
+    fn plain_select(&self) -> Option<&Select> {
+        let SetExpr::Select(select) = &*self.query.body else { return None };
+        let is_ungrouped = matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
+        let has_one_table = matches!(&select.from[..], [from] if from.joins.is_empty() && matches!(from.relation, TableFactor::Table { .. }));
+        let orders_by_name = self.query.order_by.as_ref().is_none_or(|order| match &order.kind {
+            OrderByKind::Expressions(keys) => {
+                let is_position = |expr: &Expr| matches!(expr, Expr::Value(_));
+                !keys.iter().any(|key| is_position(&key.expr)) && !self.words.contains_key("all")
+            }
+            OrderByKind::All(_) => false,
+        });
+        let is_alone = self.query.with.is_none() && self.query.pipe_operators.is_empty() && self.relations.len() == 1;
+        (is_alone
+            && has_one_table
+            && is_ungrouped
+            && orders_by_name
+            && select.distinct.is_none()
+            && self.wildcards <= 1)
+            .then_some(select)
+    }
+
+    /// Whether a column needs a type. One that is only written out as it is does not, if it `may_stay_text`.
+    pub fn uses(&self, column: &str, may_stay_text: bool) -> bool {
+        let name = folded(column);
+        let mentions = self.words.get(&name).copied().unwrap_or(0);
+        let Some(select) = self.plain_select().filter(|_| may_stay_text && self.verb == Verb::Run) else {
+            return mentions > 0 || self.wildcards > 0;
+        };
+        let is_bare = |item: &&SelectItem| matches!(item, SelectItem::UnnamedExpr(Expr::Identifier(own)) if folded(&own.value) == name);
+        mentions > select.projection.iter().filter(is_bare).count()
+    }
+
+    /// The query for the binder, and the names that its result's columns get in place of the binder's.
+    pub fn respelt(mut self, spellings: &mut Spellings, text: &str) -> Result<(Box<Query>, HashMap<String, String>)> {
+        for token in &mut self.tokens {
+            if let Token::Word(word) = &mut token.token {
+                word.value = spellings.spell(&word.value);
+            }
+        }
+        let (_, mut query) = parse(self.tokens, text)?;
+        let mut names = HashMap::new();
+        if let Some((written, select)) = first_select(&mut self.query.body).zip(first_select(&mut query.body)) {
+            let mut seen = HashSet::new();
+            for (number, (written, item)) in written.projection.iter().zip(&mut select.projection).enumerate() {
+                match (written, &*item) {
+                    (SelectItem::ExprWithAlias { alias: written, .. }, SelectItem::ExprWithAlias { alias, .. }) => {
+                        names.insert(alias.value.clone(), written.value.clone());
+                    }
+                    (SelectItem::UnnamedExpr(written), SelectItem::UnnamedExpr(expr)) => {
+                        let name = match expr {
+                            Expr::Identifier(_) | Expr::CompoundIdentifier(_) if seen.insert(expr.clone()) => continue,
+                            // A struct that is unnested makes several columns.
+                            Expr::Function(function) if folded(&function.name.to_string()) == "unnest" => continue,
+                            _ => written.to_string(),
+                        };
+                        // An expression's text may be another column's name too, so it is put back only at the end.
+                        let alias = format!(" {number} ");
+                        *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::with_quote('"', &alias) };
+                        names.insert(alias, name);
+                    }
+                    _ => {}
+                }
+            }
+        }
+        _ = VisitMut::visit(&mut query, &mut Adjust);
+        Ok((query, names))
+    }
+}

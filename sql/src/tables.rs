@@ -1,0 +1,91 @@
+//! The tables of a query, as the binder and the lowering see them.
+
+use std::sync::Arc;
+
+use arrow::array::{Int64Array, RecordBatch};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use brimful::Context;
+use brimful::batch::{Batch, Class};
+use brimful_table::relation::{Files, Relation};
+use datafusion_expr::TableSource;
+
+use crate::error::Result;
+use crate::lower::{ColumnEstimate, Estimate};
+use crate::syntax::Spellings;
+
+/// Marks a column of JSON with the number of its table and its own.
+pub const JSON_SOURCE: &str = "brimful.json";
+
+pub struct Table {
+    pub relation: Relation,
+    pub estimate: Estimate,
+    schema: SchemaRef,
+}
+
+impl TableSource for Table {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+}
+
+/// The type that expressions know a stored one as. The members of structs get their `spellings`.
+fn logical_type(stored: &DataType, spellings: &mut Spellings) -> DataType {
+    let mut inner = |field: &FieldRef| Field::clone(field).with_data_type(logical_type(field.data_type(), spellings));
+    match stored {
+        &DataType::Decimal64(precision, scale) => DataType::Decimal128(precision, scale),
+        DataType::Float16 => DataType::Float32,
+        DataType::List(item) => DataType::List(inner(item).into()),
+        DataType::Map(entries, is_sorted) => DataType::Map(inner(entries).into(), *is_sorted),
+        DataType::Struct(fields) => {
+            let fields = Vec::from_iter(fields.iter().map(inner));
+            let names = spellings.spell_all(fields.iter().map(|field| &**field.name()));
+            DataType::Struct(fields.into_iter().zip(names).map(|(field, name)| field.with_name(name)).collect())
+        }
+        other => other.clone(),
+    }
+}
+
+impl Table {
+    /// The table with this `number` in its query.
+    pub fn of_files(
+        files: &Files,
+        number: usize,
+        is_used: impl Fn(usize) -> bool,
+        spellings: &mut Spellings,
+    ) -> Result<Self> {
+        let relation = files.relation(&is_used)?;
+        let names = spellings.spell_all(files.columns().iter().map(|column| &*column.name));
+        let field = |(column, name): (usize, String)| {
+            let stored = relation.value_type(column);
+            let field = Field::new(name, logical_type(stored.field().data_type(), spellings), true);
+            let source =
+                (stored.class() == Class::Json).then(|| (JSON_SOURCE.to_owned(), format!("{number} {column}")));
+            field.with_metadata(std::collections::HashMap::from_iter(source))
+        };
+        let schema = Schema::new(Vec::from_iter(names.into_iter().enumerate().map(field))).into();
+
+        let rows = files.estimated_rows() as f64;
+        let mut columns = vec![ColumnEstimate::unknown(rows); relation.width()];
+        let used = Vec::from_iter((0..relation.width()).filter(|&column| is_used(column)));
+        for (column, range) in used.iter().zip(files.sampled_ranges(&used)?) {
+            if let Some((least, greatest)) = range {
+                columns[*column] = ColumnEstimate::between(least as f64, greatest as f64, rows);
+            }
+        }
+        Ok(Self { relation, estimate: Estimate { rows, columns }, schema })
+    }
+
+    /// So many integers from `first` on, a `step` apart.
+    pub fn series(ctx: &Context, name: &str, first: i64, step: i64, count: u64) -> brimful::Result<Self> {
+        const ROWS: u64 = Batch::MOST_ROWS as u64;
+        let schema = Arc::new(Schema::new(vec![Field::new(name, DataType::Int64, true)]));
+        let own = schema.clone();
+        let batches = ctx.range(0..count.div_ceil(ROWS)).try_map(move |&batch| {
+            let numbers = batch * ROWS..count.min((batch * ROWS).saturating_add(ROWS));
+            let values = numbers.map(|number| first.wrapping_add(step.wrapping_mul(number as i64)));
+            RecordBatch::try_new(own.clone(), vec![Arc::new(Int64Array::from_iter_values(values))])
+        });
+        let relation = Relation::of_batches(&schema, &batches)?;
+        Ok(Self { relation, estimate: Estimate::unknown(count as f64, 1), schema })
+    }
+}

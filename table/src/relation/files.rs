@@ -1,0 +1,130 @@
+//! Files as a relation, and what is known of them before they are read.
+
+use std::sync::Arc;
+
+use arrow_schema::DataType;
+use brimful::batch::value::{CellRules, CellType};
+use brimful::batch::{Batches, Class, Place};
+use brimful::table::{Column, Columns};
+use brimful::{Error, Result};
+
+use super::Relation;
+use crate::DataFrame;
+use crate::ops::Scan;
+use crate::plan::{Lineage, Operand, Operator, Plan, Sample};
+use crate::pruning::Hint;
+use crate::value::{Field, Modifiers, Purpose};
+
+/// The files of a table, with all their columns.
+#[derive(Clone)]
+pub struct Files {
+    scan: Arc<Scan>,
+    columns: Arc<Columns>,
+}
+
+/// A scan whose cells are parsed.
+#[derive(Clone)]
+struct Typed {
+    input: Plan,
+    own: Arc<Columns>,
+    columns: Arc<Columns>,
+    /// For each column that has cells, how they are read.
+    types: Arc<[Option<(CellType, CellRules)>]>,
+}
+
+impl Files {
+    /// Those of a table that [`DataFrame::scan`] has made. A pipe is copied, since a query may read it more than once.
+    pub fn of(table: &DataFrame) -> Result<Self> {
+        let Plan::Scan(scan, _) = &table.plan else { return Err(Error::misuse("the table is not a plain scan")) };
+        scan.prepare_to_repeat()?;
+        Ok(Self { scan: scan.clone(), columns: scan.columns(true)? })
+    }
+
+    /// Their columns.
+    pub fn columns(&self) -> &Columns {
+        &self.columns
+    }
+
+    /// How many rows they have, or for text a guess.
+    pub fn estimated_rows(&self) -> u64 {
+        self.scan.table().estimated_rows()
+    }
+
+    /// For each of some columns, the least and the greatest value in a sample, in its units, if the files tell them.
+    #[cfg(feature = "parquet")]
+    pub fn sampled_ranges(&self, columns: &[usize]) -> Result<Vec<Option<(i64, i64)>>> {
+        use brimful::batch::{Bounds, Numbers};
+
+        let ends = |bounds: Bounds| match Numbers::of(&bounds.range?)? {
+            Numbers::Narrow(ends) => Some((ends[0], ends[1])),
+            _ => None,
+        };
+        let hull = |all: Vec<Bounds>| all.into_iter().filter_map(ends).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        Ok(self.scan.table().sampled_bounds(columns)?.into_iter().map(hull).collect())
+    }
+
+    /// The type that holds all that a `path` leads to in a column of JSON. Finding it reads the files.
+    pub fn member_type(&self, column: usize, path: &[String]) -> Result<DataType> {
+        let member = Operand::new(&self.columns, column).member("", path.into());
+        let (_, columns) = Plan::Scan(self.scan.clone(), Arc::default()).typed_batches(&[member], &[])?;
+        Ok(columns[0].field().map_or(DataType::Utf8, |field| field.data_type().clone()))
+    }
+
+    /// Their rows. A column of cells that `is_used` gets the narrowest type that loses no value of any of them, which
+    /// takes a pass over the files. Any other is text.
+    pub fn relation(&self, is_used: impl Fn(usize) -> bool) -> Result<Relation> {
+        let own = self.columns.clone();
+        let as_text = |column: &Column| {
+            (CellType::Text, CellRules { is_text: column.is_text, nulls: self.scan.nulls(), ..CellRules::default() })
+        };
+        let mut types = Vec::from_iter(own.iter().map(|column| column.value_type().is_none().then(|| as_text(column))));
+        let open = Vec::from_iter((0..own.len()).filter(|&column| self.scan.finds_type_of(column) && is_used(column)));
+        for (&column, (survey, rules)) in open.iter().zip(self.scan.survey(&open)?) {
+            types[column] = Some((survey.cell_type(&rules), rules));
+        }
+        let typed = |(column, found): (&Column, &Option<(CellType, _)>)| match found {
+            Some((cell_type, _)) => cell_type.column(&column.name),
+            None => column.clone(),
+        };
+        let columns = Arc::new(own.iter().zip(&types).map(typed).collect());
+        let input = Plan::Scan(self.scan.clone(), Arc::default());
+        Relation::of_plan(Typed { input, own, columns, types: types.into() }.plan())
+    }
+}
+
+impl Typed {
+    fn plan(self) -> Plan {
+        let (inputs, columns) = ([self.input.clone()].into(), self.columns.clone());
+        let lineage = columns.iter().map(|_| Lineage::Computed(None)).collect();
+        Plan::Columns { inputs, columns, lineage, operator: Arc::new(self) }
+    }
+}
+
+impl Operator for Typed {
+    fn batches(&self, needed: &[usize]) -> Result<Batches> {
+        let mut distinct = needed.to_vec();
+        distinct.sort_unstable();
+        distinct.dedup();
+        let operands = Vec::from_iter(distinct.iter().map(|&column| Operand::new(&self.own, column)));
+        let mut batches = self.input.batches(&operands)?;
+        let sample = Sample::new(Vec::new(), self.input.conventions());
+        let mut places: Vec<Place> = Vec::new();
+        for ((operand, place), &column) in operands.into_iter().zip(batches.places.clone()).zip(&distinct) {
+            places.push(match &self.types[column] {
+                Some((cell_type, rules)) => batches.parse(&place, &self.own[column].name, *cell_type, rules.clone()).1,
+                None => Field::of_sample(operand, Modifiers::default(), Purpose::Test, &sample)
+                    .without_listed(&mut batches, &place),
+            });
+        }
+        let place = |column: &usize| places[distinct.partition_point(|other| other < column)].clone();
+        Ok(batches.with_places(needed.iter().map(place).collect()))
+    }
+
+    /// The hint keeps its type, by which the name of a folder is read. Other types than these have several spellings.
+    fn hinted(&self, hint: &Hint) -> Option<Plan> {
+        let column = hint.operand().index()?;
+        let class = self.columns[column].value_type()?.class();
+        let is_plain = matches!(self.types[column], None | Some((CellType::Integer, _))) || class == Class::Text;
+        is_plain.then(|| Self { input: self.input.hinted(hint), ..self.clone() }.plan())
+    }
+}
