@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Cursor, Read};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use brimful_memory::{Charge, Error, Need, Result, Sizing};
 use brimful_storage::{Run, RunWriter};
@@ -25,6 +25,8 @@ pub struct Input {
     compression: Option<Compression>,
     encoding: &'static Encoding,
     byte_order_mark: u64,
+    /// The descriptor, while somebody [keeps](Input::keep_open) one.
+    kept: Mutex<Weak<File>>,
 }
 
 enum Content {
@@ -115,7 +117,14 @@ impl Input {
     }
 
     fn plain(path: &Path, content: Content) -> Self {
-        Self { path: path.into(), content, compression: None, encoding: UTF_8, byte_order_mark: 0 }
+        Self {
+            path: path.into(),
+            content,
+            compression: None,
+            encoding: UTF_8,
+            byte_order_mark: 0,
+            kept: Mutex::default(),
+        }
     }
 
     fn identify(&mut self, file: &File) -> io::Result<()> {
@@ -226,11 +235,22 @@ impl Input {
         Err(self.error(rustix::io::Errno::MFILE.into()))
     }
 
+    /// Makes reads share one descriptor for as long as the result lives. Otherwise each opens the file.
+    #[cfg(feature = "parquet")]
+    pub(crate) fn keep_open(&self) -> Option<Arc<File>> {
+        let Content::File(_) = self.content else { return None };
+        let mut kept = self.kept.lock();
+        let file = kept.upgrade().or_else(|| self.file().ok().map(Arc::new))?;
+        *kept = Arc::downgrade(&file);
+        Some(file)
+    }
+
     /// Fills `buffer` from `offset` of a seekable text.
     pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
         let read = match &self.content {
             Content::File(identity) => {
-                let file = self.file()?;
+                let kept = self.kept.lock().upgrade();
+                let file = kept.map_or_else(|| self.file().map(Arc::new), Ok)?;
                 let read = file.read_exact_at(buffer, self.byte_order_mark + offset);
                 // Afterwards, so that no change can come between the check and the read.
                 identity.check(&file).and(read)

@@ -37,7 +37,8 @@ pub(crate) fn reuse_blocks(bytes: usize) {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     if IS_TUNED.load(Relaxed) && bytes > MMAP_THRESHOLD {
         KEEPS_LARGE_BLOCKS.store(true, Relaxed);
-        for setting in [libc::M_MMAP_THRESHOLD, libc::M_TRIM_THRESHOLD] {
+        // A row group frees several such blocks at once, and the next one takes as many.
+        for (setting, bytes) in [(libc::M_MMAP_THRESHOLD, bytes), (libc::M_TRIM_THRESHOLD, 4 * bytes)] {
             // SAFETY: it sets a number that glibc itself changes while other threads allocate.
             unsafe { libc::mallopt(setting, bytes as i32) };
         }

@@ -4,6 +4,8 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use crate::account::{Account, TaskAccount};
 use crate::large::{self, Copies};
 use crate::manager::Requester;
@@ -36,10 +38,13 @@ pub struct TaskMemory(Arc<RunningTask>);
 struct RunningTask {
     account: Arc<TaskAccount>,
     copies: Copies,
+    /// See [`TaskMemory::with_heap`].
+    idle_heap: Mutex<Option<Charge>>,
 }
 
 impl Drop for RunningTask {
     fn drop(&mut self) {
+        self.idle_heap.get_mut().take();
         self.copies.release(&self.account);
         self.account.end();
     }
@@ -61,7 +66,7 @@ impl TaskMemory {
     }
 
     fn start(account: Arc<TaskAccount>) -> Self {
-        Self(Arc::new(RunningTask { account, copies: Copies::default() }))
+        Self(Arc::new(RunningTask { account, copies: Copies::default(), idle_heap: Mutex::default() }))
     }
 
     /// The task's name in events.
@@ -93,10 +98,25 @@ impl TaskMemory {
 
     /// The same in the pools for `kind`. Only those of the layout's own kind hold the first grant.
     pub fn reserve_in(&self, need: Need, kind: PageKind) -> Result<Reservation> {
-        match self.0.account.open(need.name, kind, need.bytes as u64) {
+        let open = || self.0.account.open(need.name, kind, need.bytes as u64);
+        let opened = open().or_else(|_| {
+            self.0.idle_heap.lock().take();
+            open()
+        });
+        match opened {
             Ok(account) => Ok(Reservation { account, task: self.clone() }),
             Err(spare) => Err(self.sizing().too_small(need.name, need.bytes, spare as usize)),
         }
+    }
+
+    /// Runs `work`, which takes a `need` of heap and frees it. The charge stays until its memory is reserved for
+    /// something else, so the next call finds the same pages in RSS, and need not fault them in again.
+    pub fn with_heap<T>(&self, need: Need, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let idle = self.0.idle_heap.lock().take().filter(|idle| idle.bytes() >= need.bytes);
+        let charge = idle.map_or_else(|| self.reserve(need)?.charge(need.bytes), Ok)?;
+        let done = work();
+        *self.0.idle_heap.lock() = Some(charge);
+        done
     }
 
     /// Opens a reservation for work that is optional, and that was not admitted. Its [`Reservation::minimum`] is as

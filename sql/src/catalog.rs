@@ -1,6 +1,7 @@
 //! From the text of a query to a table.
 
 use std::collections::{HashMap, HashSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -73,7 +74,9 @@ impl Catalog {
             let message = format!("a query needs a budget of at least {}m", Self::LEAST_BUDGET >> 20);
             return Err(brimful::Error::setting(message));
         }
-        stacker::grow(PLANNER_STACK, || self.plan(text)).map_err(|failure| match failure {
+        let planned = stacker::grow(PLANNER_STACK, || catch_unwind(AssertUnwindSafe(|| self.plan(text))));
+        let gave_up = |_| Err(QueryError::new("the planner failed on this query; try another way to write it").into());
+        planned.unwrap_or_else(gave_up).map_err(|failure| match failure {
             Failure::Query(error) => error.placed_in(text).into(),
             Failure::Job(error) => error,
         })
@@ -94,7 +97,7 @@ impl Catalog {
         let plan = optimize(plan, provider.config())?;
 
         // The first time no subquery runs, so that what is not supported is refused before any work.
-        let mut lowering = Lowering::new(&self.ctx, provider.config());
+        let mut lowering = Lowering::new(&self.ctx, provider.config(), &plan)?;
         let mut lowered = lowering.lower(&plan)?;
         if verb == Verb::Explain {
             return self.listing([("plan", lowering.explain(&lowered))]);
@@ -135,7 +138,9 @@ impl Catalog {
             }
             let is_used =
                 |column: usize| syntax.uses(&columns[column].name, self.writes_text && columns[column].is_text);
-            tables.push(Arc::new(Table::of_files(files, number, is_used, spellings)?));
+            // Estimates matter only to joins.
+            let is_estimated = |column: usize| syntax.relations.len() > 1 && syntax.mentions(&columns[column].name) > 0;
+            tables.push(Arc::new(Table::of_files(files, number, is_used, is_estimated, spellings)?));
         }
         let spell = |name: &Ident, spellings: &mut Spellings| match name.quote_style {
             Some('\'') => name.value.clone(),

@@ -46,11 +46,12 @@ fn logical_type(stored: &DataType, spellings: &mut Spellings) -> DataType {
 }
 
 impl Table {
-    /// The table with this `number` in its query.
+    /// The table with this `number` in its query. A column that `is_estimated` is worth a look at its values.
     pub fn of_files(
         files: &Files,
         number: usize,
         is_used: impl Fn(usize) -> bool,
+        is_estimated: impl Fn(usize) -> bool,
         spellings: &mut Spellings,
     ) -> Result<Self> {
         let relation = files.relation(&is_used)?;
@@ -66,11 +67,18 @@ impl Table {
 
         let rows = files.estimated_rows() as f64;
         let mut columns = vec![ColumnEstimate::unknown(rows); relation.width()];
-        let used = Vec::from_iter((0..relation.width()).filter(|&column| is_used(column)));
-        for (column, range) in used.iter().zip(files.sampled_ranges(&used)?) {
-            if let Some((least, greatest)) = range {
-                columns[*column] = ColumnEstimate::between(least as f64, greatest as f64, rows);
+        let estimated = Vec::from_iter((0..relation.width()).filter(|&column| is_estimated(column)));
+        let mut without_range = Vec::new();
+        for (&column, range) in estimated.iter().zip(files.sampled_ranges(&estimated)?) {
+            match range {
+                Some((least, greatest)) => {
+                    columns[column] = ColumnEstimate::between(least as f64, greatest as f64, rows)
+                }
+                None => without_range.push(column),
             }
+        }
+        for (&column, count) in without_range.iter().zip(files.few_values(&without_range)?) {
+            columns[column] = count.map_or(columns[column], |count| ColumnEstimate::among(count as f64, rows));
         }
         Ok(Self { relation, estimate: Estimate { rows, columns }, schema })
     }

@@ -83,7 +83,7 @@ impl Batches {
     }
 
     /// The same columns, which are kept in memory or on disk once they have been computed.
-    pub(super) fn persisted(&self) -> Self {
+    pub fn persisted(&self) -> Self {
         let packing = Packing::new(&self.places);
         Self::unpack(&self.pack(&packing).persist(StorageLevel::MemoryAndDisk), &packing)
     }

@@ -70,13 +70,14 @@ pub(super) fn open(source: &Source, files: &[&File]) -> Result<Opened> {
         Rdd(Dataset::new(&source.ctx, name, StepKind::Source(size), &[], move |job, _| {
             let scan = scan.clone();
             let footer = LastFooter::default();
-            let (properties, plans) = scan.measure()?;
+            let (properties, heap, plans) = scan.measure()?;
             let groups: usize = plans.iter().map(Vec::len).sum();
             job.retain(Need::new("the list of row groups", groups * 2 * size_of::<ReadingPlan>()))?;
             Ok(Pipeline::new(properties, move |task, part, sink| {
                 let file = footer.get(&scan.inputs, part.segment as usize)?;
                 let (group, plan) = &plans[part.segment as usize][part.index as usize];
-                scan.read(task, &file, Partition { index: *group, ..part }, plan, sink).map(|()| true)
+                let read = || scan.read(task, &file, Partition { index: *group, ..part }, plan, sink);
+                task.memory.with_heap(heap, read).map(|()| true)
             }))
         }))
     };
@@ -159,13 +160,14 @@ impl Scan {
         rows
     }
 
-    /// Plans every row group that is not ruled out, so that one which cannot fit is refused before any work.
-    fn measure(&self) -> Result<(Properties, Vec<Plans>)> {
+    /// Plans every row group that is not ruled out, so that one which cannot fit is refused before any work. Returns
+    /// the heap of the hungriest as well.
+    fn measure(&self) -> Result<(Properties, Need, Vec<Plans>)> {
         let runtime = &self.source.ctx.runtime;
         let sizing = runtime.sizing();
         let tests = (self.wanted.pruning)();
         let mut plans: Vec<Plans> = Vec::new();
-        let mut most = 0;
+        let mut most = [0; 3];
         let mut bytes = 0;
         for (number, input) in self.inputs.iter().enumerate() {
             if !self.arrangements[number].passes(&tests) {
@@ -196,24 +198,20 @@ impl Scan {
                 }
                 Ok(groups)
             })?;
-            most = groups
-                .iter()
-                .map(|(_, plan)| plan.needs(sizing).iter().map(|need| need.bytes).sum())
-                .fold(most, usize::max);
-            if most > sizing.parquet_reader() {
-                return Err(sizing.too_small(
-                    format!("reading the pages of {}", input.name()),
-                    most,
-                    sizing.parquet_reader(),
-                ));
+            for (_, plan) in &groups {
+                most.iter_mut().zip(plan.needs(sizing)).for_each(|(most, need)| *most = need.bytes.max(*most));
+            }
+            if most.iter().sum::<usize>() > sizing.parquet_reader() {
+                let what = format!("reading the pages of {}", input.name());
+                return Err(sizing.too_small(what, most.iter().sum(), sizing.parquet_reader()));
             }
             plans.push(groups);
         }
         let segments = plans.iter().map(|groups| Segment { parts: Some(groups.len() as u32), split: Split::Chosen });
-        let needs = [Need::new("a row group", most), arrays_need(self.wanted.typed.len())];
+        let needs = [Need::new("a row group", most.iter().sum()), arrays_need(self.wanted.typed.len())];
         let mut properties = Properties::new(&self.source.name(), segments, &needs);
         properties.source_bytes = bytes;
-        Ok((properties, plans))
+        Ok((properties, Need::new("parquet pages", most[0]), plans))
     }
 
     fn read(

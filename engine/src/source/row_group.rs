@@ -54,7 +54,8 @@ impl ReadingPlan {
         }
     }
 
-    /// What [`ReadingPlan::read`] reserves: that heap, a block of each stored band, and a spiller.
+    /// That heap, which the caller charges, and what [`ReadingPlan::read`] reserves: a block of each stored band, and a
+    /// spiller.
     pub fn needs(&self, sizing: &Sizing) -> [Need; 3] {
         let blocks = Need::new("parquet bands", self.bands.len() * sizing.page);
         [Need::new("parquet pages", self.heap), blocks, Spiller::need(sizing)]
@@ -69,8 +70,7 @@ impl ReadingPlan {
         visit: &mut dyn FnMut(&Batch, usize) -> Result<()>,
     ) -> Result<()> {
         let sizing = task.memory.sizing();
-        let [pages, blocks, _] = self.needs(sizing);
-        let _pages = task.memory.reserve(pages)?.charge(pages.bytes)?;
+        let [_, blocks, _] = self.needs(sizing);
         let blocks = task.memory.reserve(blocks)?;
         let (&(_, last_rows), earlier) = self.bands.split_last().expect("there is a band");
         let mut stored = Vec::new();

@@ -176,7 +176,7 @@ impl TableSource {
         let mut sampled = Vec::from_iter(columns.iter().map(|_| Vec::new()));
         let ([part], Format::Parquet) = (&self.parts[..], self.style.format) else { return Ok(sampled) };
         let files = &self.source.files;
-        for file in (0..files.len()).filter(|&file| file == 0 || file + 1 == files.len()) {
+        for file in (0..files.len()).filter(|&file| !columns.is_empty() && (file == 0 || file + 1 == files.len())) {
             let stored = |column: usize| {
                 Some((part.arrangements[file].own(column)?, self.columns[column].value_type()?.clone()))
             };

@@ -1,6 +1,7 @@
 //! Reading a file's pages, and finding their sizes first. The footer does not have them, and the reader allocates
 //! whatever a page's header declares.
 
+use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -19,6 +20,7 @@ pub(super) struct Chunks {
     input: Arc<Input>,
     /// Where the last header was read.
     last_header: AtomicU64,
+    _file: Option<Arc<File>>,
 }
 
 pub(super) struct Tail(Arc<Input>, u64);
@@ -34,7 +36,7 @@ impl Read for Tail {
 
 impl Chunks {
     pub fn new(input: &Arc<Input>) -> Self {
-        Self { input: input.clone(), last_header: AtomicU64::new(0) }
+        Self { input: input.clone(), last_header: AtomicU64::new(0), _file: input.keep_open() }
     }
 }
 

@@ -23,6 +23,7 @@ pub struct ParquetFile {
     input: Arc<Input>,
     metadata: ArrowReaderMetadata,
     columns: Vec<Column>,
+    memory: usize,
 }
 
 /// Runs a step of the `parquet` crate, which panics on some damaged files.
@@ -86,9 +87,10 @@ impl ParquetFile {
             }
             let footer = with_rows_of_groups(footer);
             let (columns, schema) = columns(footer.file_metadata(), &original)?;
+            let memory = footer.memory_size() + 1024 * columns.len();
             let metadata =
                 ArrowReaderMetadata::try_new(footer.into(), ArrowReaderOptions::new().with_schema(schema.into()));
-            metadata.map(|metadata| Self { input: input.clone(), metadata, columns })
+            metadata.map(|metadata| Self { input: input.clone(), metadata, columns, memory })
         })
     }
 
@@ -109,12 +111,13 @@ impl ParquetFile {
 
     /// The memory that the footer takes.
     pub fn memory(&self) -> usize {
-        self.metadata.metadata().memory_size() + 1024 * self.columns.len()
+        self.memory
     }
 
     /// What reading each of these columns takes. They must be in ascending order. Finding out may take a look at the
     /// pages, which is charged to `memory`.
     pub fn costs(&self, group: usize, columns: &[usize], memory: &Reservation) -> Result<Vec<Cost>> {
+        let _file = self.input.keep_open();
         let mut costs = vec![Cost::default(); columns.len()];
         for (leaf, chunk) in self.metadata.metadata().row_group(group).columns().iter().enumerate() {
             if let Ok(at) = columns.binary_search(&self.metadata.parquet_schema().get_column_root_idx(leaf)) {

@@ -59,33 +59,3 @@ impl ScalarUDFImpl for Checked {
         Ok(ColumnarValue::Array(result))
     }
 }
-
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Opaque(Signature);
-
-/// The same value, which the optimiser does not take for a constant.
-pub fn opaque(value: Expr) -> Expr {
-    ScalarUDF::from(Opaque(Signature::any(1, Volatility::Immutable))).call(vec![value])
-}
-
-impl ScalarUDFImpl for Opaque {
-    fn name(&self) -> &str {
-        "value"
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.0
-    }
-
-    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        Ok(types[0].clone())
-    }
-
-    fn should_evaluate_const(&self, _: &[&ScalarValue]) -> bool {
-        false
-    }
-
-    fn invoke_with_args(&self, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        Ok(call.args.remove(0))
-    }
-}

@@ -2,16 +2,18 @@
 
 mod aggregates;
 mod arithmetic;
+mod guards;
 mod json;
 mod operators;
 
 use std::sync::Arc;
 
 pub use aggregates::aggregates;
-pub use arithmetic::{checked, opaque};
+pub use arithmetic::checked;
 use brimful_table::relation::Files;
 use datafusion_expr::ScalarUDF;
 use datafusion_expr::planner::ExprPlanner;
+pub use guards::{SEVERAL_ROWS, only, opaque};
 
 pub fn scalars() -> Vec<Arc<ScalarUDF>> {
     let mut all = datafusion_functions::all_default_functions();

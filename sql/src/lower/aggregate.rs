@@ -157,7 +157,12 @@ impl Lowering {
     }
 
     /// The groups, and expressions of them for the `keys` and then the `calls`.
-    fn groups(&mut self, input: &Lowered, keys: &[Expr], calls: &[AggregateFunction]) -> Result<(Lowered, Vec<Expr>)> {
+    pub(super) fn groups(
+        &mut self,
+        input: &Lowered,
+        keys: &[Expr],
+        calls: &[AggregateFunction],
+    ) -> Result<(Lowered, Vec<Expr>)> {
         let result_type = |call: &AggregateFunction| Expr::AggregateFunction(call.clone()).get_type(&input.schema);
         let mut measures = Vec::new();
         let mut places = Vec::new();

@@ -19,18 +19,23 @@ pub struct ColumnEstimate {
     pub source_rows: f64,
     /// How many different values it has there, at most.
     pub distinct: f64,
+    /// Whether that number rests on more than the number of rows.
+    is_counted: bool,
     /// In the units of its type.
     range: Option<(f64, f64)>,
 }
 
 impl ColumnEstimate {
     pub fn unknown(rows: f64) -> Self {
-        Self { source_rows: rows.max(1.0), distinct: rows.max(1.0), range: None }
+        Self { source_rows: rows.max(1.0), distinct: rows.max(1.0), range: None, is_counted: false }
+    }
+
+    pub fn among(values: f64, rows: f64) -> Self {
+        Self { distinct: values.min(rows).max(1.0), is_counted: true, ..Self::unknown(rows) }
     }
 
     pub fn between(least: f64, greatest: f64, rows: f64) -> Self {
-        let distinct = (greatest - least + 1.0).min(rows).max(1.0);
-        Self { distinct, range: Some((least, greatest)), ..Self::unknown(rows) }
+        Self { range: Some((least, greatest)), ..Self::among(greatest - least + 1.0, rows) }
     }
 }
 
@@ -105,7 +110,7 @@ impl Estimate {
 
     fn share_of(&self, test: &Expr, schema: &DFSchema) -> f64 {
         let equal = |expr: &Expr| match self.of(expr, schema) {
-            ColumnEstimate { range: Some(_), distinct, .. } => 1.0 / distinct,
+            ColumnEstimate { is_counted: true, distinct, .. } => 1.0 / distinct,
             _ => EQUAL,
         };
         let either = |negated: bool, share: f64| if negated { 1.0 - share } else { share };

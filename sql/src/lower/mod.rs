@@ -10,7 +10,7 @@ mod unnest;
 mod window;
 
 use std::any::Any;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
@@ -18,6 +18,7 @@ use arrow::datatypes::{DataType, Field, Schema};
 use brimful::Context;
 use brimful_table::relation::{Computation, Relation, SortKey};
 use datafusion_common::config::ConfigOptions;
+use datafusion_common::tree_node::TreeNodeRecursion;
 use datafusion_common::{Column, DFSchema, DFSchemaRef, ScalarValue};
 use datafusion_expr::execution_props::ExecutionProps;
 use datafusion_expr::{
@@ -87,14 +88,25 @@ pub struct Lowering {
     /// The subqueries that stand for one value, in the order in which they were met.
     subqueries: Vec<Arc<Step>>,
     values: HashMap<Arc<LogicalPlan>, ScalarValue>,
+    /// The groupings that the plan has more than once, as a table of `WITH` may. Each is computed once, and kept.
+    repeated: HashMap<LogicalPlan, Option<Lowered>>,
 }
 
 impl Lowering {
-    pub fn new(ctx: &Context, config: &Arc<ConfigOptions>) -> Self {
+    pub fn new(ctx: &Context, config: &Arc<ConfigOptions>, plan: &LogicalPlan) -> Result<Self> {
+        let mut seen = HashSet::new();
+        let mut repeated = HashMap::new();
+        plan.apply_with_subqueries(|step| {
+            if !matches!(step, LogicalPlan::Aggregate(_)) || seen.insert(step.clone()) {
+                return Ok(TreeNodeRecursion::Continue);
+            }
+            repeated.insert(step.clone(), None);
+            Ok(TreeNodeRecursion::Jump)
+        })?;
         let mut properties = ExecutionProps::new();
         properties.mark_start_execution(config.clone());
         let (subqueries, values) = Default::default();
-        Self { ctx: ctx.clone(), properties, names: 0, runs_subqueries: false, subqueries, values }
+        Ok(Self { ctx: ctx.clone(), properties, names: 0, runs_subqueries: false, subqueries, values, repeated })
     }
 
     /// The lines that describe a plan, after those of its subqueries.
@@ -117,6 +129,20 @@ impl Lowering {
     }
 
     pub fn lower(&mut self, plan: &LogicalPlan) -> Result<Lowered> {
+        match matches!(plan, LogicalPlan::Aggregate(_)).then(|| self.repeated.get(plan)).flatten() {
+            None => self.lower_step(plan),
+            Some(Some(kept)) => Ok(kept.clone()),
+            Some(None) => {
+                let lowered = self.lower_step(plan)?;
+                let kept = Lowered { relation: lowered.relation.persisted(), ..lowered.clone() }
+                    .explained("Kept", &[&lowered]);
+                self.repeated.insert(plan.clone(), Some(kept.clone()));
+                Ok(kept)
+            }
+        }
+    }
+
+    fn lower_step(&mut self, plan: &LogicalPlan) -> Result<Lowered> {
         let input = match plan {
             LogicalPlan::TableScan(scan) => return Ok(Self::scan(scan).explained(plan.display(), &[])),
             LogicalPlan::EmptyRelation(empty) => return self.empty(empty.produce_one_row, plan.schema()),

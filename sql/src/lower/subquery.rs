@@ -8,11 +8,13 @@ use datafusion_expr::{Expr, Subquery};
 
 use super::Lowering;
 use crate::error::{QueryError, Result};
+use crate::functions::SEVERAL_ROWS;
 
 impl Lowering {
     /// From now on subqueries run, where they were taken as nulls. Returns whether there were any.
     pub fn start_running_subqueries(&mut self) -> bool {
         self.runs_subqueries = true;
+        self.repeated.values_mut().for_each(|kept| *kept = None);
         !std::mem::take(&mut self.values).is_empty()
     }
 
@@ -64,9 +66,7 @@ impl Lowering {
                     value = ScalarValue::try_from_array(batch.column(0), 0)?.cast_to(data_type)?;
                 }
                 _ => {
-                    return Err(
-                        brimful::Error::data("a subquery that stands for one value gave more than one row").into()
-                    );
+                    return Err(brimful::Error::data(SEVERAL_ROWS).into());
                 }
             }
         }

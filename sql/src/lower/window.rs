@@ -1,14 +1,19 @@
 //! Window functions. Those that the table does not have are written in terms of those that it has.
 
+use std::collections::HashMap;
+
 use arrow::datatypes::DataType;
+use brimful::JoinKind;
 use brimful_table::relation::{Aggregate, Bound, Frame, Window, WindowFunction};
 use datafusion_common::ScalarValue;
-use datafusion_expr::expr::{NullTreatment, WindowFunction as Call, WindowFunctionParams};
+use datafusion_expr::expr::{AggregateFunction, NullTreatment, WindowFunction as Call, WindowFunctionParams};
 use datafusion_expr::{
-    self as logical, Expr, ExprSchemable, Operator, WindowFrameBound, WindowFrameUnits, binary_expr, cast, lit, when,
+    self as logical, Expr, ExprSchemable, Operator, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition,
+    binary_expr, cast, lit, when,
 };
 
 use super::aggregate::folded;
+use super::join::{Condition, Key, Output};
 use super::{Lowered, Lowering};
 use crate::error::{Result, unsupported};
 use crate::expression::constant;
@@ -52,40 +57,79 @@ fn tile(row: Expr, rows: Expr, tiles: i64) -> Result<Expr> {
     Ok(when(before.clone().lt(in_longer), before / long).otherwise(later)? + lit(1i64))
 }
 
+/// Whether a call cannot be kept up to date while rows enter and leave its frame.
+fn needs_all_values(call: &Call) -> bool {
+    call.params.distinct || ["median", "quantile_cont", "approx_distinct", "string_agg"].contains(&call.fun.name())
+}
+
+/// The least of all later rows is found from the other end, where no candidate ever leaves the frame.
+fn with_fixed_start(mut call: Call) -> Call {
+    let WindowFunctionParams { order_by, window_frame: frame, .. } = &mut call.params;
+    let is_suffix = !frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded();
+    if is_suffix && !order_by.is_empty() && ["min", "max"].contains(&call.fun.name()) {
+        *order_by = order_by.iter().map(|key| key.reverse()).collect();
+        *frame = frame.reverse();
+    }
+    call
+}
+
 impl Lowering {
     pub(super) fn window(&mut self, input: &Lowered, plan: &logical::Window) -> Result<Lowered> {
         let call = |expr: &Expr| match expr.clone().unalias_nested().data {
-            Expr::WindowFunction(call) => Ok(*call),
+            Expr::WindowFunction(call) => Ok(with_fixed_start(*call)),
             other => unsupported(format!("the window function {other}"), "over"),
         };
         let calls = plan.window_expr.iter().map(call).collect::<Result<Vec<_>>>()?;
         let mut rows = input.clone();
-        let mut exprs = Vec::from_iter((0..input.width()).map(|column| input.column(column)));
-        let is_alike = |a: &Call, b: &Call| {
+        let mut values: HashMap<&Call, Expr> = HashMap::new();
+        let (grouped, framed): (Vec<&Call>, Vec<&Call>) = calls.iter().partition(|call| needs_all_values(call));
+        let is_alike = |a: &&Call, b: &&Call| {
             (&a.params.partition_by, &a.params.order_by) == (&b.params.partition_by, &b.params.order_by)
         };
-        for calls in calls.chunk_by(is_alike) {
+        for calls in framed.chunk_by(is_alike) {
             let partition = self.columns(&mut rows, &calls[0].params.partition_by)?;
             let order = self.sort_keys(&mut rows, &calls[0].params.order_by)?;
             let planned = calls.iter().map(|call| self.functions(&mut rows, call)).collect::<Result<Vec<_>>>()?;
             let (functions, types) = planned.iter().flat_map(|(functions, _)| functions.clone()).unzip();
             let relation = rows.relation.window(Window { partition, order, functions, top: None })?;
             let mut columns = self.widen(&mut rows, relation, types)?.into_iter();
-            for (functions, finish) in planned {
-                let values = Vec::from_iter(columns.by_ref().take(functions.len()).map(|column| rows.column(column)));
-                exprs.push(finish(&values)?);
+            for (call, (functions, finish)) in calls.iter().zip(planned) {
+                let own = Vec::from_iter(columns.by_ref().take(functions.len()).map(|column| rows.column(column)));
+                values.insert(call, finish(&own)?);
             }
         }
-        self.project(&rows, &exprs, &plan.schema)
+        for call in grouped {
+            values.insert(call, self.of_partition(input, &mut rows, call)?);
+        }
+        let own = (0..input.width()).map(|column| input.column(column));
+        self.project(&rows, &Vec::from_iter(own.chain(calls.iter().map(|call| values[call].clone()))), &plan.schema)
+    }
+
+    /// Groups the `input` by a call's partitions, and joins that to the `rows`. Returns the call's value.
+    fn of_partition(&mut self, input: &Lowered, rows: &mut Lowered, call: &Call) -> Result<Expr> {
+        let WindowFunctionParams { args, partition_by, order_by, window_frame: frame, filter, distinct, .. } =
+            call.params.clone();
+        let is_whole = frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded();
+        let (WindowFunctionDefinition::AggregateUDF(function), true) = (&call.fun, is_whole && order_by.is_empty())
+        else {
+            let name = call.fun.name();
+            return unsupported(format!("this form of {name} over a window with an order or a frame"), name);
+        };
+        let aggregate = AggregateFunction::new_udf(function.clone(), args, distinct, filter, Vec::new(), None);
+        let (groups, mut exprs) = self.groups(input, &partition_by, &[aggregate])?;
+        let value = exprs.pop().expect("the value is last");
+        let keys = partition_by.into_iter().zip(exprs).map(|sides| Key { sides: sides.into(), nulls_match: true });
+        let count = rows.estimate.rows;
+        *rows =
+            self.pair([rows, &groups], &Condition { keys: keys.collect(), test: None }, Output::Rows(JoinKind::Inner))?;
+        rows.estimate.rows = count;
+        Ok(value)
     }
 
     fn functions(&mut self, rows: &mut Lowered, call: &Call) -> Result<(Functions, Finish)> {
         let (name, params) = (call.fun.name(), &call.params);
         let result = Expr::from(call.clone()).get_type(&rows.schema)?;
         let skips_nulls = params.null_treatment == Some(NullTreatment::IgnoreNulls);
-        if params.distinct {
-            return unsupported("DISTINCT in a window function", "distinct");
-        }
         let function = match name {
             "row_number" => WindowFunction::RowNumber,
             "rank" => WindowFunction::Rank,

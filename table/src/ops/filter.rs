@@ -85,44 +85,51 @@ fn acceptor(accepted: &[Ordering]) -> impl Fn(Ordering) -> bool + Copy + use<> {
     move |ordering| bits & bit(ordering) != 0
 }
 
-/// Tests 64 values at a time, with no check of an index.
+/// Tests 64 values at a time. They go through bytes, in which the compiler tests several side by side.
 #[inline(always)]
-fn mask_of<T: Copy>(values: &[T], passes: impl Fn(T) -> bool) -> BooleanBuffer {
-    let word =
-        |chunk: &[T]| chunk.iter().enumerate().fold(0u64, |word, (bit, &it)| word | u64::from(passes(it)) << bit);
-    let (whole, rest) = values.as_chunks::<64>();
-    let words = whole.iter().map(|chunk| word(chunk)).chain([word(rest)]).map(u64::to_le);
-    BooleanBuffer::new(Vec::from_iter(words).into(), 0, values.len())
+pub fn mask_of<T: Copy>(values: &[T], passes: impl Fn(T) -> bool) -> BooleanBuffer {
+    let mut bits = Vec::with_capacity(values.len().div_ceil(64) * 8);
+    for chunk in values.chunks(64) {
+        let mut bytes = [0; 64];
+        bytes.iter_mut().zip(chunk).for_each(|(byte, &value)| *byte = u8::from(passes(value)));
+        let gather = |eight: &[u8; 8]| (u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
+        bits.extend(bytes.as_chunks().0.iter().map(gather));
+    }
+    BooleanBuffer::new(bits.into(), 0, values.len())
 }
 
-fn compare_numbers(
-    numbers: &Numbers,
-    len: usize,
-    literal: &Literal,
-    accepts: impl Fn(Ordering) -> bool,
-) -> BooleanBuffer {
+/// Which integers compare in an accepted way with a literal. Each such test is of a range, or of all but a range.
+fn compare_units(numbers: &Numbers, floor: i128, is_exact: bool, accepts: impl Fn(Ordering) -> bool) -> BooleanBuffer {
+    let [less, greater] = [Ordering::Less, Ordering::Greater].map(&accepts);
+    let equal = if is_exact { accepts(Ordering::Equal) } else { less };
+    let is_negated = less && greater || !less && !greater && !equal;
+    let (first, last) = match (less, equal, greater) {
+        (true, true, true) => (1, 0),
+        (false, false, false) => (i128::MIN, i128::MAX),
+        (true, _, false) => (i128::MIN, floor.saturating_sub(i128::from(!equal))),
+        (false, _, true) => (floor.saturating_add(i128::from(!equal)), i128::MAX),
+        _ => (floor, floor),
+    };
+    let within = match numbers {
+        Numbers::Wide(values) => mask_of(values, |value| (first..=last).contains(&value)),
+        Numbers::Narrow(values) => match (first.max(i64::MIN.into()), last.min(i64::MAX.into())) {
+            (first, last) if first > last => BooleanBuffer::new_unset(values.len()),
+            (first, last) => mask_of(values, |value| value.wrapping_sub(first as i64) as u64 <= (last - first) as u64),
+        },
+        Numbers::Float(_) => unreachable!("a literal has its column's type"),
+    };
+    if is_negated { !&within } else { within }
+}
+
+fn compare_numbers(numbers: &Numbers, literal: &Literal, accepts: impl Fn(Ordering) -> bool) -> BooleanBuffer {
     match (numbers, literal) {
         (Numbers::Float(values), Literal::Float(other)) if other.is_nan() => {
-            BooleanBuffer::collect_bool(len, |row| accepts(values[row].is_nan().cmp(&true)))
+            mask_of(values, |value| accepts(value.is_nan().cmp(&true)))
         }
         (Numbers::Float(values), Literal::Float(other)) => {
-            BooleanBuffer::collect_bool(len, |row| values[row].partial_cmp(other).is_some_and(&accepts))
+            mask_of(values, |value| value.partial_cmp(other).is_some_and(&accepts))
         }
-        (_, &Literal::Units { floor, is_exact }) => {
-            let [less, greater] = [Ordering::Less, Ordering::Greater].map(&accepts);
-            let equal = if is_exact { accepts(Ordering::Equal) } else { less };
-            let passes = |value: i128| (value < floor) & less | (value == floor) & equal | (value > floor) & greater;
-            match numbers {
-                Numbers::Narrow(values) if let Ok(floor) = i64::try_from(floor) => {
-                    let passes =
-                        |value: i64| (value < floor) & less | (value == floor) & equal | (value > floor) & greater;
-                    mask_of(values, passes)
-                }
-                Numbers::Narrow(values) => mask_of(values, |value| passes(value.into())),
-                Numbers::Wide(values) => mask_of(values, passes),
-                Numbers::Float(_) => unreachable!("a literal has its column's type"),
-            }
-        }
+        (_, &Literal::Units { floor, is_exact }) => compare_units(numbers, floor, is_exact, accepts),
         _ => unreachable!("a literal has its column's type"),
     }
 }
@@ -137,8 +144,7 @@ impl Test {
         let valid = array.nulls().map_or_else(|| BooleanBuffer::new_set(batch.len), |nulls| nulls.inner().clone());
         Ok(match &self.condition {
             Condition::Compares { accepted, literals, negated } => {
-                let masks =
-                    literals.iter().map(|literal| compare_numbers(&numbers, batch.len, literal, acceptor(accepted)));
+                let masks = literals.iter().map(|literal| compare_numbers(&numbers, literal, acceptor(accepted)));
                 masks
                     .reduce(|a, b| if *negated { &a & &b } else { &a | &b })
                     .map_or(BooleanBuffer::new_unset(batch.len), |mask| &mask & &valid)

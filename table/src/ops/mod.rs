@@ -13,6 +13,7 @@ mod top_per;
 
 pub use aggregate::{Aggregate, Aggregation, Grouped, Input, Reading, Spread, SumForm, Terms, Word, aggregate};
 pub use distinct::First;
+pub use filter::mask_of;
 pub use join::{JoinKeys, typed_join};
 pub use project::Expression;
 pub use scan::{Scan, ScanOptions};

@@ -1,5 +1,6 @@
 //! Files as a relation, and what is known of them before they are read.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow_schema::DataType;
@@ -61,6 +62,18 @@ impl Files {
         };
         let hull = |all: Vec<Bounds>| all.into_iter().filter_map(ends).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
         Ok(self.scan.table().sampled_bounds(columns)?.into_iter().map(hull).collect())
+    }
+
+    /// For each of some columns, how many different values it has, if the first rows show that they are few.
+    pub fn few_values(&self, columns: &[usize]) -> Result<Vec<Option<usize>>> {
+        let rows = if columns.is_empty() { Vec::new() } else { self.scan.table().first_rows(columns)? };
+        let is_whole = rows.len() as u64 >= self.estimated_rows();
+        let count = |&column: &usize| {
+            let values = HashSet::<&[u8]>::from_iter(rows.iter().map(|row| row.cell(column).text)).len();
+            // One value all through the first rows says more of their order than of the column.
+            (is_whole || (2..rows.len() / 4).contains(&values)).then_some(values)
+        };
+        Ok(columns.iter().map(count).collect())
     }
 
     /// The type that holds all that a `path` leads to in a column of JSON. Finding it reads the files.

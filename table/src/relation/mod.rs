@@ -30,6 +30,7 @@ use brimful::{Rdd, Result, Shared};
 pub use compute::{Comparison, Computation};
 pub use files::Files;
 pub use join::{Join, JoinKey};
+use parking_lot::Mutex;
 pub use window::{Bound, Frame, Window, WindowFunction};
 
 use crate::DataFrame;
@@ -193,6 +194,16 @@ impl Relation {
     /// Up to `count` rows after the first `skip`. The input is read no further than those need.
     pub fn limit(&self, skip: u64, count: u64) -> Self {
         self.step(self.sealed(), move |input, needed| Ok(input.batches(needed.iter().copied())?.limit(skip, count)))
+    }
+
+    /// The same rows, which are kept in memory or on disk once they have been computed.
+    pub fn persisted(&self) -> Self {
+        let kept: Mutex<Option<Batches>> = Mutex::default();
+        self.step(self.sealed(), move |input, needed| {
+            let kept = &mut *kept.lock();
+            let all = kept.take().map_or_else(|| input.batches(0..input.width()).map(|all| all.persisted()), Ok)?;
+            Ok(kept.insert(all).clone().select(needed))
+        })
     }
 
     /// Its rows and then those of `others`, whose columns are given the types of its own.

@@ -124,8 +124,8 @@ impl HeldSide {
         }
 
         let need = Need::new("join table", sizes.iter().map(|size| size.bytes(count)).max().unwrap_or(0));
-        // Only a lone shard is sure of its memory, so a small table does not depend on what else is running.
-        let need = if count == 1 { need } else { Need { bytes: 0, ..need } };
+        // A small table is sure of its memory, so that the order does not depend on what else is running.
+        let need = if count == 1 && order == Order::Stable { need } else { Need { bytes: 0, ..need } };
         let load = |task: &TaskMemory, shard: usize| {
             Shard::load(&task.reserve(need)?, &runs, &ranges[shard], sizes[shard], count)
         };

@@ -9,7 +9,7 @@ use arrow_buffer::BooleanBuffer;
 use brimful::batch::{Batch, Cells, Charge, Class, Numbers, Place};
 use parking_lot::RwLock;
 
-use crate::ops::Condition;
+use crate::ops::{Condition, mask_of};
 use crate::value::{Field, Literal};
 
 /// Up to so many keys are kept as they are.
@@ -177,8 +177,8 @@ impl JoinKeys {
         let seen = self.seen.read();
         let filter = seen.filter.as_ref().filter(|_| !seen.is_unknown)?;
         let Some(Numbers::Narrow(values)) = Numbers::of(array) else { return None };
-        let mask = BooleanBuffer::collect_bool(values.len(), |row| {
-            let (word, bit) = filter.place(values[row]);
+        let mask = mask_of(&values, |value| {
+            let (word, bit) = filter.place(value);
             filter.words[word] & bit != 0
         });
         self.rows[0].fetch_add(mask.len() as u64, Relaxed);

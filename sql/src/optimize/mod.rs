@@ -1,5 +1,9 @@
 //! From a bound plan to a simplified one, by DataFusion's rules and a few guards of our own.
 
+mod decorrelate;
+mod doubles;
+mod numbered;
+
 use std::sync::Arc;
 
 use datafusion_common::config::ConfigOptions;
@@ -19,9 +23,47 @@ const MOST_STEPS: usize = 1000;
 
 pub fn optimize(plan: LogicalPlan, config: &Arc<ConfigOptions>) -> Result<LogicalPlan> {
     check(&plan)?;
+    let plan = plan.transform_up_with_subqueries(|step| doubles::prefer(step)?.transform_data(numbered::rewrite))?.data;
+    if !is_correlated(&plan)? {
+        return simplify(plan, config);
+    }
+    // DataFusion's ways to turn a subquery into a join give better plans, and ours works for more of them.
+    if !decorrelate::skips_a_level(&plan)?
+        && let Ok(simplified) = simplify(plan.clone(), config)
+        && !is_correlated(&simplified)?
+    {
+        return Ok(simplified);
+    }
+    let plan = decorrelate::all(plan)?;
+    check(&plan)?;
+    simplify(plan, config)
+}
+
+fn simplify(plan: LogicalPlan, config: &Arc<ConfigOptions>) -> Result<LogicalPlan> {
     let plan = Analyzer::new().execute_and_check(plan, config, |_, _| {})?;
-    let plan = plan.transform_up_with_subqueries(guard_plan)?.data;
+    let plan = plan.transform_up_with_subqueries(|step| map_expressions(step, guard))?.data;
     Ok(Optimizer::new().optimize(plan, &OptimizerContext::new_with_config_options(config.clone()), |_, _| {})?)
+}
+
+/// Whether any subquery refers to a column outside it.
+fn is_correlated(plan: &LogicalPlan) -> Result<bool> {
+    let stop = |step: &LogicalPlan| {
+        Ok(if step.contains_outer_reference() { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+    };
+    Ok(plan.apply_with_subqueries(stop)? == TreeNodeRecursion::Stop)
+}
+
+/// Changes each expression of a step from its leaves up, given the columns that it may refer to. Their names stay.
+fn map_expressions(
+    step: LogicalPlan,
+    change: impl Fn(Expr, &DFSchema) -> datafusion_common::Result<Transformed<Expr>>,
+) -> datafusion_common::Result<Transformed<LogicalPlan>> {
+    let schema = merge_schema(&step.inputs());
+    let names = NamePreserver::new(&step);
+    step.map_expressions(|expr| {
+        let name = names.save(&expr);
+        Ok(expr.transform_up(|expr| change(expr, &schema))?.update_data(|expr| name.restore(expr)))
+    })
 }
 
 fn check(plan: &LogicalPlan) -> Result<()> {
@@ -50,15 +92,6 @@ fn check(plan: &LogicalPlan) -> Result<()> {
         Some(name) => unsupported(format!("on a cluster, whose processes would not agree on it, {name}"), &name),
         None => Ok(()),
     }
-}
-
-fn guard_plan(plan: LogicalPlan) -> datafusion_common::Result<Transformed<LogicalPlan>> {
-    let schema = merge_schema(&plan.inputs());
-    let names = NamePreserver::new(&plan);
-    plan.map_expressions(|expr| {
-        let name = names.save(&expr);
-        Ok(expr.transform_up(|expr| guard(expr, &schema))?.update_data(|expr| name.restore(expr)))
-    })
 }
 
 /// Makes integers fail where they overflow, and keeps the optimiser from computing a value that may be huge.

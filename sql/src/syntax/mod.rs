@@ -1,16 +1,21 @@
 //! A query's text: its limits, its statement, and the spelling of its names.
 
+mod adjust;
+mod spellings;
+
 use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 
 use datafusion_sql::sqlparser::ast::{
-    CastKind, DataType, DescribeAlias, ExactNumberInfo, Expr, GroupByExpr, Ident, ObjectName, OrderByKind, Query,
-    Select, SelectItem, SetExpr, Statement, TableFactor, Value, Visit, VisitMut, Visitor, VisitorMut,
+    DescribeAlias, Expr, GroupByExpr, Ident, ObjectName, OrderByKind, Query, Select, SelectItem, SetExpr, Statement,
+    TableFactor, Visit, VisitMut, Visitor, visit_relations_mut,
 };
 use datafusion_sql::sqlparser::dialect::GenericDialect;
 use datafusion_sql::sqlparser::parser::{Parser, ParserError};
 use datafusion_sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
+use self::adjust::Adjust;
+pub use self::spellings::{Spellings, folded, unused};
 use crate::error::{QueryError, Result, unsupported};
 
 /// The planner's memory is not spilled, and grows with the query.
@@ -26,50 +31,6 @@ pub enum Verb {
     Run,
     Explain,
     Describe,
-}
-
-/// A name as it is compared.
-pub fn folded(name: &str) -> String {
-    name.trim().to_lowercase()
-}
-
-/// The one spelling that the binder sees of each name, so that names match apart from case.
-#[derive(Default)]
-pub struct Spellings {
-    chosen: HashMap<String, String>,
-    /// Names that differ only in case from another of the same table.
-    exact: HashSet<String>,
-}
-
-impl Spellings {
-    /// The spelling of `name`, which is its own if it is the first.
-    pub fn spell(&mut self, name: &str) -> String {
-        if self.exact.contains(name) {
-            return name.into();
-        }
-        self.chosen.entry(folded(name)).or_insert_with(|| name.into()).clone()
-    }
-
-    /// The spellings of the columns of one table, which all differ.
-    pub fn spell_all<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) -> Vec<String> {
-        let mut taken = HashSet::new();
-        let mut spell = |name: &str| {
-            let mut spelt = self.spell(name);
-            if taken.contains(&spelt) {
-                spelt = unused(name, |name| taken.contains(name));
-                self.exact.insert(spelt.clone());
-            }
-            taken.insert(spelt.clone());
-            spelt
-        };
-        names.into_iter().map(&mut spell).collect()
-    }
-}
-
-/// `name`, or else the first of `name_1`, `name_2` and so on that is not taken.
-pub fn unused(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
-    let numbered = (1..).map(|number| format!("{name}_{number}"));
-    [name.to_owned()].into_iter().chain(numbered).find(|name| !is_taken(name)).unwrap_or_default()
 }
 
 pub struct Syntax {
@@ -114,7 +75,7 @@ fn parse(tokens: Vec<TokenWithSpan>, text: &str) -> Result<(Verb, Box<Query>)> {
         Statement::ExplainTable { table_name, .. } => {
             let all = parser().try_with_sql("SELECT * FROM t").and_then(|mut parser| parser.parse_query());
             let mut all = all.map_err(|error| syntax_error(error, text))?;
-            _ = datafusion_sql::sqlparser::ast::visit_relations_mut(&mut all, |name| {
+            _ = visit_relations_mut(&mut all, |name| {
                 *name = table_name.clone();
                 ControlFlow::<()>::Continue(())
             });
@@ -193,33 +154,6 @@ impl Visitor for Survey {
     }
 }
 
-/// Rewrites what the binder would take in another way than other engines do.
-struct Adjust;
-
-impl VisitorMut for Adjust {
-    type Break = ();
-
-    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
-        for table in query.with.iter_mut().flat_map(|with| &mut with.cte_tables) {
-            table.materialized = None;
-        }
-        ControlFlow::Continue(())
-    }
-
-    /// A number with an exponent is a double.
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
-        if let Expr::Value(value) = expr
-            && let Value::Number(digits, _) = &value.value
-            && digits.contains(['e', 'E'])
-        {
-            let text = Expr::Value(Value::SingleQuotedString(digits.clone()).with_span(value.span));
-            let data_type = DataType::Double(ExactNumberInfo::None);
-            *expr = Expr::Cast { kind: CastKind::Cast, expr: text.into(), data_type, format: None };
-        }
-        ControlFlow::Continue(())
-    }
-}
-
 /// The `SELECT` that names a query's columns.
 fn first_select(body: &mut SetExpr) -> Option<&mut Select> {
     match body {
@@ -277,10 +211,15 @@ impl Syntax {
             .then_some(select)
     }
 
+    /// How often it has this name.
+    pub fn mentions(&self, name: &str) -> usize {
+        self.words.get(&folded(name)).copied().unwrap_or(0)
+    }
+
     /// Whether a column needs a type. One that is only written out as it is does not, if it `may_stay_text`.
     pub fn uses(&self, column: &str, may_stay_text: bool) -> bool {
         let name = folded(column);
-        let mentions = self.words.get(&name).copied().unwrap_or(0);
+        let mentions = self.mentions(column);
         let Some(select) = self.plain_select().filter(|_| may_stay_text && self.verb == Verb::Run) else {
             return mentions > 0 || self.wildcards > 0;
         };
@@ -320,7 +259,9 @@ impl Syntax {
                 }
             }
         }
-        _ = VisitMut::visit(&mut query, &mut Adjust);
+        if let ControlFlow::Break(error) = VisitMut::visit(&mut query, &mut Adjust) {
+            return Err(error.into());
+        }
         Ok((query, names))
     }
 }

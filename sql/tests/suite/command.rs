@@ -1,0 +1,87 @@
+//! The command, held to its budget by GNU time.
+
+use std::path::Path;
+use std::process::Command;
+
+/// Code that is not optimised takes most of the least budget by itself.
+const BUDGET_MIB: u64 = if cfg!(debug_assertions) { 160 } else { 64 };
+
+/// Runs a shell line in which `sql` is the command. Returns its exit status, and its output or else its message.
+fn run(folder: &Path, line: &str) -> (i32, String) {
+    let program = env!("CARGO_BIN_EXE_brimful-sql");
+    let script =
+        format!("sql() {{ /usr/bin/time -qf %M -o peak '{program}' -m {BUDGET_MIB}m --slots 2 \"$@\"; }}; {line}");
+    let done = Command::new("bash").args(["-c", &script]).current_dir(folder).output().unwrap();
+    let peak: u64 = std::fs::read_to_string(folder.join("peak")).unwrap().trim().parse().unwrap();
+    assert!(peak <= BUDGET_MIB << 10, "{peak} KiB: {line}");
+    let text = String::from_utf8(if done.status.success() { done.stdout } else { done.stderr }).unwrap();
+    (done.status.code().unwrap(), text.trim().replace('\n', " "))
+}
+
+fn gives(line: &str, expected: &str) {
+    assert_eq!(run(tempfile::tempdir().unwrap().path(), line), (0, expected.into()), "{line}");
+}
+
+#[test]
+fn the_options_of_the_other_commands_apply() {
+    gives(
+        r#"printf 'k;v\na;1,5\na;-\n' | sql "SELECT k, sum(v) s, count(v) n FROM '-' GROUP BY k" --null - --to jsonl"#,
+        r#"{"k":"a","s":1.5,"n":1}"#,
+    );
+    gives(
+        r#"seq 3 > a.csv; seq 2 > b.csv; echo 'SELECT sum("1") AS n FROM T;' > q.sql; sql -f q.sql -t t=a.csv -t t=b.csv --no-header"#,
+        "n 9",
+    );
+    gives(
+        r#"sql "SELECT 7 AS z, [1] AS l" -o t.parquet; sql "SELECT z, l[1] AS i FROM 't.parquet'" --where 'z > 1'"#,
+        "z,i 7,1",
+    );
+    gives(r#"printf 'z\n007\n' | sql "SELECT a.z + b.z AS n FROM '-' a, '-' b" --types z:integer"#, "n 14");
+}
+
+#[test]
+fn text_that_is_only_passed_on_keeps_its_spelling() {
+    gives(r#"printf 'a,b\n1.5,2\n1.25,1\n' > t.csv; sql "SELECT * FROM 't.csv' WHERE b > 1""#, "a,b 1.5,2");
+}
+
+#[test]
+fn a_limit_stops_the_scan() {
+    gives(
+        r#"(echo n; seq 3000000; echo '"open') > t.csv; sql "SELECT n FROM 't.csv' LIMIT 1 OFFSET 100000""#,
+        "n 100001",
+    );
+}
+
+#[test]
+fn a_wrong_query_has_status_two_and_bad_data_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let (status, message) = run(folder.path(), "sql 'SELECT nosuch(1)'");
+    assert!(status == 2 && message.contains("line 1, column 8"), "{message}");
+    let (status, message) = run(folder.path(), "sql 'SELECT range * 9223372036854775807 FROM range(3)'");
+    assert!(status == 1 && message.contains("overflow"), "{message}");
+}
+
+/// Rows that together are larger than the budget.
+const WIDE: &str = "(SELECT range AS i, lpad(CAST(range AS text), 200, '0') AS s FROM range(1000000))";
+
+#[test]
+fn a_window_may_exceed_the_budget() {
+    let query = format!(
+        "SELECT count(*) AS n FROM (SELECT s, lead(s, 700000) OVER (ORDER BY i DESC) AS t FROM {WIDE}) WHERE t < s"
+    );
+    gives(&format!("sql \"{query}\""), "n 300000");
+}
+
+#[test]
+fn a_distinct_aggregate_and_a_cross_join_may_exceed_the_budget() {
+    gives(&format!("sql \"SELECT count(DISTINCT s) AS n, sum(DISTINCT i % 3) AS m FROM {WIDE}\""), "n,m 1000000,3");
+    let query =
+        format!("SELECT count(a.s) AS n, count(b.s) AS m FROM {WIDE} a, (SELECT s FROM {WIDE} WHERE i % 500000 = 1) b");
+    gives(&format!("sql \"{query}\""), "n,m 2000000,2000000");
+}
+
+#[test]
+fn batches_stay_bounded_when_values_grow() {
+    let query = "SELECT sum(length(s)) AS n FROM (SELECT DISTINCT repeat('x', 100000 + range) AS s FROM range(4000))";
+    gives(&format!("sql \"{query}\""), "n 407998000");
+}

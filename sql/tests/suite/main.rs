@@ -1,0 +1,4 @@
+//! Queries through the library and through the command.
+
+mod command;
+mod queries;
