@@ -176,7 +176,7 @@ impl Builder {
         let runtime = Runtime {
             disk: Disk::new(&manager, folder, disk),
             manager,
-            slots: Slots::new(sizing.slots)?,
+            slots: Slots::new(sizing.slots),
             events: self.events,
             unmanaged: Unmanaged::default(),
             partitions: self.partitions,
@@ -185,6 +185,6 @@ impl Builder {
             stages: AtomicU64::new(0),
             steps: AtomicU64::new(0),
         };
-        Ok(Context { runtime: Arc::new(runtime), deployment, recorder })
+        Ok(Context { notes: Arc::default(), runtime: Arc::new(runtime), deployment, recorder })
     }
 }

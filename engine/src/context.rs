@@ -3,17 +3,23 @@
 use std::sync::Arc;
 
 use brimful_memory::{Error, Layout, Result, Sizing, Usage};
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::exec::{Deployment, Local, Runtime};
 use crate::metrics::{Metrics, Recorder};
+use crate::source::Notes;
+
+type NamedNotes = (String, Arc<Notes>);
 
 /// A memory budget, task slots and a spill folder. It is cheap to clone, and any number of threads may run jobs on it.
 ///
 /// The budget is for the whole process, so a program has one context.
 #[derive(Clone)]
 pub struct Context {
+    /// Those of the latest sources of records, each after its name.
+    pub(crate) notes: Arc<Mutex<Vec<NamedNotes>>>,
     pub(crate) runtime: Arc<Runtime>,
     pub(crate) deployment: Arc<dyn Deployment>,
     pub(crate) recorder: Arc<Recorder>,

@@ -15,6 +15,17 @@ pub(crate) struct Dataset<K: ?Sized, V: ?Sized> {
     prepare: StackSafe<Arc<Prepare<K, V>>>,
     /// Frees the blocks, if this very dataset is persisted.
     pub unpersist: Option<Arc<dyn Fn() + Send + Sync>>,
+    pub partitioning: Partitioning,
+}
+
+/// What is known of where a dataset's keys are.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Partitioning {
+    Unknown,
+    /// Its partitions are the [`buckets`](crate::exec::Properties::buckets) of its pipeline, each in bucket order.
+    Buckets,
+    /// The same, and they are cached.
+    CachedBuckets,
 }
 
 /// One partition of a narrow step's parent.
@@ -46,6 +57,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Dataset<K, V> {
             step: Step::new(ctx.runtime.next_step(), name, kind, parents),
             prepare,
             unpersist: None,
+            partitioning: Partitioning::Unknown,
         }
     }
 
@@ -55,6 +67,16 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Dataset<K, V> {
             return Err(Error::misuse("datasets of different contexts cannot be combined"));
         }
         with_stack(|| job.once(&self.step, reads, |reads| (self.prepare)(job, reads)))
+    }
+
+    /// Notes that it reads a shuffle by the hash of its keys.
+    pub fn in_bucket_order(self) -> Self {
+        Self { partitioning: Partitioning::Buckets, ..self }
+    }
+
+    /// Notes that it has no other keys than `parent`, and has them in the same places.
+    pub fn with_keys_of<W: ?Sized>(self, parent: &Dataset<K, W>) -> Self {
+        Self { partitioning: parent.partitioning, ..self }
     }
 
     /// The same dataset, whose actions run in this process alone.
@@ -124,7 +146,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Dataset<K, V> {
 
 impl<K: ?Sized, V: ?Sized> Clone for Dataset<K, V> {
     fn clone(&self) -> Self {
-        let Self { ctx, step, prepare, unpersist } = self;
-        Self { ctx: ctx.clone(), step: step.clone(), prepare: prepare.clone(), unpersist: unpersist.clone() }
+        let Self { ctx, step, prepare, unpersist, .. } = self;
+        Self { ctx: ctx.clone(), step: step.clone(), prepare: prepare.clone(), unpersist: unpersist.clone(), ..*self }
     }
 }

@@ -74,6 +74,8 @@ pub enum Decision {
     /// One side of a join, of this size, is too large for a table within the `limit`. A table of `table_bytes` holds
     /// some of its keys, and only the rows with other keys are shuffled.
     HybridJoin { bytes: u64, table_bytes: u64, limit: u64 },
+    /// One side of a join is cached by key already, so only the other, of this size, is shuffled.
+    CopartitionedJoin { bytes: u64 },
     /// Both sides of a join are shuffled.
     PartitionedJoin { left_bytes: u64, right_bytes: u64 },
 }

@@ -23,6 +23,7 @@ mod builder;
 pub mod cluster;
 mod context;
 mod dataset;
+mod debug;
 mod error;
 mod event;
 mod exec;
@@ -32,7 +33,8 @@ mod ops;
 mod sink;
 mod source;
 
-pub use api::{Accumulator, Emitter, ExternalSorter, PairRdd, Rdd, Shared};
+pub use api::{Accumulator, Emitter, ExternalSorter, PairRdd, Pairs, Rdd, Shared};
+pub use brimful_derive::Key;
 pub use brimful_formats::{byte_words, words};
 pub use brimful_memory::{BoxError, Error, ErrorKind, Result};
 pub use brimful_operators::{Aggregate, Compact, GroupKey, Key, ReadKey, Record, key};
@@ -71,7 +73,7 @@ pub mod memory {
 pub mod table {
     pub use brimful_formats::{
         Cell, Column, Columns, Delimiter, Format, Kind, ReadOptions, Row, RowBuf, RowBuilder, WriteOptions,
-        is_missing_word, json_member,
+        is_missing_word, json_items, json_member,
     };
 
     pub use crate::api::Table;

@@ -117,6 +117,13 @@ pub(crate) fn push_value(builder: &mut RowBuilder, value: &str) -> Result<()> {
     Ok(())
 }
 
+/// Adds a cell for each item of a JSON array.
+pub fn json_items(array: &str, builder: &mut RowBuilder) -> Result<()> {
+    let not_array = |_| Error::data(format!("'{array:.40}' is not a JSON array"));
+    let items: Vec<&RawValue> = serde_json::from_str(array).map_err(not_array)?;
+    items.iter().try_for_each(|item| push_value(builder, item.get()))
+}
+
 /// Adds the cell that `path` leads to, through nested objects by key and through arrays by position from 1. Returns
 /// whether there is one.
 pub fn json_member(cell: Cell<'_>, path: &[String], builder: &mut RowBuilder) -> Result<bool> {

@@ -1,6 +1,8 @@
 //! The files that a list of files and folders means.
 
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::io::ErrorKind;
+use std::path::{Component, Path, PathBuf};
 
 use brimful_memory::{Error, Result};
 use percent_encoding::percent_decode_str;
@@ -22,6 +24,10 @@ pub fn find_files(paths: &[PathBuf], most: usize) -> Result<Vec<Found>> {
         |entry: &DirEntry| entry.depth() == 0 || !matches!(entry.file_name().as_encoded_bytes(), [b'.' | b'_', ..]);
     let mut found = Vec::new();
     for root in paths {
+        if let Some(pattern) = as_pattern(root) {
+            find_matches(pattern, most.saturating_sub(found.len()), &mut found)?;
+            continue;
+        }
         if root == Path::new("-") || !root.is_dir() {
             found.push(Found { path: root.clone(), partition: Vec::new() });
             continue;
@@ -47,6 +53,41 @@ pub fn find_files(paths: &[PathBuf], most: usize) -> Result<Vec<Found>> {
         return Err(Error::data(format!("this budget allows {most} input files; use a larger one, or fewer files")));
     }
     Ok(found)
+}
+
+const WILDCARDS: [char; 3] = ['*', '?', '['];
+
+/// A path is a pattern only if nothing has that very name.
+fn as_pattern(path: &Path) -> Option<&str> {
+    path.to_str().filter(|text| text.contains(WILDCARDS) && path.symlink_metadata().is_err())
+}
+
+/// Adds the files that a pattern matches, and those below the folders that it matches, or one more than `most`.
+fn find_matches(pattern: &str, most: usize, found: &mut Vec<Found>) -> Result<()> {
+    let options = glob::MatchOptions { require_literal_leading_dot: true, ..Default::default() };
+    let matches = glob::glob_with(pattern, options).map_err(|error| Error::setting(format!("{pattern}: {error}")))?;
+    let is_literal = |part: &Component<'_>| !part.as_os_str().to_string_lossy().contains(WILDCARDS);
+    let root: PathBuf = Path::new(pattern).components().take_while(is_literal).collect();
+    let mut paths = BTreeSet::new();
+    for path in matches {
+        let path = path.map_err(|error| {
+            let folder = error.path().to_owned();
+            file_error("read", folder, error.into())
+        })?;
+        let is_marker = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"_"));
+        if is_marker && !pattern.rsplit('/').next().is_some_and(|name| name.starts_with('_')) {
+            continue;
+        }
+        paths.extend(find_files(&[path], most + 1)?.into_iter().map(|file| file.path));
+        if paths.len() > most {
+            break;
+        }
+    }
+    if paths.is_empty() {
+        return Err(file_error("read", pattern, std::io::Error::new(ErrorKind::NotFound, "no file matches it")));
+    }
+    found.extend(paths.into_iter().map(|path| Found { partition: partition(&root, &path), path }));
+    Ok(())
 }
 
 /// Hive and Spark escape such names as URLs do, and have a word for null.

@@ -68,6 +68,13 @@ impl Cause for Message {
     }
 }
 
+/// So that `?` works on it, in a function that returns a [`Result`].
+impl Cause for std::io::Error {
+    fn kind(&self) -> ErrorKind {
+        ErrorKind::Io
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 struct UserError(#[source] BoxError);

@@ -186,6 +186,11 @@ impl Sizing {
         self.admission_limit as usize / 6
     }
 
+    /// What the oversize allowance can give to one key's live state, beside the stored part that is merged into it.
+    pub fn largest_state(&self) -> usize {
+        self.execution * 2 / 5
+    }
+
     /// The default limit on a collected result, which leaves the budget once it is returned.
     pub fn result_limit(&self) -> usize {
         self.budget / 4

@@ -1,5 +1,6 @@
-//! Aggregates as operations on state bytes, and the one that stores any serde value.
+//! Aggregates as operations on state bytes, and the one that merges small serde values.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 
 use brimful_memory::{Need, Result, TaskMemory};
@@ -97,81 +98,44 @@ pub fn merge_states<V: ?Sized>(
     Ok(())
 }
 
-/// An aggregate whose state is any serde value: `start` makes one from a record, and `merge` makes one of two.
-///
-/// Decoding a long state for each short one would be quadratic. So the bytes are a stack of values, each followed by
-/// its length, and a value is merged into the one below only once it is half as long.
-pub struct Combine<S, Start, Merge> {
-    start: Start,
+/// An aggregate whose state is one of its values, which hold nothing on the heap, and which a function merges.
+pub struct Reduce<V, Merge> {
     merge: Merge,
-    state: PhantomData<fn(S) -> S>,
+    value: PhantomData<fn(V) -> V>,
 }
 
-/// A length below this is one byte. A longer one is a `u32` and then this.
-const LONG: u8 = u8::MAX;
+thread_local!(static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
 
+/// A value of its own. Not every value that can be stored can be cloned.
 #[inline(always)]
-fn push<S: Serialize>(value: &S, stack: &mut Vec<u8>) -> Result<()> {
-    let start = stack.len();
-    codec::encode(value, stack)?;
-    let len = stack.len() - start;
-    if len >= LONG.into() {
-        stack.extend((len as u32).to_le_bytes());
-    }
-    stack.push(len.min(LONG.into()) as u8);
-    Ok(())
+pub fn copy_of<V: Serialize + DeserializeOwned>(value: &V) -> Result<V> {
+    let mut stored = SCRATCH.take();
+    stored.clear();
+    codec::encode(value, &mut stored)?;
+    let copy = codec::decode(&stored);
+    SCRATCH.set(if stored.capacity() < 4096 { stored } else { Vec::new() });
+    copy
 }
 
-/// The rest of a stack, and its top value.
-#[inline(always)]
-fn pop(stack: &[u8]) -> Option<(&[u8], &[u8])> {
-    let (rest, len) = match stack.split_last()? {
-        (&LONG, rest) => rest.split_last_chunk().map(|(rest, len)| (rest, u32::from_le_bytes(*len) as usize))?,
-        (&len, rest) => (rest, len.into()),
-    };
-    rest.split_at_checked(rest.len().checked_sub(len)?)
-}
-
-impl<S: Serialize + DeserializeOwned, Start, Merge: Fn(S, S) -> S> Combine<S, Start, Merge> {
-    /// Joins the two functions. `start` lends the first state to the function that it is given, so it need not own one.
-    pub fn new<V: ?Sized>(start: Start, merge: Merge) -> Self
-    where
-        Start: Fn(&V, &mut dyn FnMut(&S) -> Result<()>) -> Result<()>,
-    {
-        Self { start, merge, state: PhantomData }
-    }
-
-    /// The value that a state stands for.
-    #[inline(always)]
-    pub fn finish(&self, state: &[u8]) -> Result<S> {
-        let (mut rest, top) = pop(state).unwrap_or_default();
-        let mut value = codec::decode(top)?;
-        while let Some((below, next)) = pop(rest) {
-            (rest, value) = (below, (self.merge)(codec::decode(next)?, value));
-        }
-        Ok(value)
+impl<V, Merge> Reduce<V, Merge> {
+    /// The aggregate of this function.
+    pub fn new(merge: Merge) -> Self {
+        Self { merge, value: PhantomData }
     }
 }
 
-impl<V: ?Sized, S, Start, Merge> Aggregate<V> for Combine<S, Start, Merge>
+impl<V, Merge> Aggregate<V> for Reduce<V, Merge>
 where
-    S: Serialize + DeserializeOwned + 'static,
-    Start: Fn(&V, &mut dyn FnMut(&S) -> Result<()>) -> Result<()> + Send + Sync + 'static,
-    Merge: Fn(S, S) -> S + Send + Sync + 'static,
+    V: Serialize + DeserializeOwned + 'static,
+    Merge: Fn(V, V) -> V + Send + Sync + 'static,
 {
     #[inline(always)]
     fn start(&self, value: &V, state: &mut Vec<u8>) -> Result<()> {
-        (self.start)(value, &mut |first| push(first, state))
+        codec::encode(value, state)
     }
 
     #[inline(always)]
     fn merge(&self, state: &mut [u8], other: &[u8], tail: &mut Vec<u8>) -> Result<usize> {
-        const ALWAYS_MERGED: usize = 64;
-        let (mut kept, mut value, mut len) = (&*state, self.finish(other)?, other.len());
-        while let Some((below, top)) = pop(kept).filter(|(_, top)| top.len() <= (2 * len).max(ALWAYS_MERGED)) {
-            (kept, value, len) = (below, (self.merge)(codec::decode(top)?, value), len + top.len());
-        }
-        push(&value, tail)?;
-        Ok(kept.len())
+        codec::encode(&(self.merge)(codec::decode(state)?, codec::decode(other)?), tail).map(|()| 0)
     }
 }

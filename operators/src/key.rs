@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::Record;
 
-/// A value to sort by. Scalars, strings, bytes, tuples, `Option` and `Reverse` are keys, and [`key!`](crate::key!)
-/// makes a struct one. For floats, `-0.0` is `0.0`, and all NaNs are one value that sorts last.
+/// A value to sort by. Scalars, strings, tuples, slices, vectors, arrays, `Option` and `Reverse` are keys, and
+/// `#[derive(Key)]` makes a struct or an enum one. For floats, `-0.0` is `0.0`, and all NaNs are one value that sorts last.
 ///
 /// ```
 /// use brimful_operators::Key;
@@ -19,7 +19,7 @@ use crate::Record;
 /// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a key, so it cannot be sorted, grouped or joined by",
-    note = "use a number, a string or a tuple of them, or opt a struct in with `brimful::key!(Name {{ field, field }})`"
+    note = "use a number, a string or a tuple of them, or add `#[derive(brimful::Key)]` to your type"
 )]
 pub trait Key {
     /// Appends the key. Unless it is the `last` thing written, no key's bytes may be the start of another's.
@@ -32,18 +32,38 @@ pub trait Key {
         self.write_key(scratch, true);
         scratch
     }
+
+    /// Some keys as they are, if they are bytes. Those have a shorter form than other lists.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn plain_bytes(_: &[Self]) -> Option<&[u8]>
+    where
+        Self: Sized,
+    {
+        None
+    }
 }
 
 /// A key that can be read back from among others.
 pub trait ReadKey: Key + Sized {
     /// Takes what [`Key::write_key`] wrote from the front of `bytes`.
     fn read_key(bytes: &mut &[u8], last: bool) -> Option<Self>;
+
+    /// Takes a list of keys, each of which follows a `true`.
+    #[doc(hidden)]
+    fn read_list(bytes: &mut &[u8], _last: bool) -> Option<Vec<Self>> {
+        let mut list = Vec::new();
+        while bool::read_key(bytes, false)? {
+            list.push(Self::read_key(bytes, false)?);
+        }
+        Some(list)
+    }
 }
 
 /// A key that is stored only as its key bytes: `str`, `[u8]`, and every owned key that is a [`Record`].
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be the key of a pair; for a borrowed key, write `map_to_pair(|word| (word, 1))`",
-    note = "a struct needs `#[derive(Serialize, Deserialize)]` and `brimful::key!(Name {{ field, field }})`"
+    note = "your own type needs `#[derive(Serialize, Deserialize, brimful::Key)]`"
 )]
 pub trait GroupKey: Key + Record {
     /// Reads what [`Key::key_bytes`] returned.
@@ -104,7 +124,20 @@ macro_rules! via {
 
 macro_rules! integers {
     ($($unsigned:ty, $signed:ty;)*) => {$(
-        via!($unsigned => [u8; size_of::<$unsigned>()], <$unsigned>::to_be_bytes, |b| Some(Self::from_be_bytes(b)););
+        impl Key for $unsigned {
+            #[inline]
+            fn write_key(&self, out: &mut Vec<u8>, _: bool) {
+                out.extend_from_slice(&self.to_be_bytes());
+            }
+        }
+
+        impl ReadKey for $unsigned {
+            #[inline]
+            fn read_key(bytes: &mut &[u8], _: bool) -> Option<Self> {
+                bytes.split_off(..size_of::<Self>())?.try_into().ok().map(Self::from_be_bytes)
+            }
+        }
+
         via!($signed => $unsigned, |n| (n ^ Self::MIN) as $unsigned, |n| Some(n as Self ^ Self::MIN););
     )*};
 }
@@ -122,25 +155,30 @@ macro_rules! floats {
     )*};
 }
 
-integers!(u8, i8; u16, i16; u32, i32; u64, i64; u128, i128; usize, isize;);
+integers!(u16, i16; u32, i32; u64, i64; u128, i128; usize, isize;);
 floats!(f32, i32; f64, i64;);
 via! {
+    i8 => u8, |n| (n ^ Self::MIN) as u8, |n| Some(n as Self ^ Self::MIN);
     bool => u8, u8::from, |n| Some(n != 0);
     char => u32, u32::from, char::from_u32;
     () => [u8; 0], |()| [], |_| Some(());
 }
 
-impl<const N: usize> Key for [u8; N] {
+impl<T: Key, const N: usize> Key for [T; N] {
     #[inline]
     fn write_key(&self, out: &mut Vec<u8>, _: bool) {
-        out.extend_from_slice(self);
+        match T::plain_bytes(self) {
+            Some(bytes) => out.extend_from_slice(bytes),
+            None => self.iter().for_each(|item| item.write_key(out, false)),
+        }
     }
 }
 
-impl<const N: usize> ReadKey for [u8; N] {
+impl<T: ReadKey, const N: usize> ReadKey for [T; N] {
     #[inline]
     fn read_key(bytes: &mut &[u8], _: bool) -> Option<Self> {
-        bytes.split_off(..N)?.try_into().ok()
+        let items = [(); N].map(|()| T::read_key(bytes, false));
+        items.iter().all(Option::is_some).then(|| items.map(|item| item.expect("all were read")))
     }
 }
 
@@ -179,27 +217,37 @@ impl ReadKey for Compact {
 }
 
 /// Bytes that something follows end in 0, so their own 0 and 1 are written as 1, 1 and 1, 2.
-impl Key for [u8] {
-    #[inline]
-    fn write_key(&self, out: &mut Vec<u8>, last: bool) {
-        if last || self.iter().fold(true, |plain, &byte| plain & (byte > 1)) {
-            out.extend_from_slice(self);
-        } else {
-            self.iter().for_each(|&byte| if byte > 1 { out.push(byte) } else { out.extend([1, byte + 1]) });
-        }
-        if !last {
-            out.push(0);
-        }
+#[inline]
+fn write_bytes(bytes: &[u8], out: &mut Vec<u8>, last: bool) {
+    if last || bytes.iter().fold(true, |plain, &byte| plain & (byte > 1)) {
+        out.extend_from_slice(bytes);
+    } else {
+        bytes.iter().for_each(|&byte| if byte > 1 { out.push(byte) } else { out.extend([1, byte + 1]) });
     }
-
-    #[inline]
-    fn key_bytes<'a>(&'a self, _: &'a mut Vec<u8>) -> &'a [u8] {
-        self
+    if !last {
+        out.push(0);
     }
 }
 
-impl ReadKey for Vec<u8> {
-    fn read_key(bytes: &mut &[u8], last: bool) -> Option<Self> {
+impl Key for u8 {
+    #[inline]
+    fn write_key(&self, out: &mut Vec<u8>, _: bool) {
+        out.push(*self);
+    }
+
+    #[inline(always)]
+    fn plain_bytes(bytes: &[u8]) -> Option<&[u8]> {
+        Some(bytes)
+    }
+}
+
+impl ReadKey for u8 {
+    #[inline]
+    fn read_key(bytes: &mut &[u8], _: bool) -> Option<Self> {
+        bytes.split_off_first().copied()
+    }
+
+    fn read_list(bytes: &mut &[u8], last: bool) -> Option<Vec<u8>> {
         if last {
             return Some(std::mem::take(bytes).into());
         }
@@ -213,9 +261,50 @@ impl ReadKey for Vec<u8> {
     }
 }
 
+impl<T: Key> Key for [T] {
+    #[inline]
+    fn write_key(&self, out: &mut Vec<u8>, last: bool) {
+        if let Some(bytes) = T::plain_bytes(self) {
+            return write_bytes(bytes, out, last);
+        }
+        for item in self {
+            (true, item).write_key(out, false);
+        }
+        false.write_key(out, false);
+    }
+
+    #[inline]
+    fn key_bytes<'a>(&'a self, scratch: &'a mut Vec<u8>) -> &'a [u8] {
+        if let Some(bytes) = T::plain_bytes(self) {
+            return bytes;
+        }
+        scratch.clear();
+        self.write_key(scratch, true);
+        scratch
+    }
+}
+
+impl<T: Key> Key for Vec<T> {
+    #[inline]
+    fn write_key(&self, out: &mut Vec<u8>, last: bool) {
+        self[..].write_key(out, last);
+    }
+
+    #[inline]
+    fn key_bytes<'a>(&'a self, scratch: &'a mut Vec<u8>) -> &'a [u8] {
+        self[..].key_bytes(scratch)
+    }
+}
+
+impl<T: ReadKey> ReadKey for Vec<T> {
+    fn read_key(bytes: &mut &[u8], last: bool) -> Option<Self> {
+        T::read_list(bytes, last)
+    }
+}
+
 impl ReadKey for String {
     fn read_key(bytes: &mut &[u8], last: bool) -> Option<Self> {
-        Self::from_utf8(Vec::read_key(bytes, last)?).ok()
+        Self::from_utf8(u8::read_list(bytes, last)?).ok()
     }
 }
 
@@ -235,7 +324,7 @@ macro_rules! byte_strings {
     )*};
 }
 
-byte_strings!(str, String, Vec<u8>);
+byte_strings!(str, String);
 
 impl GroupKey for str {
     #[inline]

@@ -37,12 +37,19 @@ impl Spool {
     /// Replaces the content with the values of `group` at the front of `merge`, which it passes.
     #[inline]
     pub fn fill(&mut self, merge: &mut Merge, group: &[u8]) -> Result<()> {
+        self.fill_with(merge, group, |_| &[])
+    }
+
+    /// The same, and each value keeps the part of its key that `kept` gives.
+    #[inline]
+    pub(crate) fn fill_with(&mut self, merge: &mut Merge, group: &[u8], kept: impl Fn(&[u8]) -> &[u8]) -> Result<()> {
         self.filled = 0;
         self.overflow = None;
         self.len = 0;
         let mut overflow = None;
-        while let Some((_, value)) = merge.current().filter(|(key, _)| short::starts_with(key, group)) {
-            let len = frame::len(0, value.len());
+        while let Some((key, value)) = merge.current().filter(|(key, _)| short::starts_with(key, group)) {
+            let key = kept(key);
+            let len = frame::len(key.len(), value.len());
             let room = match self.page.get_mut(self.filled..self.filled + len) {
                 Some(room) if overflow.is_none() => {
                     self.filled += len;
@@ -50,7 +57,7 @@ impl Spool {
                 }
                 _ => overflow.get_or_insert_with(|| self.spiller.short_lived_writer()).append(len)?,
             };
-            frame::write(room, &[], value);
+            frame::write(room, key, value);
             self.len += 1;
             merge.advance()?;
         }
@@ -101,8 +108,13 @@ impl SpoolReader<'_> {
     /// Lends the next value.
     #[inline]
     pub fn next_value(&mut self) -> Result<Option<&[u8]>> {
-        if let Some((_, value)) = frame::take(&mut self.first) {
-            return Ok(Some(value));
+        Ok(self.next_frame()?.map(|(_, value)| value))
+    }
+
+    #[inline]
+    pub(crate) fn next_frame(&mut self) -> Result<Option<(&[u8], &[u8])>> {
+        if let Some(frame) = frame::take(&mut self.first) {
+            return Ok(Some(frame));
         }
         let Some((reader, block, read)) = &mut self.overflow else { return Ok(None) };
         if *read == block.len() {
@@ -111,8 +123,8 @@ impl SpoolReader<'_> {
             *read = 0;
         }
         let mut rest = &block[*read..];
-        let value = frame::take(&mut rest).map(|(_, value)| value);
+        let frame = frame::take(&mut rest);
         *read = block.len() - rest.len();
-        Ok(value)
+        Ok(frame)
     }
 }

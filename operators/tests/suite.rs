@@ -126,14 +126,15 @@ fn rig() -> (TaskMemory, Arc<Shuffle>) {
 fn keys_that_crowd_one_slot_cost_flushes_and_no_long_probes() {
     let crowded = Vec::from_iter((0u64..).filter(|n| key_hash(&n.to_be_bytes()) >> 53 == 0).take(3000));
     let (task, shuffle) = rig();
-    let sum = Arc::new(Combine::new(|value: &u64, store| store(value), |a: u64, b| a + b));
+    let sum = Arc::new(Reduce::new(|a: u64, b| a + b));
     let table = HashAggregate::new(&task, &shuffle, &sum).unwrap();
     crowded.iter().chain(&crowded).for_each(|key| table.borrow_mut().insert(key, &1).unwrap());
     table.borrow_mut().finish().unwrap();
     let (runs, mut sums) = (shuffle.finish(), Vec::new());
     assert!(runs.count() > 5, "a probe went on past its limit");
     let states = runs.open(&task, &KeyRange::default()).unwrap();
-    merge_states(&task, &*sum, states, false, |_, state| sum.finish(state).map(|total| sums.push(total))).unwrap();
+    merge_states(&task, &*sum, states, false, |_, state| <u64 as Record>::decode(state).map(|total| sums.push(total)))
+        .unwrap();
     assert_eq!(sums, [2; 3000]);
 }
 

@@ -25,7 +25,7 @@ use crate::tables::Table;
 const PLANNER_STACK: usize = 64 << 20;
 
 /// The tables that queries may name, and how their files are read.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Catalog {
     ctx: Context,
     tables: Vec<(String, PathBuf)>,

@@ -54,11 +54,13 @@ impl Table {
         is_estimated: impl Fn(usize) -> bool,
         spellings: &mut Spellings,
     ) -> Result<Self> {
-        let relation = files.relation(&is_used)?;
+        let (relation, empty) = files.relation(&is_used)?;
         let names = spellings.spell_all(files.columns().iter().map(|column| &*column.name));
         let field = |(column, name): (usize, String)| {
             let stored = relation.value_type(column);
-            let field = Field::new(name, logical_type(stored.field().data_type(), spellings), true);
+            // A column with no value suits any use, as `NULL` does.
+            let data_type = if empty.contains(&column) { &DataType::Null } else { stored.field().data_type() };
+            let field = Field::new(name, logical_type(data_type, spellings), true);
             let source =
                 (stored.class() == Class::Json).then(|| (JSON_SOURCE.to_owned(), format!("{number} {column}")));
             field.with_metadata(std::collections::HashMap::from_iter(source))

@@ -1,5 +1,6 @@
 //! The public face of a plan. Each operator adds its own methods.
 
+use std::fmt;
 use std::sync::Arc;
 
 use brimful::Result;
@@ -35,5 +36,13 @@ impl DataFrame {
     /// What the jobs so far have passed over or filled in, and what else the user may want to know of their result.
     pub fn notes(&self) -> Vec<Note> {
         self.plan.notes()
+    }
+}
+
+impl fmt::Debug for DataFrame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let columns = self.plan.columns(false).unwrap_or_default();
+        let names = Vec::from_iter(columns.iter().map(|column| &column.name));
+        f.debug_struct("DataFrame").field("columns", &names).finish_non_exhaustive()
     }
 }

@@ -1,5 +1,6 @@
 //! The ends of a plan. Cells get their types here, and only if the destination has types.
 
+use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -196,6 +197,12 @@ impl RecordBatches {
         }
         let batch = self.unpacker.finish()?;
         (batch.len > 0).then(|| self.export.of(&batch)).transpose()
+    }
+}
+
+impl fmt::Debug for RecordBatches {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RecordBatches").field("schema", &self.export.schema).finish_non_exhaustive()
     }
 }
 

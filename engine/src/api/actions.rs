@@ -3,15 +3,17 @@
 use std::cmp::Reverse;
 use std::fmt::Display;
 use std::io::Write;
+use std::iter::Sum;
 use std::path::Path;
 
-use brimful_formats::RecordWriter;
+use brimful_formats::{Columns, Format, Place, RecordSchema, RecordWriter};
 use brimful_memory::{BoxError, Error, Result};
 use brimful_operators::{Key, Record};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Table;
+use crate::batches::Batches;
 use crate::{Iter, PairRdd, Rdd, Shared};
 
 fn record<T: Record + ?Sized>(bytes: &[u8], _: &[u8]) -> Result<T::Owned> {
@@ -41,12 +43,55 @@ impl<T: ?Sized + 'static> Rdd<T> {
         self.0.iter(u64::MAX, record::<T>)
     }
 
-    /// The first `count` records. It computes little more than those.
+    /// The first `count` records, within the same limit. It computes little more than those.
     pub fn take<Owned>(&self, count: usize) -> Result<Vec<Owned>>
     where
         T: Record<Owned = Owned>,
     {
         self.0.take(count, record::<T>)
+    }
+
+    /// The first record, if there is one.
+    pub fn first<Owned>(&self) -> Result<Option<Owned>>
+    where
+        T: Record<Owned = Owned>,
+    {
+        Ok(self.take(1)?.pop())
+    }
+
+    /// The sum of the records. Integers that overflow do what `+` does.
+    ///
+    /// ```
+    /// # let ctx = brimful::Context::builder().memory("32m").build()?;
+    /// let numbers = ctx.parallelize([2.5, -1.0]);
+    /// assert_eq!((numbers.sum()?, numbers.min()?, numbers.max()?), (1.5, Some(-1.0), Some(2.5)));
+    /// # Ok::<(), brimful::Error>(())
+    /// ```
+    pub fn sum(&self) -> Result<T>
+    where
+        T: Sized + Clone + Send + Sum,
+    {
+        Ok(self.reduce(|a, b| [a, b].into_iter().sum())?.into_iter().sum())
+    }
+
+    /// The least record in the order of [`sort`](Self::sort), if there is one.
+    pub fn min(&self) -> Result<Option<T::Owned>>
+    where
+        T: Record + Key,
+    {
+        let least = self.least_with(1, |record, order| {
+            order.push(record);
+            Ok(())
+        });
+        least.first()
+    }
+
+    /// The greatest.
+    pub fn max(&self) -> Result<Option<T::Owned>>
+    where
+        T: Record + Key,
+    {
+        Ok(self.top(1)?.pop())
     }
 
     /// The `count` greatest records, greatest first.
@@ -157,9 +202,32 @@ impl<T: Serialize + DeserializeOwned + 'static> Rdd<T> {
         Table { columns, rows: Rdd(rows) }
     }
 
-    /// Writes a CSV, TSV, JSON Lines or Parquet file, by the extension of `path`. See [`Table::save`].
+    /// The records as typed batches with their columns, unless `T` does not say what types its fields have.
+    pub fn to_batches(&self) -> Option<(Columns, Batches)> {
+        let schema = RecordSchema::of::<T>()?;
+        let columns = schema.columns().clone();
+        let types = columns.iter().filter_map(|column| column.value_type().cloned());
+        let places = Vec::from_iter(types.enumerate().map(|(array, own)| Place::Values(array, own)));
+        let batches = self.0.narrow_with("serialize", &[], move |input, sink| {
+            let memory = &input.task.memory;
+            let mut batcher = schema.batcher(memory.sizing())?;
+            let found = input.each(|record, ()| batcher.push(record, memory, &mut |batch| sink(batch, &())))?;
+            batcher.flush(&mut |batch| sink(batch, &())).map(|()| found)
+        });
+        Some((columns, Batches::new(Rdd(batches), places.len(), places)))
+    }
+
+    /// Writes a CSV, TSV, JSON Lines or Parquet file, by the extension of `path`. See [`Table::save`]. The columns of
+    /// Parquet have the types of the fields of `T`.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.to_table().save(path)
+        let format = Format::of_path(path.as_ref()).unwrap_or(Format::Csv);
+        match self
+            .to_batches()
+            .filter(|(columns, _)| format == Format::Parquet || RecordSchema::spells_as_json(columns))
+        {
+            Some((columns, batches)) => batches.save(&columns, path.as_ref(), format.into()),
+            None => self.to_table().save(path),
+        }
     }
 }
 
@@ -189,6 +257,15 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> PairRdd<K, V> {
         V: Record<Owned = OwnedV>,
     {
         self.0.take(count, pair::<K, V>)
+    }
+
+    /// See [`Rdd::first`].
+    pub fn first<OwnedK, OwnedV>(&self) -> Result<Option<(OwnedK, OwnedV)>>
+    where
+        K: Record<Owned = OwnedK>,
+        V: Record<Owned = OwnedV>,
+    {
+        Ok(self.take(1)?.pop())
     }
 
     /// See [`Rdd::top_by`].

@@ -1,12 +1,15 @@
 //! The operations that bring the values of a key together.
 
+use std::mem::needs_drop;
+use std::sync::Arc;
+
 use brimful_memory::{BoxError, Error, Result};
-use brimful_operators::{Aggregate, Combine, GroupKey, Key, Record};
+use brimful_operators::{Aggregate, GroupKey, Key, Record, Reduce, copy_of};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::ops::Count;
-use crate::{PairRdd, Rdd, Shared, SortKey, Values};
+use crate::{PairRdd, Pairs, Shared, SortKey, Values};
 
 impl<K: ?Sized + 'static, V: ?Sized + 'static> PairRdd<K, V> {
     /// Merges the values of each key. `merge` must be associative and commutative.
@@ -15,12 +18,52 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> PairRdd<K, V> {
         K: GroupKey,
         V: Sized + Serialize + DeserializeOwned,
     {
-        let combine = Combine::new(|value: &V, store| store(value), merge);
-        Self(self.0.combine("reduce_by_key", combine, |combine, key, state, sink| sink(key, &combine.finish(state)?)))
+        const NAME: &str = "reduce_by_key";
+        // A value with nothing on the heap is as quick to change in a page, and takes far less memory there.
+        if !needs_drop::<V>() {
+            return Self(self.0.combine(NAME, Reduce::new(merge), |_, key, state, sink| sink(key, &V::decode(state)?)));
+        }
+        let merge = Arc::new(merge);
+        let own = merge.clone();
+        let add = move |state: &mut Option<V>, value: &V| {
+            *state = state.take().into_iter().chain([copy_of(value)?]).reduce(&*own);
+            Ok(())
+        };
+        Self(self.0.fold_by_key(NAME, add, move |a, b| merge(a, b)))
     }
 
-    /// Folds the values of each key into a state of any size. Each value is added to a `zero` of its own and the
-    /// states are merged, so `merge` must be associative and commutative, and `zero` must change nothing.
+    /// The same with a function that merges its second value into its first, which saves a copy of each.
+    ///
+    /// ```
+    /// # let ctx = brimful::Context::builder().memory("32m").build()?;
+    /// let points = ctx.parallelize([('a', vec![1, 2]), ('a', vec![10, 20])]);
+    /// let sums = points.reduce_by_key_mut(|sum, point| sum.iter_mut().zip(point).for_each(|(a, b)| *a += b));
+    /// assert_eq!(sums.collect()?, [('a', vec![11, 22])]);
+    /// # Ok::<(), brimful::Error>(())
+    /// ```
+    pub fn reduce_by_key_mut(&self, merge: impl Fn(&mut V, &V) + Shared) -> Self
+    where
+        K: GroupKey,
+        V: Sized + Clone + Serialize + DeserializeOwned,
+    {
+        let merge = Arc::new(merge);
+        let own = merge.clone();
+        let add = move |state: &mut Option<V>, value: &V| {
+            match state {
+                Some(state) => own(state, value),
+                None => *state = Some(value.clone()),
+            }
+            Ok(())
+        };
+        Self(self.0.fold_by_key("reduce_by_key", add, move |mut state, other| {
+            merge(&mut state, &other);
+            state
+        }))
+    }
+
+    /// Folds the values of each key into a state, as Spark does: `add` is given the running state, which starts as
+    /// `zero`. A key gets a new state in each task and after each spill, and `merge` makes one of those in any order.
+    /// So it must be associative and commutative, and `zero` must change nothing.
     ///
     /// ```
     /// # let ctx = brimful::Context::builder().memory("32m").build()?;
@@ -38,10 +81,52 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> PairRdd<K, V> {
     where
         K: GroupKey,
     {
-        let combine = Combine::new(move |value: &V, store| store(&add(zero.clone(), value)), merge);
-        PairRdd(
-            self.0.combine("aggregate_by_key", combine, |combine, key, state, sink| sink(key, &combine.finish(state)?)),
-        )
+        let add = move |state: &mut Option<S>, value: &V| {
+            *state = Some(add(state.take().unwrap_or_else(|| zero.clone()), value));
+            Ok(())
+        };
+        PairRdd(self.0.fold_by_key("aggregate_by_key", add, merge))
+    }
+
+    /// The same with functions that change the state in place.
+    ///
+    /// ```
+    /// # let ctx = brimful::Context::builder().memory("32m").build()?;
+    /// use std::collections::BTreeSet;
+    ///
+    /// let visits = ctx.parallelize([('a', 5), ('a', 7), ('a', 5)]);
+    /// let pages = visits.aggregate_by_key_mut(BTreeSet::new(), |set, &page| _ = set.insert(page), |set, other| set.extend(other));
+    /// assert_eq!(pages.map_values(BTreeSet::len).collect()?, [('a', 2)]);
+    /// # Ok::<(), brimful::Error>(())
+    /// ```
+    pub fn aggregate_by_key_mut<S: Clone + Serialize + DeserializeOwned + Shared>(
+        &self,
+        zero: S,
+        add: impl Fn(&mut S, &V) + Shared,
+        merge: impl Fn(&mut S, S) + Shared,
+    ) -> PairRdd<K, S>
+    where
+        K: GroupKey,
+    {
+        let add = move |state: &mut Option<S>, value: &V| {
+            add(state.get_or_insert_with(|| zero.clone()), value);
+            Ok(())
+        };
+        PairRdd(self.0.fold_by_key("aggregate_by_key", add, move |mut state, other| {
+            merge(&mut state, other);
+            state
+        }))
+    }
+
+    /// The same pairs, with those of a key together and in their order. Once that is cached, a join does not shuffle
+    /// it again. The same holds for the result of any other operation by key.
+    #[doc(alias = "partition_by")]
+    pub fn partition_by_key(&self) -> Self
+    where
+        K: GroupKey,
+        V: Record,
+    {
+        Self(self.0.partition_by_key())
     }
 
     /// The state bytes that an [`Aggregate`] of your own makes of each key's values.
@@ -82,12 +167,12 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> PairRdd<K, V> {
     }
 
     /// For each key of either dataset, its values in both.
-    pub fn cogroup<W: Record + ?Sized>(&self, other: &PairRdd<K, W>) -> PairRdd<K, (Values<V>, Values<W>)>
+    pub fn cogroup<W: Record + ?Sized>(&self, other: &impl Pairs<K, W>) -> PairRdd<K, (Values<V>, Values<W>)>
     where
         K: GroupKey,
         V: Record,
     {
-        PairRdd(self.0.cogroup(&other.0))
+        PairRdd(self.0.cogroup(&other.to_pairs().0))
     }
 
     /// Sorts by key. Ties keep their order.
@@ -112,56 +197,5 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> PairRdd<K, V> {
             order.push(sort_key(key, value));
             Ok(())
         }))
-    }
-}
-
-/// As in Spark, a dataset of tuples has the operations by key. [`Rdd::pairs`] leads to the rest.
-impl<K: 'static, V: 'static> Rdd<(K, V)> {
-    /// See [`PairRdd::reduce_by_key`].
-    pub fn reduce_by_key(&self, merge: impl Fn(V, V) -> V + Shared) -> PairRdd<K, V>
-    where
-        K: GroupKey,
-        V: Serialize + DeserializeOwned,
-    {
-        self.pairs().reduce_by_key(merge)
-    }
-
-    /// See [`PairRdd::aggregate_by_key`].
-    pub fn aggregate_by_key<S: Clone + Serialize + DeserializeOwned + Shared>(
-        &self,
-        zero: S,
-        add: impl Fn(S, &V) -> S + Shared,
-        merge: impl Fn(S, S) -> S + Shared,
-    ) -> PairRdd<K, S>
-    where
-        K: GroupKey,
-    {
-        self.pairs().aggregate_by_key(zero, add, merge)
-    }
-
-    /// See [`PairRdd::count_by_key`].
-    pub fn count_by_key(&self) -> PairRdd<K, u64>
-    where
-        K: GroupKey,
-    {
-        self.pairs().count_by_key()
-    }
-
-    /// See [`PairRdd::group_by_key`].
-    pub fn group_by_key(&self) -> PairRdd<K, Values<V>>
-    where
-        K: GroupKey,
-        V: Record,
-    {
-        self.pairs().group_by_key()
-    }
-
-    /// See [`PairRdd::sort_by_key`].
-    pub fn sort_by_key(&self) -> PairRdd<K, V>
-    where
-        K: GroupKey,
-        V: Record,
-    {
-        self.pairs().sort_by_key()
     }
 }

@@ -1,5 +1,7 @@
 //! `Rdd` and `PairRdd`, and what they have in common.
 
+use std::fmt;
+
 use brimful_memory::Result;
 use brimful_operators::Record;
 use brimful_storage::StorageLevel;
@@ -45,6 +47,12 @@ macro_rules! common {
             }
         }
 
+        impl<$($type: ?Sized),*> fmt::Debug for $name<$($type),*> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_struct(stringify!($name)).field("step", &self.0.step.name).finish_non_exhaustive()
+            }
+        }
+
         impl<$($type: ?Sized + 'static),*> $name<$($type),*> {
             /// The context that this dataset belongs to.
             pub fn context(&self) -> &Context {
@@ -65,7 +73,7 @@ macro_rules! common {
             /// The same dataset, whose jobs and those of all that is made from it end when `canceller` says so.
             pub fn cancelled_by(&self, canceller: &Canceller) -> Self {
                 let kind = StepKind::Cancel(canceller.clone());
-                Self(self.0.derive("cancelled_by", kind, |parent, job, reads| parent.prepare(job, reads)))
+                Self(self.0.derive("cancelled_by", kind, |parent, job, reads| parent.prepare(job, reads)).with_keys_of(&self.0))
             }
 
             /// Frees the blocks of a dataset that `persist` returned. From then on it is computed when it is needed.
@@ -84,6 +92,11 @@ macro_rules! common {
             /// Prints the [`stages`](Self::stages).
             pub fn explain(&self) {
                 print!("{}", self.stages());
+            }
+
+            /// Whether it has no records. It computes little more than the first.
+            pub fn is_empty(&self) -> Result<bool> {
+                Ok(self.0.narrow("is_empty", |_, _, sink| sink(&(), &())).take(1, |_, _| Ok(()))?.is_empty())
             }
 
             /// The number of records.

@@ -6,7 +6,7 @@ use brimful_memory::{BoxError, Error, Result, TaskMemory};
 use brimful_operators::{GroupKey, Record};
 
 use crate::exec::Sink;
-use crate::{Emitter, JoinKind, PairRdd, Rdd, Shared};
+use crate::{Emitter, JoinKind, PairRdd, Pairs, Rdd, Shared};
 
 /// The values of a joined row, in which the sides that may be missing are options.
 type Joined<K, V, W> = PairRdd<K, (V, W)>;
@@ -25,11 +25,11 @@ impl<K: GroupKey + ?Sized, V: Record + ?Sized> PairRdd<K, V> {
     /// A join whose values `combine` makes of the two sides. It is only given what `kind` allows.
     fn join_owned<W: Record + ?Sized, U: 'static>(
         &self,
-        other: &PairRdd<K, W>,
+        other: &impl Pairs<K, W>,
         kind: JoinKind,
         combine: Combine<V::Owned, W::Owned, U>,
     ) -> PairRdd<K, U> {
-        PairRdd(self.0.join(&other.0, kind, move |memory| {
+        PairRdd(self.0.join(&other.to_pairs().0, kind, move |memory| {
             let mut scratch = Vec::new();
             move |key: &K, left: Option<&V>, right: Option<&W>, sink: Sink<'_, K, U>| {
                 let left = own(left, &mut scratch, &memory)?;
@@ -39,8 +39,8 @@ impl<K: GroupKey + ?Sized, V: Record + ?Sized> PairRdd<K, V> {
         }))
     }
 
-    fn filter_by<W: Record + ?Sized>(&self, other: &PairRdd<K, W>, kind: JoinKind) -> Self {
-        Self(self.0.join(&other.0, kind, |_| {
+    fn filter_by<W: Record + ?Sized>(&self, other: &impl Pairs<K, W>, kind: JoinKind) -> Self {
+        Self(self.0.join(&other.to_pairs().0, kind, |_| {
             |key: &K, left: Option<&V>, _: Option<&W>, sink: Sink<'_, K, V>| left.map_or(Ok(()), |left| sink(key, left))
         }))
     }
@@ -54,49 +54,55 @@ impl<K: GroupKey + ?Sized, V: Record + ?Sized> PairRdd<K, V> {
     /// assert_eq!(orders.join(&initials).collect()?, [(1, (250, 'A'))]);
     /// # Ok::<(), brimful::Error>(())
     /// ```
-    pub fn join<W: Record + ?Sized>(&self, other: &PairRdd<K, W>) -> Joined<K, V::Owned, W::Owned> {
+    pub fn join<W: Record + ?Sized>(&self, other: &impl Pairs<K, W>) -> Joined<K, V::Owned, W::Owned> {
         self.join_owned(other, JoinKind::Inner, Option::zip)
     }
 
     /// Like `join`, and this side's values without a match are paired with `None`.
-    pub fn left_outer_join<W: Record + ?Sized>(&self, other: &PairRdd<K, W>) -> Joined<K, V::Owned, Option<W::Owned>> {
+    pub fn left_outer_join<W: Record + ?Sized>(
+        &self,
+        other: &impl Pairs<K, W>,
+    ) -> Joined<K, V::Owned, Option<W::Owned>> {
         self.join_owned(other, JoinKind::Left, |left, right| Some((left?, right)))
     }
 
     /// Like `join`, and the other side's values without a match are paired with `None`.
-    pub fn right_outer_join<W: Record + ?Sized>(&self, other: &PairRdd<K, W>) -> Joined<K, Option<V::Owned>, W::Owned> {
+    pub fn right_outer_join<W: Record + ?Sized>(
+        &self,
+        other: &impl Pairs<K, W>,
+    ) -> Joined<K, Option<V::Owned>, W::Owned> {
         self.join_owned(other, JoinKind::Right, |left, right| Some((left, right?)))
     }
 
     /// Like `join`, and either side's values without a match are paired with `None`.
     pub fn full_outer_join<W: Record + ?Sized>(
         &self,
-        other: &PairRdd<K, W>,
+        other: &impl Pairs<K, W>,
     ) -> Joined<K, Option<V::Owned>, Option<W::Owned>> {
         self.join_owned(other, JoinKind::Full, |left, right| Some((left, right)))
     }
 
     /// The pairs whose key `other` has.
-    pub fn semi_join<W: Record + ?Sized>(&self, other: &PairRdd<K, W>) -> Self {
+    pub fn semi_join<W: Record + ?Sized>(&self, other: &impl Pairs<K, W>) -> Self {
         self.filter_by(other, JoinKind::Semi)
     }
 
     /// The pairs whose key `other` does not have.
     #[doc(alias = "subtract_by_key")]
-    pub fn anti_join<W: Record + ?Sized>(&self, other: &PairRdd<K, W>) -> Self {
+    pub fn anti_join<W: Record + ?Sized>(&self, other: &impl Pairs<K, W>) -> Self {
         self.filter_by(other, JoinKind::Anti)
     }
 
     /// Any join, with the values lent and not copied, and with a state that `start` makes for each partition.
     pub fn join_with<W: Record + ?Sized, S, U: ?Sized + 'static>(
         &self,
-        other: &PairRdd<K, W>,
+        other: &impl Pairs<K, W>,
         kind: JoinKind,
         start: impl Fn() -> S + Shared,
         each: impl Fn(&mut S, Option<&V>, Option<&W>, &mut Emitter<'_, U>) -> Result<(), BoxError> + Shared,
     ) -> Rdd<U> {
         let each = Arc::new(each);
-        Rdd(self.0.join(&other.0, kind, move |_| {
+        Rdd(self.0.join(&other.to_pairs().0, kind, move |_| {
             let (mut state, each) = (start(), each.clone());
             move |_: &K, left: Option<&V>, right: Option<&W>, sink: Sink<'_, U, ()>| {
                 Emitter::lend(sink, |out| each(&mut state, left, right, out).map_err(Error::user))

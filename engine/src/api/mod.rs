@@ -10,6 +10,7 @@ mod joins;
 mod pair_rdd;
 mod rdd;
 mod table;
+mod tuples;
 
 pub use accumulator::Accumulator;
 pub(crate) use accumulator::accumulators_exist;
@@ -17,3 +18,4 @@ pub use common::{PairRdd, Rdd, Shared};
 pub use emitter::Emitter;
 pub use external_sort::ExternalSorter;
 pub use table::Table;
+pub use tuples::Pairs;

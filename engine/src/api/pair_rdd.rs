@@ -27,7 +27,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> PairRdd<K, V> {
 
     /// A new value under each key.
     pub fn map_values<W: 'static>(&self, f: impl Fn(&V) -> W + Shared) -> PairRdd<K, W> {
-        PairRdd(self.0.narrow("map_values", move |key, value, sink| sink(key, &f(value))))
+        PairRdd(self.0.narrow("map_values", move |key, value, sink| sink(key, &f(value))).with_keys_of(&self.0))
     }
 
     /// Like `map_values`, and it may fail.
@@ -35,12 +35,20 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> PairRdd<K, V> {
         &self,
         f: impl Fn(&V) -> Result<W, E> + Shared,
     ) -> PairRdd<K, W> {
-        PairRdd(self.0.narrow("try_map_values", move |key, value, sink| sink(key, &f(value).map_err(Error::user)?)))
+        PairRdd(
+            self.0
+                .narrow("try_map_values", move |key, value, sink| sink(key, &f(value).map_err(Error::user)?))
+                .with_keys_of(&self.0),
+        )
     }
 
     /// The pairs that `keep` is true of.
     pub fn filter(&self, keep: impl Fn(&K, &V) -> bool + Shared) -> Self {
-        Self(self.0.narrow("filter", move |key, value, sink| if keep(key, value) { sink(key, value) } else { Ok(()) }))
+        Self(
+            self.0
+                .narrow("filter", move |key, value, sink| if keep(key, value) { sink(key, value) } else { Ok(()) })
+                .with_keys_of(&self.0),
+        )
     }
 
     /// Any number of records for each pair, which may borrow from it.

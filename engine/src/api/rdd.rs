@@ -24,7 +24,7 @@ impl<T: ?Sized + 'static> Rdd<T> {
         Rdd(self.0.narrow("try_map", move |record, (), sink| sink(&f(record).map_err(Error::user)?, &())))
     }
 
-    /// Like `map`, with a broadcast value, which is pinned while a task uses it.
+    /// Like `map`, with a broadcast value.
     pub fn map_with<B: Record<Owned = B> + Send + Sync, U: 'static>(
         &self,
         broadcast: &Broadcast<B>,
@@ -178,6 +178,17 @@ impl<T: ?Sized + 'static> Rdd<T> {
         }))
     }
 
+    /// Each record with its number, from 0. As in Spark, that takes a first pass to count.
+    ///
+    /// ```
+    /// # let ctx = brimful::Context::builder().memory("32m").build()?;
+    /// assert_eq!(ctx.parallelize(['a', 'b']).zip_with_index().collect()?, [('a', 0), ('b', 1)]);
+    /// # Ok::<(), brimful::Error>(())
+    /// ```
+    pub fn zip_with_index(&self) -> PairRdd<T, u64> {
+        PairRdd(self.0.zip_with_index())
+    }
+
     /// One of each set of equal records.
     pub fn distinct(&self) -> Self
     where
@@ -244,12 +255,5 @@ impl<T: ?Sized + 'static> Rdd<T> {
         T: GroupKey,
     {
         Self(self.0.sort_keys(Some(count)))
-    }
-}
-
-impl<K: 'static, V: 'static> Rdd<(K, V)> {
-    /// The tuples as keys and values.
-    pub fn pairs(&self) -> PairRdd<K, V> {
-        PairRdd(self.0.narrow("pairs", |(key, value), (), sink| sink(key, value)))
     }
 }

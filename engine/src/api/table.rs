@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use brimful_formats::{Columns, Format, Row, WriteOptions};
+use brimful_formats::{Columns, Format, RecordReader, Row, WriteOptions};
 use brimful_memory::Result;
+use serde::de::DeserializeOwned;
 
 use crate::Rdd;
 use crate::batches::Batches;
@@ -18,7 +19,7 @@ use crate::batches::Batches;
 /// assert_eq!(std::fs::read_to_string(jsonl).unwrap(), "{\"id\":\"007\",\"name\":\"Bond\"}\n");
 /// # Ok::<(), brimful::Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Table {
     /// The columns.
     pub columns: Columns,
@@ -27,6 +28,15 @@ pub struct Table {
 }
 
 impl Table {
+    /// The rows as `T`, as [`Context::records`](crate::Context::records) reads them. `nulls` count as missing.
+    pub fn records<T: DeserializeOwned + 'static>(&self, nulls: &[String]) -> Rdd<T> {
+        let reader = RecordReader::<T>::new(&self.columns, nulls);
+        Rdd(self.rows.0.narrow_with("deserialize", &[], move |input, sink| {
+            let mut reader = reader.clone();
+            input.each(|row, ()| sink(&reader.read(row)?, &()))
+        }))
+    }
+
     /// Writes the file at `path` in the format of its extension, or else as CSV. It appears whole or not at all.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         self.save_as(&path, Format::of_path(path.as_ref()).unwrap_or(Format::Csv).into())

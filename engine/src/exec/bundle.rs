@@ -21,7 +21,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Pipeline<K, V> {
         let total = pieces.fold(0, u32::saturating_add);
         let size = (total / 64).clamp(1, 16).max(total.div_ceil(1024));
         let bundles = |segment: &Segment| match of_pieces(segment) {
-            true => Segment { parts: segment.parts.map(|parts| parts.div_ceil(size)), split: Split::Chosen },
+            true => Segment { parts: segment.parts.map(|parts| parts.div_ceil(size)), split: Split::Bundles },
             false => *segment,
         };
         let properties = self.properties.with_segments(self.properties.segments.iter().map(bundles));
@@ -34,6 +34,9 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Pipeline<K, V> {
                 None => first_of_stream(bundle)..first_of_stream(bundle + 1),
             };
             for index in pieces.clone() {
+                if of_pieces(segment) {
+                    task.piece.set(index);
+                }
                 if !self.compute(task, Partition { index, ..part }, sink)? {
                     return Ok(index > pieces.start);
                 }

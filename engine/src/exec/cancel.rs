@@ -47,6 +47,10 @@ impl Canceller {
         }
     }
 
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     pub(super) fn watch(&self, job: &Arc<CancelHandle>) {
         let mut watched = self.0.lock();
         if watched.cancelled {

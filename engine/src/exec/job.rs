@@ -9,7 +9,7 @@ use brimful_memory::{Cancel, Charge, Need, Result, Sizing};
 use parking_lot::Mutex;
 
 use super::cancel::CancelHandle;
-use super::{Deployment, Pipeline, Runtime, Scheduler, Step, StepKind, check_outside};
+use super::{Deployment, Pipeline, Runtime, Scheduler, Step, check_outside};
 
 /// How often a pipeline's partitions may be computed. What is read once is freed as it is read.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,11 +37,9 @@ impl Job {
     pub fn new(runtime: &Arc<Runtime>, deployment: &Arc<dyn Deployment>, last: &Step) -> Result<Self> {
         check_outside()?;
         let cancel = Arc::new(CancelHandle { manager: runtime.manager.clone(), flag: Cancel::default() });
+        last.cancellers.iter().for_each(|canceller| canceller.watch(&cancel));
         let mut shared = BTreeMap::new();
         for (step, readers) in last.lineage().into_values() {
-            if let StepKind::Cancel(canceller) = &step.kind {
-                canceller.watch(&cancel);
-            }
             if readers > 1 {
                 shared.insert(step.id, SharedStep { readers, pipeline: None });
             }

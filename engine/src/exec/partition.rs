@@ -32,6 +32,8 @@ pub(crate) struct Segment {
 pub(crate) enum Split {
     /// The engine cut an input into small pieces, the same at every budget.
     Pieces,
+    /// It put such pieces together, and [`Task::piece`](super::Task::piece) says which one a record is from.
+    Bundles,
     /// The user or the data did.
     Chosen,
     /// The engine measured a shuffle, so it depends on the budget.

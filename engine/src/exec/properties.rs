@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use brimful_memory::Need;
+use brimful_operators::KeyRange;
 
 use super::partition::{Segment, Share, Split};
 
@@ -27,6 +28,8 @@ pub(crate) struct Properties {
     pub repeatable: bool,
     /// The shuffles that it reads, by the numbers that the deployment gave them.
     pub shuffles: Arc<[usize]>,
+    /// The range of buckets that each partition is read from, if it reads one shuffle that is cut so.
+    pub buckets: Option<Arc<[KeyRange]>>,
 }
 
 fn total(needs: &[Need]) -> usize {
@@ -47,6 +50,7 @@ impl Properties {
             depth: 1,
             repeatable: true,
             shuffles: [].into(),
+            buckets: None,
         }
     }
 
@@ -79,6 +83,7 @@ impl Properties {
             depth: most(|one| one.depth) + 1,
             repeatable: all.iter().all(|one| one.repeatable),
             shuffles: all.iter().flat_map(|one| one.shuffles.iter().copied()).collect(),
+            buckets: None,
         }
     }
 

@@ -63,6 +63,7 @@ impl<const N: usize> Shuffled<N> {
         properties.largest_record = self.sides.iter().map(|side| side.largest_record()).sum();
         properties.partition_bytes = self.sides.iter().map(|side| side.bytes()).sum::<u64>() / self.ranges.len() as u64;
         properties.shuffles = self.sides.iter().map(|side| side.number).collect();
+        properties.buckets = (self.cut == Cut::Buckets).then(|| self.ranges[..].into());
         let progress = Mutex::new(Progress::default());
         Pipeline::new(properties, move |task, part, sink| {
             // On a cluster, the number of the task comes above that of the partition.

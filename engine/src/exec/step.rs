@@ -14,6 +14,8 @@ pub(crate) struct Step {
     pub parents: StackSafe<Vec<Arc<Step>>>,
     /// The size of the sources beneath it, which decides the side of a join to measure first.
     pub source_bytes: u64,
+    /// Its own and those of all steps beneath it, also where a cache stands between.
+    pub cancellers: Vec<Canceller>,
 }
 
 pub(crate) enum StepKind {
@@ -33,8 +35,14 @@ impl Step {
     pub fn new(id: u64, name: impl Into<String>, kind: StepKind, parents: &[&Arc<Self>]) -> Arc<Self> {
         let own = if let StepKind::Source(bytes) = kind { bytes } else { 0 };
         let source_bytes = parents.iter().fold(own, |sum, parent| sum.saturating_add(parent.source_bytes));
+        let mut cancellers = if let StepKind::Cancel(own) = &kind { vec![own.clone()] } else { Vec::new() };
+        for canceller in parents.iter().flat_map(|parent| &parent.cancellers) {
+            if !cancellers.iter().any(|other| other.is_same(canceller)) {
+                cancellers.push(canceller.clone());
+            }
+        }
         let parents = parents.iter().copied().cloned().collect::<Vec<_>>().into();
-        Arc::new(Self { id, name: name.into(), kind, parents, source_bytes })
+        Arc::new(Self { id, name: name.into(), kind, parents, source_bytes, cancellers })
     }
 
     fn needed_parents(&self) -> &[Arc<Self>] {

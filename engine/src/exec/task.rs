@@ -36,6 +36,8 @@ pub(crate) struct Task<'a> {
     partition_number: Cell<u64>,
     /// How many records of the partition in hand reached the stage's sink.
     pub records: Cell<u64>,
+    /// The piece in hand, where the partition is a bundle.
+    pub piece: Cell<u32>,
 }
 
 impl<'a> Task<'a> {
@@ -57,6 +59,7 @@ impl<'a> Task<'a> {
             started: Instant::now(),
             partition_number: Cell::new(u64::MAX),
             records: Cell::new(0),
+            piece: Cell::new(0),
         }
     }
 

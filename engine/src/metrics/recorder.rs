@@ -84,6 +84,9 @@ fn describe(decision: &Decision) -> String {
                 "Hybrid hash join: a side of {bytes} did not fit in {limit}, so a table held {table} and the rest was merged."
             )
         }
+        Decision::CopartitionedJoin { bytes } => {
+            format!("Merge join: one side was cached by key, so only the other was shuffled, of {}.", ByteSize(bytes))
+        }
         Decision::PartitionedJoin { left_bytes, right_bytes } => {
             let [left, right] = [left_bytes, right_bytes].map(ByteSize);
             format!("Merge join: there was no room for a table, so both sides were shuffled, of {left} and {right}.")

@@ -1,17 +1,17 @@
 //! A value that all tasks read, kept as a block in storage memory.
 
 use std::ops::Deref;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use brimful_memory::Result;
 use brimful_operators::Record;
-use brimful_storage::{Cache, CachedRun, RunReader, RunWriter, StorageLevel};
+use brimful_storage::{Cache, RunReader, RunWriter, StorageLevel};
 use parking_lot::Mutex;
 
 use crate::Context;
 use crate::exec::check_outside;
 
-/// A value that is stored once, as a memory-and-disk block, and decoded while some task uses it.
+/// A value that is stored once, as a memory-and-disk block, and decoded when it is first used.
 ///
 /// ```
 /// # let ctx = brimful::Context::builder().memory("32m").build()?;
@@ -24,16 +24,12 @@ pub struct Broadcast<T>(Arc<Stored<T>>);
 
 struct Stored<T> {
     cache: Cache,
-    decoded: Mutex<Weak<Decoded<T>>>,
+    decoded: Mutex<Option<Arc<T>>>,
 }
 
-struct Decoded<T> {
-    value: T,
-    _pin: CachedRun,
-}
-
-/// The value of a [`Broadcast`]. Its block is pinned while this lives.
-pub struct BroadcastValue<T>(Arc<Decoded<T>>);
+/// The value of a [`Broadcast`].
+#[derive(Debug)]
+pub struct BroadcastValue<T>(Arc<T>);
 
 impl Context {
     /// Stores a value for tasks to read.
@@ -55,10 +51,10 @@ impl Context {
 }
 
 impl<T: Record<Owned = T>> Broadcast<T> {
-    /// The value. All who hold it at once share one decoded copy, which counts as their own memory.
+    /// The value. It is decoded once, and that copy counts as your own memory for as long as the broadcast lives.
     pub fn value(&self) -> Result<BroadcastValue<T>> {
         let mut shared = self.0.decoded.lock();
-        if let Some(decoded) = shared.upgrade() {
+        if let Some(decoded) = shared.clone() {
             return Ok(BroadcastValue(decoded));
         }
         let block = self.0.cache.get(0).expect("a memory-and-disk block is never lost");
@@ -67,9 +63,7 @@ impl<T: Record<Owned = T>> Broadcast<T> {
         while let Some(chunk) = reader.next_block()? {
             bytes.extend_from_slice(&chunk);
         }
-        let decoded = Arc::new(Decoded { value: T::decode_owned(&bytes)?, _pin: block });
-        *shared = Arc::downgrade(&decoded);
-        Ok(BroadcastValue(decoded))
+        Ok(BroadcastValue(shared.insert(Arc::new(T::decode_owned(&bytes)?)).clone()))
     }
 }
 
@@ -83,6 +77,6 @@ impl<T> Deref for BroadcastValue<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        &self.0.value
+        &self.0
     }
 }

@@ -1,11 +1,18 @@
-//! The one spilling combiner, which `reduce_by_key`, `count_by_key` and `distinct` all go through.
+//! The spilling combiners: for states that are bytes in pages, and for those that are live values.
 
 use std::borrow::Borrow;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use brimful_memory::Result;
-use brimful_operators::{Aggregate, Cut, GroupKey, HashAggregate, merge_states};
+use brimful_operators::{
+    Aggregate, Cut, Fold, GroupKey, HashAggregate, LiveAggregate, merge_live_states, merge_states,
+};
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::Shared;
 use crate::dataset::Dataset;
 use crate::exec::{Exchange, Reads, Shuffled, Sink, StepKind};
 
@@ -42,6 +49,62 @@ impl<K: GroupKey + ?Sized, V: ?Sized + 'static> Dataset<K, V> {
                 },
             ))
         })
+        .in_bucket_order()
+    }
+
+    /// Folds each key's values into a live state. `add` is given `None` with the first, and must leave a state.
+    pub fn fold_by_key<S: Serialize + DeserializeOwned + 'static>(
+        &self,
+        name: &'static str,
+        add: impl Fn(&mut Option<S>, &V) -> Result<()> + Shared,
+        merge: impl Fn(S, S) -> S + Shared,
+    ) -> Dataset<K, S> {
+        self.fold_live(name, Arc::new(Closures { add, merge, state: PhantomData })).in_bucket_order()
+    }
+
+    fn fold_live<F: Fold<V>>(&self, name: &'static str, fold: Arc<F>) -> Dataset<K, F::State> {
+        self.derive(name, StepKind::Shuffle, move |parent, job, reads| {
+            let pipeline = parent.prepare(job, Reads::Once)?;
+            let needs = LiveAggregate::<V, F>::needs(job.sizing());
+            let runs = Exchange::new(job, name, Cut::Buckets).run(&pipeline.properties, &needs, &|task, shuffle| {
+                let table = LiveAggregate::new(&task.memory, shuffle, &fold)?;
+                task.each_partition(|part| {
+                    pipeline.drain(task, part, |key, value| table.borrow_mut().insert(key, value))
+                })?;
+                table.borrow_mut().finish()
+            })?;
+            let fold = fold.clone();
+            let shuffled = Shuffled::new(job.runtime(), [runs], Cut::Buckets);
+            Ok(shuffled.pipeline(name, reads, &[], move |task, [runs], range, sink| {
+                merge_live_states(&task.memory, &*fold, runs.open(&task.memory, range)?, |key, state| {
+                    sink(K::from_key(key)?.borrow(), state)
+                })
+            }))
+        })
+    }
+}
+
+struct Closures<S, Add, Merge> {
+    add: Add,
+    merge: Merge,
+    state: PhantomData<fn(S) -> S>,
+}
+
+impl<V: ?Sized, S, Add, Merge> Fold<V> for Closures<S, Add, Merge>
+where
+    S: Serialize + DeserializeOwned + 'static,
+    Add: Fn(&mut Option<S>, &V) -> Result<()> + Shared,
+    Merge: Fn(S, S) -> S + Shared,
+{
+    type State = S;
+
+    #[inline(always)]
+    fn add(&self, state: &mut Option<S>, value: &V) -> Result<()> {
+        (self.add)(state, value)
+    }
+
+    fn merge(&self, state: S, other: S) -> S {
+        (self.merge)(state, other)
     }
 }
 

@@ -120,6 +120,26 @@ impl<K: GroupKey + ?Sized, V: Record + ?Sized> Dataset<K, V> {
                 },
             ))
         })
+        .in_bucket_order()
+    }
+
+    pub fn partition_by_key(&self) -> Self {
+        let name = "partition_by_key";
+        self.derive(name, StepKind::Shuffle, move |parent, job, reads| {
+            let exchange = Exchange::new(job, name, Cut::Buckets);
+            let runs = shuffle_groups(exchange, parent.prepare(job, Reads::Once)?, true, |_, _| Ok(()))?;
+            Ok(Shuffled::new(job.runtime(), [runs], Cut::Buckets).pipeline(
+                name,
+                reads,
+                &[],
+                |task, [runs], range, sink| {
+                    runs.open(&task.memory, range)?.try_for_each(|key, value| {
+                        sink(K::from_key(GroupedKey::of(key).key)?.borrow(), V::decode(value)?.borrow())
+                    })
+                },
+            ))
+        })
+        .in_bucket_order()
     }
 
     pub fn cogroup<W: Record + ?Sized>(&self, other: &Dataset<K, W>) -> Dataset<K, (Values<V>, Values<W>)> {
@@ -153,5 +173,6 @@ impl<K: GroupKey + ?Sized, V: Record + ?Sized> Dataset<K, V> {
                 },
             ))
         })
+        .in_bucket_order()
     }
 }

@@ -1,5 +1,6 @@
 //! The cache, as a step: a partition is read from its block, or computed and unrolled into one as it flows by.
 
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -11,10 +12,12 @@ use brimful_storage::{Cache, CachedRun, Spiller, StorageLevel};
 use parking_lot::Mutex;
 
 use super::Encoder;
-use super::for_each_frame;
-use crate::dataset::Dataset;
+use crate::dataset::{Dataset, Partitioning};
 use crate::event::Event;
-use crate::exec::{Partition, Pipeline, Reads, Sink, StepKind, Task};
+use crate::exec::{Partition, Pipeline, Reads, Sink, Split, StepKind, Task};
+
+/// The number of a piece of a bundle, and how many records it has.
+type Piece = (u32, u64);
 
 /// The blocks of a prepared dataset. It keeps its parent's pipeline, and so the shuffles that a lost block is made from.
 struct Blocks<K: ?Sized, V: ?Sized> {
@@ -23,6 +26,8 @@ struct Blocks<K: ?Sized, V: ?Sized> {
     cache: Mutex<Option<Arc<Cache>>>,
     /// The partitions that have been begun, with whether a task is unrolling one now.
     begun: Mutex<BTreeMap<Partition, bool>>,
+    /// For each block of a bundle, the pieces that have records in it.
+    pieces: Mutex<BTreeMap<Partition, Arc<[Piece]>>>,
     /// Lowered when a block is damaged, so that the next job prepares the dataset afresh.
     is_sound: Arc<AtomicBool>,
 }
@@ -49,11 +54,14 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Dataset<K, V> {
                 level
             };
             let cache = Mutex::new(Some(Arc::new(Cache::new(&job.runtime().disk, job.runtime().next_step(), level))));
-            let blocks =
-                state.insert(Arc::new(Blocks { parent, cache, begun: Mutex::default(), is_sound: is_sound.clone() }));
+            let (begun, pieces) = Default::default();
+            let blocks = state.insert(Arc::new(Blocks { parent, cache, begun, pieces, is_sound: is_sound.clone() }));
             is_sound.store(true, Relaxed);
             Ok(Blocks::pipeline(blocks.clone(), job.sizing()))
         });
+        if self.partitioning != Partitioning::Unknown {
+            dataset.partitioning = Partitioning::CachedBuckets;
+        }
         dataset.unpersist = Some(Arc::new(move || {
             let blocks = {
                 let mut state = state.lock();
@@ -91,7 +99,8 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Blocks<K, V> {
             if let Some(cached) = cache.get(part.number()) {
                 drop(begun);
                 task.runtime.events.emit(Event::CacheHit { block });
-                return read(&spiller, cached, sink).map(|()| true);
+                let pieces = self.pieces.lock().get(&part).cloned().unwrap_or_default();
+                return read(task, &spiller, cached, &pieces, sink).map(|()| true);
             }
             let earlier = begun.insert(part, true);
             drop(begun);
@@ -125,7 +134,14 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Blocks<K, V> {
         let mut unroll = cache.unroll(part.number(), spiller.memory());
         let mut encoder = Encoder::new(&task.memory);
         let mut passed = Ok(());
+        let is_bundle = self.parent.properties.segments[part.segment as usize].split == Split::Bundles;
+        let mut pieces: Vec<Piece> = Vec::new();
         let found = self.parent.compute(task, part, &mut |key, value| {
+            match pieces.last_mut() {
+                _ if !is_bundle => {}
+                Some((piece, records)) if *piece == task.piece.get() => *records += 1,
+                _ => pieces.push((task.piece.get(), 1)),
+            }
             if unroll.is_wanted() {
                 let (key, value) = encoder.pair(key, value)?;
                 if let Some(room) = unroll.append(frame::len(key.len(), value.len()))? {
@@ -143,6 +159,7 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Blocks<K, V> {
             Ok(())
         })?;
         if found {
+            self.pieces.lock().extend(is_bundle.then(|| (part, pieces.into())));
             unroll.finish()?;
         }
         passed.map(|()| found)
@@ -162,13 +179,26 @@ impl Drop for Unrolling<'_> {
 }
 
 fn read<K: Record + ?Sized, V: Record + ?Sized>(
+    task: &Task<'_>,
     spiller: &Spiller,
     cached: CachedRun,
+    pieces: &[Piece],
     sink: Sink<'_, K, V>,
 ) -> Result<()> {
     let mut reader = spiller.reader(cached.run.clone(), 0);
+    let mut pieces = pieces.iter();
+    let mut left = 0;
     while let Some(block) = reader.next_block()? {
-        for_each_frame(&block, sink)?;
+        let mut rest = &block[..];
+        while let Some((key, value)) = frame::take(&mut rest) {
+            if left == 0 {
+                let &(piece, records) = pieces.next().unwrap_or(&(0, u64::MAX));
+                task.piece.set(piece);
+                left = records;
+            }
+            left -= 1;
+            sink(K::decode(key)?.borrow(), V::decode(value)?.borrow())?;
+        }
     }
     Ok(())
 }

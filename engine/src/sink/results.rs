@@ -19,6 +19,11 @@ use crate::ops::{Encoder, append_frame};
 /// Makes a result from a stored key and value.
 type Decode<T> = fn(&[u8], &[u8]) -> Result<T>;
 
+/// About what a result takes in a list, given its stored size.
+fn weight<T>(encoded: usize) -> u64 {
+    (size_of::<T>() + if needs_drop::<T>() { (encoded + 24).next_multiple_of(16) } else { 0 }) as u64
+}
+
 /// Gives the next block of frames, if there is one.
 type NextBlock = dyn FnMut() -> Result<Option<Bytes>> + Send;
 
@@ -33,11 +38,12 @@ pub struct Iter<T> {
 }
 
 impl<T> Iter<T> {
-    fn try_next(&mut self) -> Result<Option<T>> {
+    /// The next record, with its stored size.
+    fn try_next(&mut self) -> Result<Option<(T, usize)>> {
         loop {
             let mut rest = &self.block[..];
             if let Some((key, value)) = frame::take(&mut rest) {
-                let record = (self.decode)(key, value)?;
+                let record = ((self.decode)(key, value)?, key.len() + value.len());
                 self.block.advance(self.block.len() - rest.len());
                 return Ok(Some(record));
             }
@@ -53,7 +59,7 @@ impl<T> Iterator for Iter<T> {
     type Item = Result<T>;
 
     fn next(&mut self) -> Option<Result<T>> {
-        let next = self.try_next().transpose();
+        let next = self.try_next().map(|next| next.map(|(record, _)| record)).transpose();
         if !matches!(next, Some(Ok(_))) {
             self.next_block = None;
             self.block = Bytes::new();
@@ -174,7 +180,24 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Dataset<K, V> {
     }
 
     pub fn take<T>(&self, count: usize, decode: Decode<T>) -> Result<Vec<T>> {
-        if count == 0 { Ok(Vec::new()) } else { self.iter(count as u64, decode)?.take(count).collect() }
+        let mut records = Vec::new();
+        if count == 0 {
+            return Ok(records);
+        }
+        let limit = self.ctx.runtime.result_limit;
+        let mut iter = self.iter(count as u64, decode)?;
+        let mut size = 0;
+        while records.len() < count
+            && let Some((record, encoded)) = iter.try_next()?
+        {
+            size += weight::<T>(encoded);
+            // One record of any size is no more than `iter` gives.
+            if size > limit && !records.is_empty() {
+                return Err(JobError::ResultTooLarge { limit }.into());
+            }
+            records.push(record);
+        }
+        Ok(records)
     }
 
     pub fn collect<T>(&self, decode: Decode<T>) -> Result<Vec<T>> {
@@ -185,9 +208,9 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Dataset<K, V> {
             let stage = OrderedWriter::stage(job, "collect", &pipeline.properties);
             let (count, size) = (AtomicU64::new(0), AtomicU64::new(0));
             let run = gather(&stage, &pipeline, u64::MAX, |encoded| {
-                let own = size_of::<T>() + if needs_drop::<T>() { (encoded + 24).next_multiple_of(16) } else { 0 };
+                let own = weight::<T>(encoded);
                 count.fetch_add(1, Relaxed);
-                if size.fetch_add(own as u64, Relaxed) + own as u64 > limit {
+                if size.fetch_add(own, Relaxed) + own > limit {
                     return Err(JobError::ResultTooLarge { limit }.into());
                 }
                 Ok(())

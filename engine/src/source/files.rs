@@ -13,9 +13,10 @@ use super::text::Text;
 use crate::dataset::Dataset;
 use crate::event::Event;
 use crate::exec::{Pipeline, Properties, Sink, StepKind, check_outside};
-use crate::{Context, Rdd};
+use crate::{Context, PairRdd, Rdd};
 
-/// One path, or several. A folder means the files below it, and `-` means standard input.
+/// One path, or several. A folder means the files below it, a pattern such as `logs/*.gz` those that it matches, and
+/// `-` standard input.
 pub trait IntoPaths {
     /// The paths.
     fn into_paths(self) -> Vec<PathBuf>;
@@ -85,46 +86,49 @@ impl Context {
 
     /// The lines of UTF-8 text files, without their `\n` or `\r\n`. gzip, zstd and UTF-16 are decoded.
     pub fn text_file(&self, paths: impl IntoPaths) -> Rdd<str> {
-        self.lazily("text_file", paths, |source| {
-            Ok(source.texts("text_file", source.line_texts()?, |_, bytes, at, sink| {
-                let text = check_utf8(bytes, at)?;
-                let mut start = 0;
-                for_each_line(bytes, b'\n', at, |line| {
-                    let whole = &text[start..start + line.len()];
-                    start += line.len() + 1;
-                    sink(whole.strip_suffix('\r').unwrap_or(whole), &())
-                })
-            }))
-        })
+        Rdd(self.lazily("text_file", paths, |source| Ok(source.text_lines()?.0)))
+    }
+
+    /// The same, each under the path of its file.
+    ///
+    /// ```
+    /// # let (ctx, folder) = (brimful::Context::builder().memory("32m").build()?, tempfile::tempdir()?);
+    /// # std::fs::write(folder.path().join("a.log"), "up\ndown\n")?;
+    /// let lines = ctx.text_by_file(folder.path().join("*.log")).count_by_key().collect()?;
+    /// assert!(lines[0].0.ends_with("a.log") && lines[0].1 == 2);
+    /// # Ok::<(), brimful::Error>(())
+    /// ```
+    pub fn text_by_file(&self, paths: impl IntoPaths) -> PairRdd<str, str> {
+        PairRdd(self.lazily("text_file", paths, |source| Ok(source.by_file(&source.text_lines()?))))
     }
 
     /// A dataset that `make` makes from files when a job first needs it, so that errors reach the action.
-    pub(super) fn lazily<T: ?Sized + 'static>(
+    pub(super) fn lazily<K: ?Sized + 'static, V: ?Sized + 'static>(
         &self,
         name: &str,
         paths: impl IntoPaths,
-        make: impl Fn(&Source) -> Result<Rdd<T>> + Send + Sync + 'static,
-    ) -> Rdd<T> {
+        make: impl Fn(&Source) -> Result<Dataset<K, V>> + Send + Sync + 'static,
+    ) -> Dataset<K, V> {
         let paths = paths.into_paths();
         let size =
             |path: &PathBuf| path.metadata().ok().filter(|found| found.is_file()).map_or(u64::MAX, |file| file.len());
         let kind = StepKind::Source(paths.iter().map(size).fold(0, u64::saturating_add));
         let name = format!("{name}({})", describe(paths.iter().map(|path| path.display().to_string())));
         // Files are looked at anew for each job, but a pipe can be opened only once.
-        let pipe: Mutex<Option<Rdd<T>>> = Mutex::default();
+        let pipe: Mutex<Option<Dataset<K, V>>> = Mutex::default();
         let ctx = self.clone();
-        Rdd(Dataset::new(self, name, kind, &[], move |job, reads| {
+        Dataset::new(self, name, kind, &[], move |job, reads| {
             let kept = pipe.lock().clone();
             if let Some(dataset) = kept {
-                return dataset.0.prepare(job, reads);
+                return dataset.prepare(job, reads);
             }
             let source = ctx.open(&paths, &ReadOptions::default())?;
             let dataset = make(&source)?;
             if !source.is_repeatable() {
                 *pipe.lock() = Some(dataset.clone());
             }
-            dataset.0.prepare(job, reads)
-        }))
+            dataset.prepare(job, reads)
+        })
     }
 }
 
@@ -205,6 +209,27 @@ impl Source {
             }
         }
         Ok(source)
+    }
+
+    fn text_lines(&self) -> Result<Rdd<str>> {
+        Ok(self.texts("text_file", self.line_texts()?, |_, bytes, at, sink| {
+            let text = check_utf8(bytes, at)?;
+            let mut start = 0;
+            for_each_line(bytes, b'\n', at, |line| {
+                let whole = &text[start..start + line.len()];
+                start += line.len() + 1;
+                sink(whole.strip_suffix('\r').unwrap_or(whole), &())
+            })
+        }))
+    }
+
+    /// The records of a scan that has a segment for each file, under their paths.
+    pub(super) fn by_file<T: ?Sized + 'static>(&self, scan: &Rdd<T>) -> Dataset<str, T> {
+        let files = self.files.clone();
+        scan.0.narrow_with("by_file", &[], move |input, sink| {
+            let path = files[input.part.segment as usize].input.name();
+            input.each(|record, ()| sink(&path[..], record))
+        })
     }
 
     fn line_texts(&self) -> Result<Vec<Arc<Text>>> {

@@ -21,5 +21,6 @@ mod text;
 
 pub use files::{IntoPaths, Source};
 pub use notes::Note;
+pub(crate) use notes::Notes;
 pub use pruning::{ColumnTest, Pruning};
 pub use table::TableSource;

@@ -44,7 +44,7 @@ impl fmt::Display for Note {
 
 /// The counts so far.
 #[derive(Default)]
-pub(super) struct Notes {
+pub(crate) struct Notes {
     /// Where the first title was, and how many there were.
     pub titles: Mutex<(String, u64)>,
     pub irregular: Mutex<Irregular>,

@@ -16,7 +16,7 @@ use super::opened::{FIRST_BYTES, FIRST_ROWS, Scan, Wanted};
 use super::{IntoPaths, Pruning, Source, csv, json};
 use crate::api::Table;
 use crate::batches::Batches;
-use crate::{Context, Rdd};
+use crate::{Context, PairRdd, Rdd};
 
 /// Files whose columns are known, and whose rows have not been read.
 ///
@@ -55,7 +55,8 @@ impl Context {
     }
 
     /// The rows of CSV, TSV, JSON Lines or Parquet files as `T`. A struct's fields find their columns by name, in any
-    /// case. A missing value reads as `None`.
+    /// case. A missing value reads as `None`. A tuple's go by position, and a first row that it can hold is no header,
+    /// unless all its fields are text. A row of empty cells is a record if all fields are options.
     ///
     /// ```
     /// # let (ctx, folder) = (brimful::Context::builder().memory("32m").build()?, tempfile::tempdir().unwrap());
@@ -69,7 +70,18 @@ impl Context {
     /// ```
     #[doc(alias = "csv")]
     pub fn records<T: DeserializeOwned + 'static>(&self, paths: impl IntoPaths) -> Rdd<T> {
-        self.lazily("records", paths, |source| Ok(source.table()?.records()))
+        Rdd(self.lazily("records", paths, |source| Ok(source.records()?.0)))
+    }
+
+    /// The same, each under the path of its file.
+    pub fn records_by_file<T: DeserializeOwned + 'static>(&self, paths: impl IntoPaths) -> PairRdd<str, T> {
+        PairRdd(self.lazily("records", paths, |source| Ok(source.by_file(&source.records()?))))
+    }
+
+    /// What the latest jobs on [`records`](Self::records) have passed over or filled in, such as a title above the
+    /// header, or a row of nothing but delimiters.
+    pub fn notes(&self) -> Vec<Note> {
+        self.notes.lock().iter().flat_map(|(name, notes)| notes.list(name)).collect()
     }
 }
 
@@ -84,6 +96,23 @@ impl File {
 }
 
 impl Source {
+    fn records<T: DeserializeOwned + 'static>(&self) -> Result<Rdd<T>> {
+        const MOST_NOTES: usize = 64;
+        let mut source = self.clone();
+        source.options.keep_empty_rows = RecordReader::<T>::is_all_optional();
+        let mut table = source.table()?;
+        if table.style.header && RecordReader::<T>::new(&table.columns, &[]).takes_header() {
+            source.options.no_header = true;
+            table = source.table()?;
+        }
+        let mut notes = self.ctx.notes.lock();
+        notes.retain(|(name, _)| *name != self.name());
+        let forgotten = notes.len().saturating_sub(MOST_NOTES - 1);
+        notes.drain(..forgotten);
+        notes.push((self.name(), table.notes.clone()));
+        Ok(table.records())
+    }
+
     /// Reads the files' headers. JSON Lines is read once through, since any line may bring a new key.
     pub fn table(&self) -> Result<TableSource> {
         self.open_table(true)
@@ -281,11 +310,8 @@ impl TableSource {
 
     /// The rows as `T`. See [`Context::records`].
     pub fn records<T: DeserializeOwned + 'static>(&self) -> Rdd<T> {
-        let reader = RecordReader::<T>::new(&self.columns, &self.source.options.nulls);
-        Rdd(self.only(reader.needed()).rows.0.narrow_with("deserialize", &[], move |input, sink| {
-            let mut reader = reader.clone();
-            input.each(|row, ()| sink(&reader.read(row)?, &()))
-        }))
+        let nulls = &self.source.options.nulls;
+        self.only(RecordReader::<T>::new(&self.columns, nulls).needed()).records(nulls)
     }
 
     /// What reading has passed over or filled in so far.

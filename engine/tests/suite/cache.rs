@@ -78,13 +78,37 @@ fn a_stream_is_read_once_unless_it_is_persisted() {
 }
 
 #[test]
-fn a_broadcast_value_is_a_block_that_is_pinned_while_it_is_used() {
+fn a_broadcast_value_outlives_its_block_and_is_decoded_once() {
     let ctx = small().memory("48m").storage_fraction(0.0).build().unwrap();
     let table = ctx.broadcast(&Vec::from_iter(0..200_000u64)).unwrap();
     let hungry = |rdd: Rdd<u64>| rdd.sort().count().unwrap();
     let numbers = ctx.range(0..3_000_000);
-    hungry(numbers.map_with(&table, |table, &n| table[n as usize % table.len()]));
     assert_eq!(ctx.holdings().granted.blocks, 1);
-    hungry(numbers);
+    hungry(numbers.clone());
     assert_eq!((ctx.holdings().granted.blocks, table.value().unwrap()[199_999]), (0, 199_999));
+    let first = table.value().unwrap().as_ptr();
+    let _filler = vec![0u64; 200_000];
+    assert_eq!(numbers.map_with(&table, |table, &n| table[n as usize % table.len()]).max().unwrap(), Some(199_999));
+    assert_eq!(table.value().unwrap().as_ptr(), first);
+}
+
+#[test]
+fn caching_does_not_change_a_sample() {
+    crate::at_each_budget(|ctx| {
+        let shuffled = ctx.range(0..300_000).map(|&n| crate::scatter(n)).distinct();
+        for numbers in [ctx.range(0..300_000).filter(|n| n % 3 > 0), shuffled] {
+            let picked = |numbers: &Rdd<u64>| numbers.sample(0.01, 7).collect().unwrap();
+            let cached = numbers.cache();
+            assert!(picked(&cached) == picked(&numbers) && picked(&cached) == picked(&numbers));
+        }
+    });
+}
+
+#[test]
+fn a_cached_dataset_can_be_cancelled() {
+    let (ctx, canceller) = (small().build().unwrap(), brimful::Canceller::default());
+    let own = canceller.clone();
+    let cancelling = ctx.range(0..50_000_000).filter(move |_| (own.cancel(), false).1);
+    let error = cancelling.cancelled_by(&canceller).cache().count().unwrap_err();
+    assert_eq!(error.kind(), brimful::ErrorKind::Cancelled);
 }

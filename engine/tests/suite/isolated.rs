@@ -222,3 +222,17 @@ fn the_copies_of_large_records_leave_rss_before_the_pool_fills() {
         sort_is_right(ctx, 1_000_000);
     });
 }
+
+#[test]
+fn hash_sets_by_key_are_counted_as_they_grow() {
+    use std::collections::HashSet;
+    within(&[32], |ctx| {
+        let sets = |keys: u64| {
+            let pairs = ctx.range(0..4_000_000).map(move |&n| (n % keys, scatter(n)));
+            pairs.aggregate_by_key_mut(HashSet::new(), |set, &n| _ = set.insert(n), HashSet::extend)
+        };
+        assert_eq!(sets(500).values().map(HashSet::len).sum().unwrap(), 4_000_000);
+        // One set that cannot fit is refused before it overruns.
+        assert_eq!(sets(1).count().unwrap_err().kind(), brimful::ErrorKind::BudgetTooSmall);
+    });
+}

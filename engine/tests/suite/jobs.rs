@@ -83,3 +83,20 @@ fn spill_files_are_open_while_they_are_needed_and_no_longer() {
     drop(sorted);
     assert!(crate::soon(|| crate::open_files_in(folder.path()) == 0));
 }
+
+#[test]
+fn a_closure_may_use_rayon() {
+    use rayon::prelude::*;
+    crate::at_each_budget(|ctx| {
+        let sums = ctx.range(0..2000).map(|&n| (0..n).into_par_iter().sum::<u64>()).sort();
+        assert_eq!(sums.max().unwrap(), Some(1998 * 1999 / 2));
+    });
+}
+
+#[test]
+fn take_keeps_to_the_result_limit() {
+    let ctx = small().result_limit(1 << 20).build().unwrap();
+    let lines = ctx.range(0..100_000).map(|n| format!("{n:0100}"));
+    assert_eq!(lines.take(1000).unwrap().len(), 1000);
+    assert_eq!(lines.take(usize::MAX).unwrap_err().kind(), lines.collect().unwrap_err().kind());
+}

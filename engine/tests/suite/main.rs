@@ -3,10 +3,12 @@
 mod cache;
 mod cluster;
 mod files;
+mod folds;
 mod isolated;
 mod jobs;
 mod model;
 mod operations;
+mod records;
 mod simulator;
 mod slips;
 

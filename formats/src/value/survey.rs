@@ -47,6 +47,8 @@ const LOCAL_TIME: u16 = 1 << 9;
 const UTC_TIME: u16 = 1 << 10;
 const NEEDS_NANOSECONDS: u16 = 1 << 11;
 const BEYOND_NANOSECONDS: u16 = 1 << 12;
+/// A time's offset is not zero, and a timestamp would keep the instant alone.
+const OFFSET: u16 = 1 << 13;
 
 /// A leading zero or plus sign marks a code, as in a postcode or a telephone number.
 #[inline(always)]
@@ -135,13 +137,24 @@ impl Survey {
         self.fraction = self.fraction.max(other.fraction);
     }
 
+    /// Whether all cells so far are missing.
+    pub fn is_empty(&self) -> bool {
+        self.seen == 0
+    }
+
+    /// The same for one who computes with the values, to whom a time with an offset is an instant.
+    #[must_use]
+    pub fn ignoring_offsets(self) -> Self {
+        Self { seen: self.seen & !OFFSET, ..self }
+    }
+
     /// The narrowest type that holds all cells so far.
     pub fn cell_type(&self, rules: &CellRules) -> CellType {
         let has = |flags: u16| self.seen & flags != 0;
         let kinds = [TEXT, BOOLEAN, NUMBER | NOT_FINITE, DATE | LOCAL_TIME, UTC_TIME];
         if has(NESTED) {
             CellType::Json
-        } else if kinds.into_iter().filter(|&kind| has(kind)).count() > 1 {
+        } else if has(OFFSET) || kinds.into_iter().filter(|&kind| has(kind)).count() > 1 {
             CellType::Text
         } else if has(BOOLEAN) {
             CellType::Boolean
@@ -171,14 +184,14 @@ impl Survey {
     }
 }
 
-/// What a year-first date or time is, unless a timestamp would lose a part of it, such as its offset.
+/// What a year-first date or time is, unless it is finer than any timestamp.
 fn moment(text: &[u8]) -> Option<u16> {
     let is_numeric = matches!(text, [_, _, _, _, b'-' | b'/', b'0'..=b'9', ..]);
     let date = is_numeric.then(|| Date::parse(text, DateOrder::Ymd))?.filter(|date| date.is_year_first)?;
     let kind = match date.time {
         None => DATE,
         Some(time) if time.is_rounded => return None,
-        Some(time) => time.offset.map_or(Some(LOCAL_TIME), |offset| (offset == 0).then_some(UTC_TIME))?,
+        Some(time) => time.offset.map_or(LOCAL_TIME, |offset| if offset == 0 { UTC_TIME } else { UTC_TIME | OFFSET }),
     };
     let fineness = if date.instant.1 % 1000 == 0 { 0 } else { NEEDS_NANOSECONDS };
     Some(kind | fineness | if i64::try_from(date.nanoseconds()).is_ok() { 0 } else { BEYOND_NANOSECONDS })

@@ -6,11 +6,13 @@
 
 mod decoder;
 mod encoder;
+mod heap;
 
 use std::any::type_name;
 use std::fmt;
 
 use brimful_memory::{Cause, Error, ErrorKind, Result};
+pub use heap::heap_bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 

@@ -5,7 +5,7 @@ mod growth;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Decimal64Type, Decimal128Type, Field, Schema, SchemaRef};
 use brimful::BoxError;
@@ -61,6 +61,7 @@ struct Compiled {
 fn logical(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef> {
     Ok(match (array.data_type(), wanted) {
         (own, _) if own == wanted => array.clone(),
+        (_, DataType::Null) => new_null_array(wanted, array.len()),
         (DataType::BinaryView, DataType::Utf8View) => Arc::new(array.as_binary_view().clone().to_string_view()?),
         // A cast would check every value against the precision.
         (DataType::Decimal64(_, own), DataType::Decimal128(_, scale)) if own == scale => {

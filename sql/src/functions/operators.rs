@@ -1,10 +1,11 @@
 //! Operators and window functions whose types differ from DataFusion's.
 
 use arrow::datatypes::DataType;
-use datafusion_common::{DFSchema, Result};
+use datafusion_common::{DFSchema, Result, ScalarValue};
 use datafusion_expr::expr::{WindowFunction, WindowFunctionParams};
-use datafusion_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, RawWindowExpr};
-use datafusion_expr::{Expr, ExprSchemable, cast};
+use datafusion_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr, RawWindowExpr};
+use datafusion_expr::{Expr, ExprSchemable, GetFieldAccess, cast, lit, when};
+use datafusion_functions::expr_fn::character_length;
 use datafusion_sql::sqlparser::ast::BinaryOperator;
 
 #[derive(Debug)]
@@ -29,6 +30,32 @@ impl ExprPlanner for Operators {
             _ if are_all(DataType::is_numeric) => cast(left, DataType::Float64) / cast(right, DataType::Float64),
             _ => left / right,
         }))
+    }
+
+    /// A negative start counts from the end.
+    fn plan_substring(&self, mut args: Vec<Expr>) -> Result<PlannerResult<Vec<Expr>>> {
+        if let [text, start, ..] = &mut args[..]
+            && !matches!(start, Expr::Literal(ScalarValue::Int64(Some(0..)), _))
+        {
+            let from_end = character_length(text.clone()) + lit(1i64) + start.clone();
+            *start = when(start.clone().lt(lit(0i64)), from_end).otherwise(start.clone())?;
+        }
+        Ok(PlannerResult::Original(args))
+    }
+
+    /// A map's key may be text of any kind.
+    fn plan_field_access(
+        &self,
+        mut raw: RawFieldAccessExpr,
+        schema: &DFSchema,
+    ) -> Result<PlannerResult<RawFieldAccessExpr>> {
+        if let GetFieldAccess::NamedStructField { name } = &mut raw.field_access
+            && let DataType::Map(entries, _) = raw.expr.get_type(schema)?
+            && let DataType::Struct(pair) = entries.data_type()
+        {
+            *name = name.cast_to(pair[0].data_type())?;
+        }
+        Ok(PlannerResult::Original(raw))
     }
 
     /// Ranks are signed, so that the difference of two may be negative.

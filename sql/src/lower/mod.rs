@@ -22,13 +22,13 @@ use datafusion_common::tree_node::TreeNodeRecursion;
 use datafusion_common::{Column, DFSchema, DFSchemaRef, ScalarValue};
 use datafusion_expr::execution_props::ExecutionProps;
 use datafusion_expr::{
-    Expr, ExprSchemable, FetchType, Limit, LogicalPlan, SkipType, SortExpr, TableScan, Union, Values, cast, lit,
+    Expr, ExprSchemable, FetchType, Limit, LogicalPlan, SkipType, SortExpr, TableScan, Union, Values, cast,
 };
-use datafusion_functions::expr_fn::date_part;
 pub use estimate::{ColumnEstimate, Estimate};
 
 use crate::error::{Result, unsupported};
 use crate::expression::{compile, constant};
+use crate::functions::time;
 use crate::tables::Table;
 
 /// A part of a plan.
@@ -119,9 +119,8 @@ impl Lowering {
     /// The relation, with text in place of intervals, which the formats cannot hold.
     pub fn printable(&mut self, lowered: &Lowered) -> Result<Relation> {
         let printable = |column: usize| match lowered.schema.field(column).data_type() {
-            DataType::Interval(_) | DataType::Duration(_) | DataType::Null => {
-                cast(lowered.column(column), DataType::Utf8View)
-            }
+            own if time::is_span(own) => cast(time::as_interval(lowered.column(column), own), DataType::Utf8View),
+            DataType::Null => cast(lowered.column(column), DataType::Utf8View),
             _ => lowered.column(column),
         };
         let exprs = Vec::from_iter((0..lowered.width()).map(printable));
@@ -317,7 +316,7 @@ impl Lowering {
 /// An expression that is stored in a form that orders as `expr` does.
 fn orderable(expr: &Expr, schema: &DFSchema) -> Result<Expr> {
     match expr.get_type(schema)? {
-        DataType::Interval(_) => Ok(date_part(lit("epoch"), expr.clone())),
+        own @ DataType::Interval(_) => Ok(time::length(expr.clone(), &own)),
         DataType::Decimal256(..) => unsupported("ordering decimals of more than 38 digits", ""),
         _ => Ok(expr.clone()),
     }

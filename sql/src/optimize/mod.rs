@@ -1,7 +1,8 @@
 //! From a bound plan to a simplified one, by DataFusion's rules and a few guards of our own.
 
+mod casts;
+mod coercion;
 mod decorrelate;
-mod doubles;
 mod numbered;
 
 use std::sync::Arc;
@@ -23,7 +24,7 @@ const MOST_STEPS: usize = 1000;
 
 pub fn optimize(plan: LogicalPlan, config: &Arc<ConfigOptions>) -> Result<LogicalPlan> {
     check(&plan)?;
-    let plan = plan.transform_up_with_subqueries(|step| doubles::prefer(step)?.transform_data(numbered::rewrite))?.data;
+    let plan = plan.transform_up_with_subqueries(|step| coercion::apply(step)?.transform_data(numbered::rewrite))?.data;
     if !is_correlated(&plan)? {
         return simplify(plan, config);
     }

@@ -3,8 +3,9 @@
 use std::ops::ControlFlow;
 
 use datafusion_sql::sqlparser::ast::{
-    CaseWhen, CastKind, DataType, ExactNumberInfo, Expr, Ident, JoinConstraint, JoinOperator, OrderByKind, Query,
-    ReplaceSelectElement, ReplaceSelectItem, Select, SelectItem, SetExpr, TableFactor, Value, VisitMut, VisitorMut,
+    AccessExpr, BinaryOperator, CaseWhen, CastKind, DataType, ExactNumberInfo, Expr, Ident, Interval, JoinConstraint,
+    JoinOperator, LimitClause, OrderByExpr, OrderByKind, Query, ReplaceSelectElement, ReplaceSelectItem, Select,
+    SelectItem, SetExpr, Subscript, TableFactor, TableWithJoins, Value, VisitMut, VisitorMut,
     helpers::attached_token::AttachedToken,
 };
 
@@ -19,9 +20,11 @@ impl VisitorMut for Adjust {
         for table in query.with.iter_mut().flat_map(|with| &mut with.cte_tables) {
             table.materialized = None;
         }
+        fetch_as_limit(query);
         if let SetExpr::Select(select) = &*query.body
             && let Some(OrderByKind::Expressions(keys)) = query.order_by.as_mut().map(|order| &mut order.kind)
         {
+            order_by_position(select, keys);
             let mut merged = Merged::of(select)?;
             let is_alias = |name: &Ident| {
                 let is_named = |item: &SelectItem| matches!(item, SelectItem::ExprWithAlias { alias, .. } if alias.value == name.value);
@@ -37,22 +40,82 @@ impl VisitorMut for Adjust {
         Merged::of(select)?.apply(select)
     }
 
-    /// A number with an exponent is a double.
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<QueryError> {
-        if let Expr::Value(value) = expr
-            && let Value::Number(digits, _) = &value.value
-            && digits.contains(['e', 'E'])
-        {
-            let text = Expr::Value(Value::SingleQuotedString(digits.clone()).with_span(value.span));
-            let data_type = DataType::Double(ExactNumberInfo::None);
-            *expr = Expr::Cast { kind: CastKind::Cast, expr: text.into(), data_type, format: None };
+        match expr {
+            // A number with an exponent is a double.
+            Expr::Value(value)
+                if let Value::Number(digits, _) = &value.value
+                    && digits.contains(['e', 'E']) =>
+            {
+                let text = Expr::Value(Value::SingleQuotedString(digits.clone()).with_span(value.span));
+                let data_type = DataType::Double(ExactNumberInfo::None);
+                *expr = Expr::Cast { kind: CastKind::Cast, expr: text.into(), data_type, format: None };
+            }
+            // The binder wants the count of an interval in quotes.
+            Expr::Interval(interval @ Interval { leading_field: Some(_), .. }) => match &*interval.value {
+                Expr::Value(count) if let Value::Number(digits, _) = &count.value => *interval.value = quoted(digits),
+                Expr::Nested(_) | Expr::Identifier(_) => {
+                    let count = std::mem::replace(&mut interval.value, quoted("1").into());
+                    *expr = Expr::BinaryOp { left: count, op: BinaryOperator::Multiply, right: expr.clone().into() };
+                }
+                _ => {}
+            },
+            // And it wants `items[1].price` as `items[1]['price']`.
+            Expr::CompoundFieldAccess { access_chain, .. } => {
+                for access in access_chain.iter_mut().skip_while(|access| matches!(access, AccessExpr::Dot(_))) {
+                    if let AccessExpr::Dot(Expr::Identifier(name)) = access {
+                        *access = AccessExpr::Subscript(Subscript::Index { index: quoted(&name.value) });
+                    }
+                }
+            }
+            _ => {}
         }
         ControlFlow::Continue(())
     }
 }
 
+fn quoted(text: &str) -> Expr {
+    Expr::value(Value::SingleQuotedString(text.into()))
+}
+
+fn number(value: usize) -> Expr {
+    Expr::value(Value::Number(value.to_string(), false))
+}
+
+fn fetch_as_limit(query: &mut Query) {
+    let offset = match &query.limit_clause {
+        None => None,
+        Some(LimitClause::LimitOffset { limit: None, offset, .. }) => offset.clone(),
+        Some(_) => return,
+    };
+    if let Some(fetch) = query.fetch.take_if(|fetch| !fetch.with_ties && !fetch.percent) {
+        let limit = fetch.quantity.or(Some(number(1)));
+        query.limit_clause = Some(LimitClause::LimitOffset { limit, offset, limit_by: Vec::new() });
+    }
+}
+
+/// Spells out `ORDER BY ALL`, and refers by position to a call that is also a column of the result. The binder would
+/// look for the call's arguments among the result's names.
+fn order_by_position(select: &Select, keys: &mut Vec<OrderByExpr>) {
+    let columns = select.projection.iter().map(|item| match item {
+        SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(expr),
+        _ => None,
+    });
+    let Some(columns) = columns.collect::<Option<Vec<_>>>() else { return };
+    if let [key] = &keys[..]
+        && key.expr.to_string().eq_ignore_ascii_case("all")
+    {
+        *keys = (1..=columns.len()).map(|position| OrderByExpr { expr: number(position), ..key.clone() }).collect();
+    }
+    for key in keys.iter_mut().filter(|key| matches!(key.expr, Expr::Function(_))) {
+        if let Some(column) = columns.iter().position(|column| **column == key.expr) {
+            key.expr = number(column + 1);
+        }
+    }
+}
+
 /// The columns of `USING` in a right or a full join, each with its value: the left side's, or else the right's.
-/// DataFusion would take the left side's alone.
+/// DataFusion would take the left side's alone. Also those that a chain of other joins shares, which it finds ambiguous.
 #[derive(Default)]
 struct Merged {
     columns: Vec<(Ident, Expr)>,
@@ -70,10 +133,25 @@ fn table_name(table: &TableFactor) -> Option<Ident> {
     }
 }
 
+/// The columns that the first join and a later one have in `USING`, if all joins keep the first table's values.
+fn chained(from: &TableWithJoins) -> Vec<(Ident, Expr)> {
+    use JoinOperator::{Inner, Join, Left, LeftOuter};
+    let mut lists = Vec::new();
+    for join in &from.joins {
+        let (Join(on) | Inner(on) | Left(on) | LeftOuter(on)) = &join.join_operator else { return Vec::new() };
+        lists.push(if let JoinConstraint::Using(columns) = on { &columns[..] } else { &[] });
+    }
+    let Some((table, (first, later))) = table_name(&from.relation).zip(lists.split_first()) else { return Vec::new() };
+    let shared = first.iter().filter(|column| later.iter().any(|list| list.contains(column)));
+    let names = shared.filter_map(|column| column.0.last()?.as_ident());
+    names.map(|name| (name.clone(), Expr::CompoundIdentifier(vec![table.clone(), name.clone()]))).collect()
+}
+
 impl Merged {
     fn of(select: &Select) -> ControlFlow<QueryError, Self> {
         let mut merged = Self::default();
         for from in &select.from {
+            merged.columns.extend(chained(from));
             for (number, join) in from.joins.iter().enumerate() {
                 let (JoinOperator::Right(on) | JoinOperator::RightOuter(on) | JoinOperator::FullOuter(on)) =
                     &join.join_operator

@@ -1,6 +1,7 @@
 //! A query's text: its limits, its statement, and the spelling of its names.
 
 mod adjust;
+mod macros;
 mod spellings;
 
 use std::collections::{HashMap, HashSet};
@@ -11,10 +12,12 @@ use datafusion_sql::sqlparser::ast::{
     TableFactor, Visit, VisitMut, Visitor, visit_relations_mut,
 };
 use datafusion_sql::sqlparser::dialect::GenericDialect;
+use datafusion_sql::sqlparser::keywords::Keyword;
 use datafusion_sql::sqlparser::parser::{Parser, ParserError};
 use datafusion_sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use self::adjust::Adjust;
+use self::macros::Macros;
 pub use self::spellings::{Spellings, folded, unused};
 use crate::error::{QueryError, Result, unsupported};
 
@@ -56,6 +59,24 @@ fn syntax_error(error: ParserError, text: &str) -> QueryError {
     let lines = text.trim_end().lines();
     let end = lines.clone().last().unwrap_or_default().chars().count() + 1;
     place.unwrap_or_else(|| QueryError::new(format!("syntax error: {message}")).at(lines.count() as u64, end as u64))
+}
+
+/// Refuses what engines read in different ways, and lets a column be called `user`.
+fn check_tokens(tokens: &mut [TokenWithSpan]) -> Result<()> {
+    let mut number_end = None;
+    for TokenWithSpan { token, span } in tokens {
+        let refusal = |message: &str| Err(QueryError::new(message).at(span.start.line, span.start.column).into());
+        match token {
+            Token::Caret => return refusal("^ is not supported; write power(a, b), or a XOR b for bits"),
+            Token::Word(word) if number_end == Some(span.start) && word.value.starts_with('_') => {
+                return refusal("write the number without underscores");
+            }
+            Token::Word(word) if word.keyword == Keyword::USER => word.keyword = Keyword::NoKeyword,
+            Token::Number(..) => number_end = Some(span.end),
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 fn parse(tokens: Vec<TokenWithSpan>, text: &str) -> Result<(Verb, Box<Query>)> {
@@ -174,6 +195,7 @@ impl Syntax {
         let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location();
         let mut tokens = tokens.map_err(|error| syntax_error(error.into(), text))?;
         tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+        check_tokens(&mut tokens)?;
         let (verb, query) = parse(tokens.clone(), text)?;
         let mut survey = Survey::default();
         if let ControlFlow::Break(error) = Visit::visit(&query, &mut survey) {
@@ -259,9 +281,13 @@ impl Syntax {
                 }
             }
         }
-        if let ControlFlow::Break(error) = VisitMut::visit(&mut query, &mut Adjust) {
-            return Err(error.into());
+        let mut rewrite = || {
+            VisitMut::visit(&mut query, &mut Adjust)?;
+            VisitMut::visit(&mut query, &mut Macros::default())
+        };
+        match rewrite() {
+            ControlFlow::Break(error) => Err(error.into()),
+            ControlFlow::Continue(()) => Ok((query, names)),
         }
-        Ok((query, names))
     }
 }

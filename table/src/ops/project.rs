@@ -6,6 +6,9 @@ use brimful::batch::{Batch, Batches, Place};
 use brimful::table::{Column, Format, Table, WriteOptions};
 use brimful::{BoxError, Error, Rdd, Result, Shared};
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
 use crate::DataFrame;
 use crate::names::parse_list;
 use crate::output::Export;
@@ -128,6 +131,31 @@ impl DataFrame {
             })?)
         });
         Self::of(columns, Batches::new(bounded, places.len(), places), Format::Parquet.into())
+    }
+
+    /// The table of your own records, with a column for each field. [`DataFrame::records`] leads back.
+    ///
+    /// ```
+    /// # let ctx = brimful::Context::builder().memory("32m").build()?;
+    /// #[derive(serde::Serialize, serde::Deserialize)]
+    /// struct Sale { shop: String, qty: u32 }
+    ///
+    /// let sales = ctx.range(0..4).map(|&n| Sale { shop: "north".into(), qty: n as u32 });
+    /// let totals = brimful_table::DataFrame::of_records(&sales).group_by(&["shop"], &["sum:qty"])?.unordered();
+    /// assert_eq!(totals.records::<(String, u64)>()?.collect()?, [("north".to_owned(), 6)]);
+    /// # Ok::<(), brimful::Error>(())
+    /// ```
+    pub fn of_records<T: Serialize + DeserializeOwned + 'static>(records: &Rdd<T>) -> Self {
+        match records.to_batches() {
+            Some((columns, batches)) => Self::of(columns.to_vec(), batches, Format::Csv.into()),
+            None => Self::of_rows(&records.to_table(), Format::Csv.into()),
+        }
+    }
+
+    /// The rows as your own records, which find their columns as those of [`Context::records`](brimful::Context::records) do.
+    pub fn records<T: DeserializeOwned + 'static>(&self) -> Result<Rdd<T>> {
+        let rows = self.plan.batches(&self.plan.operands()?)?.rows();
+        Ok(Table { columns: self.columns()?.iter().cloned().collect(), rows }.records(&self.plan.conventions().nulls))
     }
 
     /// The table of rows of cells, as [`Rdd::to_table`] makes them of your own records.

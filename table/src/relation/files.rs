@@ -84,16 +84,18 @@ impl Files {
     }
 
     /// Their rows. A column of cells that `is_used` gets the narrowest type that loses no value of any of them, which
-    /// takes a pass over the files. Any other is text.
-    pub fn relation(&self, is_used: impl Fn(usize) -> bool) -> Result<Relation> {
+    /// takes a pass over the files. Any other is text. Also gives the columns in which the pass found no value.
+    pub fn relation(&self, is_used: impl Fn(usize) -> bool) -> Result<(Relation, Vec<usize>)> {
         let own = self.columns.clone();
         let as_text = |column: &Column| {
             (CellType::Text, CellRules { is_text: column.is_text, nulls: self.scan.nulls(), ..CellRules::default() })
         };
         let mut types = Vec::from_iter(own.iter().map(|column| column.value_type().is_none().then(|| as_text(column))));
         let open = Vec::from_iter((0..own.len()).filter(|&column| self.scan.finds_type_of(column) && is_used(column)));
+        let mut empty = Vec::new();
         for (&column, (survey, rules)) in open.iter().zip(self.scan.survey(&open)?) {
-            types[column] = Some((survey.cell_type(&rules), rules));
+            empty.extend(survey.is_empty().then_some(column));
+            types[column] = Some((survey.ignoring_offsets().cell_type(&rules), rules));
         }
         let typed = |(column, found): (&Column, &Option<(CellType, _)>)| match found {
             Some((cell_type, _)) => cell_type.column(&column.name),
@@ -101,7 +103,7 @@ impl Files {
         };
         let columns = Arc::new(own.iter().zip(&types).map(typed).collect());
         let input = Plan::Scan(self.scan.clone(), Arc::default());
-        Relation::of_plan(Typed { input, own, columns, types: types.into() }.plan())
+        Ok((Relation::of_plan(Typed { input, own, columns, types: types.into() }.plan())?, empty))
     }
 }
 

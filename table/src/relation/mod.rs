@@ -8,7 +8,7 @@
 //! use brimful_table::DataFrame;
 //! use brimful_table::relation::{Aggregate, Files};
 //!
-//! let sales = Files::of(&DataFrame::read(&ctx, &sales)?)?.relation(|_| true)?;
+//! let (sales, _) = Files::of(&DataFrame::read(&ctx, &sales)?)?.relation(|_| true)?;
 //! sales.aggregate(&[0], &[(Aggregate::Sum, Some(1))])?.named(&["region", "total"]).save(&out)?;
 //! assert_eq!(std::fs::read_to_string(out).unwrap(), "region,total\nnorth,5\n");
 //! # Ok::<(), brimful::Error>(())

@@ -18,7 +18,7 @@ use super::{Notation, Order};
 use crate::plan::{Operand, Plan, Sample};
 
 /// What may follow a column's name.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Modifiers {
     pub descending: bool,
     pub as_text: bool,

@@ -1,16 +1,17 @@
 //! The held side of a join, and how much of it gets a table.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use brimful_memory::{Charge, Need, Result, TableRoom, TaskMemory};
-use brimful_operators::{Cut, JoinRule, JoinTable, KeyRange, Runs, Shard, ShardSize};
+use brimful_operators::{BucketJoin, Cut, JoinRule, JoinTable, KeyRange, Runs, Shard, ShardSize, Spool};
 
 use super::JoinKind;
+use crate::Shared;
 use crate::event::{Decision, Event};
-use crate::exec::{Exchange, Job, Properties, ShuffleOutput};
+use crate::exec::{Exchange, Job, Partition, Pipeline, Properties, Reads, ShuffleOutput, Shuffled, Sink, Split, Task};
 
 /// Tables of this size fit in the least budget.
-const SMALL_TABLE: usize = 2 << 20;
+pub(super) const SMALL_TABLE: usize = 2 << 20;
 
 /// What is promised of the order of a join's rows.
 #[derive(Clone, Copy, PartialEq)]
@@ -150,6 +151,38 @@ impl HeldSide {
     /// Whether the other side can stream past the table, with no stage of its own.
     pub fn can_stream(&self) -> bool {
         self.table.end.is_none() && !self.kind.gives_held_alone(self.side)
+    }
+
+    /// Whether the table holds nothing of it.
+    pub fn is_unloaded(&self) -> bool {
+        self.table.rows.shards() == 0
+    }
+
+    /// The pipeline whose partitions are those of `probing`, which are these `buckets`. For each, `join` is given the
+    /// held rows of the same buckets.
+    pub fn beside_buckets<K: ?Sized + 'static, V: ?Sized + 'static, K2: ?Sized, V2: ?Sized>(
+        self,
+        job: &Job,
+        reads: Reads,
+        probing: Pipeline<K, V>,
+        buckets: Arc<[KeyRange]>,
+        join: impl Fn(&Task<'_>, &mut BucketJoin, &Pipeline<K, V>, Partition, Sink<'_, K2, V2>) -> Result<()> + Shared,
+    ) -> Pipeline<K2, V2> {
+        job.runtime().events.emit(Event::Adapted(Decision::CopartitionedJoin { bytes: self.runs.bytes() }));
+        let rule = self.kind.rule(self.side);
+        let needs = [&Spool::needs(job.sizing())[..], &[probing.properties.first_grant()]].concat();
+        let (largest_record, depth) = (probing.properties.largest_record, probing.properties.depth);
+        let shuffled =
+            Shuffled { sides: [self.runs], ranges: buckets.to_vec(), cut: Cut::Buckets, split: Split::Measured };
+        let mut joined = shuffled.pipeline("join", reads, &needs, move |task, [runs], range, sink| {
+            let index = buckets.partition_point(|other| other.start < range.start) as u32;
+            let spool = Spool::new(&task.memory, &task.runtime.disk)?;
+            let held = &mut BucketJoin::new(rule, runs.open(&task.memory, range)?, spool);
+            join(task, held, &probing, Partition { segment: 0, index }, sink)
+        });
+        joined.properties.largest_record += largest_record;
+        joined.properties.depth += depth;
+        joined
     }
 
     pub fn into_table(self) -> (Table, JoinRule) {

@@ -2,12 +2,14 @@
 
 use std::borrow::Borrow;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use brimful_memory::{Result, TaskMemory};
-use brimful_operators::{GroupKey, Record};
+use brimful_operators::{BucketJoin, GroupKey, Record};
 
+use super::held::SMALL_TABLE;
 use super::{HeldSide, JoinKind, JoinedRows, Order, Router};
-use crate::dataset::Dataset;
+use crate::dataset::{Dataset, Partitioning};
 use crate::exec::{Job, Pipeline, Reads, Sink, StepKind, Task};
 use crate::ops::Encoder;
 use crate::ops::group::shuffle_groups;
@@ -41,7 +43,9 @@ impl<K: GroupKey + ?Sized, V: Record + ?Sized> Dataset<K, V> {
             let joiner = joiner.clone();
             // A side whose rows are given by themselves would keep the other from streaming.
             let left_looks_smaller = left.step.source_bytes < right.step.source_bytes;
-            if kind.gives_held_alone(0) || !left_looks_smaller && !kind.gives_held_alone(1) {
+            let holds_right = kind.gives_held_alone(0) || !left_looks_smaller && !kind.gives_held_alone(1);
+            let left_stays = stays_in_place(job, &left)?;
+            if left_stays || holds_right && (kind.is_filter() || !stays_in_place(job, &right)?) {
                 return join_sides(job, reads, (kind, 1), &left, &right, move |memory| joiner(memory));
             }
             join_sides(job, reads, (kind, 0), &right, &left, move |memory| {
@@ -52,6 +56,32 @@ impl<K: GroupKey + ?Sized, V: Record + ?Sized> Dataset<K, V> {
             })
         })
     }
+}
+
+/// Whether a side is cached in bucket order, and is too large for a table. Finding that out reads its first rows.
+fn stays_in_place<K: Record + ?Sized, V: Record + ?Sized>(job: &Job, side: &Dataset<K, V>) -> Result<bool> {
+    if side.partitioning != Partitioning::CachedBuckets || !job.deployment.keeps_blocks() {
+        return Ok(false);
+    }
+    let pipeline = side.prepare(job, Reads::Often)?;
+    let bytes = AtomicUsize::new(0);
+    job.scheduler.stage("measure", &pipeline.properties, &[]).run(&|task| {
+        task.each_partition(|partition| {
+            let mut encoder = Encoder::new(&task.memory);
+            let mut own = 0;
+            let found = pipeline.drain(task, partition, |key, value| {
+                if own <= SMALL_TABLE {
+                    own += encoder.pair(key, value).map(|(key, value)| 1 + key.len() + value.len())?;
+                }
+                Ok(())
+            })?;
+            if bytes.fetch_add(own, Relaxed) + own > SMALL_TABLE {
+                task.queue.end();
+            }
+            Ok(found)
+        })
+    })?;
+    Ok(bytes.into_inner() > SMALL_TABLE)
 }
 
 /// The `joiner` takes the probing value and then the held one, which is that of the `side`.
@@ -70,6 +100,7 @@ where
 {
     let has_values = !kind.is_filter();
     let runs = shuffle_groups(HeldSide::exchange(job), held.prepare(job, Reads::Once)?, has_values, |_, _| Ok(()))?;
+    let is_partitioned = probing.partitioning == Partitioning::CachedBuckets && job.deployment.keeps_blocks();
     let probing = probing.prepare(job, reads)?;
     let held = HeldSide::load(job, (kind, side), runs, &probing.properties, Order::Stable)?;
     if held.can_stream() {
@@ -88,6 +119,26 @@ where
                 }
                 Ok(())
             })
+        }));
+    }
+    if let Some(buckets) = probing.properties.buckets.clone().filter(|_| is_partitioned && held.is_unloaded()) {
+        return Ok(held.beside_buckets(job, reads, probing, buckets, move |task, join, probing, part, sink| {
+            let mut joiner = joiner(task.memory.clone());
+            let advance = |join: &mut BucketJoin, key: Option<&[u8]>, joiner: &mut J, sink: Sink<'_, K2, V2>| {
+                join.advance(key, &mut |key, held| {
+                    joiner(K::from_key(key)?.borrow(), None, Some(H::decode(held)?.borrow()), sink)
+                })
+            };
+            let mut scratch = Vec::new();
+            probing.compute(task, part, &mut |key, value| {
+                let bytes = key.key_bytes(&mut scratch);
+                advance(join, Some(bytes), &mut joiner, sink)?;
+                join.probe(bytes, |held| {
+                    let held = decode::<H>(held.filter(|_| has_values))?;
+                    joiner(key, Some(value), held.as_ref().map(Borrow::borrow), sink)
+                })
+            })?;
+            advance(join, None, &mut joiner, sink)
         }));
     }
     let route = |task: &Task<'_>, partition, router: &mut Router<'_>| {

@@ -28,6 +28,7 @@ use crate::plan::{Operand, Plan};
 use crate::value::{Field, Modifiers, Purpose};
 
 /// Groups whose order is yet to be chosen.
+#[derive(Debug)]
 pub struct Grouped {
     groups: DataFrame,
     keys: Vec<Modifiers>,

@@ -1,16 +1,21 @@
-//! Where a decimal meets a floating-point number, it becomes one. DataFusion would round the latter to 15 decimals.
+//! The type that values get where they meet, in the cases where DataFusion's choice would change or refuse one.
+//!
+//! - A decimal that meets a floating-point number becomes one. DataFusion would round the latter to 15 decimals.
+//! - Text or a date that meets a timestamp gets its unit, and not nanoseconds, which end in the year 2262.
+//! - Intervals compare by their lengths, and not by months first and days next.
 
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use datafusion_common::tree_node::Transformed;
 use datafusion_common::{DFSchema, Result};
-use datafusion_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Projection, Union, Values, cast};
+use datafusion_expr::{
+    Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Projection, Union, Values, cast,
+};
 
-use super::map_expressions;
-
-/// The functions whose arguments get one type.
-const UNIFYING: [&str; 7] = ["coalesce", "nullif", "nvl", "nvl2", "greatest", "least", "make_array"];
+use super::{casts, map_expressions};
+use crate::functions::UNIFYING;
+use crate::functions::time::{as_interval, common_time, is_span, length};
 
 /// The floating-point type that decimals become beside these `types`, if there are both.
 fn common_float(types: &[DataType]) -> Option<DataType> {
@@ -25,12 +30,47 @@ fn converted(expr: Expr, own: &DataType, float: Option<&DataType>) -> Expr {
     }
 }
 
+/// What has no type is an error, which the analyser reports.
+fn types_of(exprs: &[&mut Expr], schema: &DFSchema) -> Vec<DataType> {
+    exprs.iter().map(|expr| expr.get_type(schema).unwrap_or(DataType::Null)).collect()
+}
+
 fn unify(exprs: Vec<&mut Expr>, schema: &DFSchema) {
-    // What has no type is an error, which the analyser reports.
-    let types = Vec::from_iter(exprs.iter().map(|expr| expr.get_type(schema).unwrap_or(DataType::Null)));
+    let types = types_of(&exprs, schema);
     let float = common_float(&types);
+    let timestamp = common_time(&types).filter(|time| *time != DataType::Date32);
     for (expr, own) in exprs.into_iter().zip(&types) {
-        *expr = converted(std::mem::take(expr), own, float.as_ref());
+        *expr = match &timestamp {
+            Some(timestamp) if own.is_string() || *own == DataType::Date32 => {
+                cast(std::mem::take(expr), timestamp.clone())
+            }
+            _ => converted(std::mem::take(expr), own, float.as_ref()),
+        };
+    }
+}
+
+/// Unifies values that are only compared.
+fn compare(exprs: Vec<&mut Expr>, schema: &DFSchema) {
+    let types = types_of(&exprs, schema);
+    if !types.iter().any(is_span) || !types.iter().all(|own| is_span(own) || own.is_string() || own.is_null()) {
+        return unify(exprs, schema);
+    }
+    for (expr, own) in exprs.into_iter().zip(&types) {
+        *expr = length(std::mem::take(expr), own);
+    }
+}
+
+fn is_comparison(operator: Operator) -> bool {
+    use Operator::*;
+    matches!(operator, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom)
+}
+
+/// Gives each difference of two times its whole days as days.
+fn split_days(exprs: Vec<&mut Expr>, schema: &DFSchema) {
+    for (own, expr) in types_of(&exprs, schema).iter().zip(exprs) {
+        if matches!(own, DataType::Duration(_)) {
+            *expr = as_interval(std::mem::take(expr), own);
+        }
     }
 }
 
@@ -45,14 +85,23 @@ fn converted_plan(plan: &Arc<LogicalPlan>, floats: &[Option<DataType>]) -> Resul
 
 fn in_expression(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     match &mut expr {
-        Expr::BinaryExpr(it) => unify(vec![&mut it.left, &mut it.right], schema),
-        Expr::Between(it) => unify(vec![&mut it.expr, &mut it.low, &mut it.high], schema),
-        Expr::InList(it) => unify(it.list.iter_mut().chain([&mut *it.expr]).collect(), schema),
-        Expr::ScalarFunction(call) if UNIFYING.contains(&call.name()) => unify(call.args.iter_mut().collect(), schema),
+        Expr::BinaryExpr(it) if is_comparison(it.op) => compare(vec![&mut it.left, &mut it.right], schema),
+        Expr::BinaryExpr(it) if it.op.is_numerical_operators() => unify(vec![&mut it.left, &mut it.right], schema),
+        Expr::Between(it) => compare(vec![&mut it.expr, &mut it.low, &mut it.high], schema),
+        Expr::InList(it) => compare(it.list.iter_mut().chain([&mut *it.expr]).collect(), schema),
+        Expr::ScalarFunction(call) if call.name() == "date_part" => split_days(call.args.iter_mut().collect(), schema),
+        Expr::ScalarFunction(call) if UNIFYING.contains(&call.name()) => {
+            let types = types_of(&Vec::from_iter(&mut call.args), schema);
+            if types.iter().any(|own| matches!(own, DataType::Interval(_))) {
+                split_days(call.args.iter_mut().collect(), schema);
+            }
+            unify(call.args.iter_mut().collect(), schema);
+        }
+        Expr::Cast(_) | Expr::TryCast(_) => return casts::rewrite(expr, schema),
         Expr::Case(case) => {
             let (tests, values): (Vec<_>, Vec<_>) =
                 case.when_then_expr.iter_mut().map(|(a, b)| (&mut **a, &mut **b)).unzip();
-            unify(tests.into_iter().chain(case.expr.as_deref_mut()).collect(), schema);
+            compare(tests.into_iter().chain(case.expr.as_deref_mut()).collect(), schema);
             unify(values.into_iter().chain(case.else_expr.as_deref_mut()).collect(), schema);
         }
         Expr::InSubquery(it) if let [field] = &it.subquery.subquery.schema().fields()[..] => {
@@ -67,7 +116,7 @@ fn in_expression(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>>
     Ok(Transformed::yes(expr))
 }
 
-pub fn prefer(step: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+pub fn apply(step: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let step = match step {
         LogicalPlan::Union(union) => {
             let types =
@@ -82,7 +131,7 @@ pub fn prefer(step: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         LogicalPlan::Join(mut join) => {
             let schema = join.left.schema().join(join.right.schema());
             for (left, right) in join.on.iter_mut() {
-                schema.iter().for_each(|schema| unify(vec![left, right], schema));
+                schema.iter().for_each(|schema| compare(vec![left, right], schema));
             }
             LogicalPlan::Join(join)
         }

@@ -1,5 +1,8 @@
 //! Rows to users' own types and back, through serde.
 
+mod cells;
+mod schema;
+
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -8,7 +11,9 @@ use serde::Serialize;
 use serde::de::{self, DeserializeOwned, Deserializer, Visitor};
 use serde_json::value::RawValue;
 
-use crate::{Column, Columns, Format, JsonParser, Row, RowBuilder, RowWriter, json};
+use self::cells::{Binding, Fields};
+pub use self::schema::{RecordBatcher, RecordSchema};
+use crate::{Cell, Column, Columns, Format, JsonParser, Row, RowBuilder, RowWriter, json};
 
 /// Whether a cell is one of the words that stand for a missing number: `NA`, `N/A`, `NaN`, `NULL` or `\N`, in any case.
 pub fn is_missing_word(text: &[u8]) -> bool {
@@ -58,10 +63,17 @@ impl<'de> Deserializer<'de> for &mut Shape {
     }
 }
 
+fn rejects_unknown_fields<T: DeserializeOwned>() -> bool {
+    let unknown = de::value::MapDeserializer::<_, de::value::Error>::new([("\0", ())].into_iter());
+    T::deserialize(unknown).is_err_and(|error| error.to_string().starts_with("unknown field"))
+}
+
 /// Reads rows as `T`. A struct's fields find their columns by name, in any case; a tuple's, by position.
 pub struct RecordReader<T> {
     names: Arc<csv::StringRecord>,
     nulls: Arc<[String]>,
+    /// The column of each field, unless `T` is no struct or tuple, or must see the other columns too.
+    bindings: Option<Arc<[Binding]>>,
     /// Typed cells go through JSON, and text cells through the `csv` crate, which parses them.
     as_json: Option<Arc<RowWriter>>,
     by_position: bool,
@@ -75,7 +87,17 @@ impl<T> Clone for RecordReader<T> {
     fn clone(&self) -> Self {
         let (names, nulls, as_json) = (self.names.clone(), self.nulls.clone(), self.as_json.clone());
         let (cells, text, json, record) = Default::default();
-        Self { names, nulls, as_json, by_position: self.by_position, cells, text, json, record }
+        Self {
+            names,
+            nulls,
+            bindings: self.bindings.clone(),
+            as_json,
+            by_position: self.by_position,
+            cells,
+            text,
+            json,
+            record,
+        }
     }
 }
 
@@ -93,12 +115,22 @@ impl<T: DeserializeOwned> RecordReader<T> {
                 }
             }
         }
+        let bind = |column: usize, field| Binding { field, column, is_text: columns[column].is_text };
+        let bindings = match shape {
+            Shape::Struct(fields) => {
+                let field = |column: usize| Some(bind(column, fields.iter().find(|it| **it == named[column].name)?));
+                let bindings = Vec::from_iter((0..named.len()).filter_map(field));
+                (bindings.len() == named.len() || !rejects_unknown_fields::<T>()).then(|| bindings.into())
+            }
+            Shape::Tuple(len) => (len == named.len()).then(|| (0..len).map(|column| bind(column, "")).collect()),
+            Shape::Other => None,
+        };
         let is_text = columns.iter().all(|column| column.is_text);
         let as_json = (!is_text).then(|| Arc::new(RowWriter::new(&named, Format::Jsonl.into())));
         let names = Arc::new(named.iter().map(|column| &column.name).collect());
         let (cells, text, json, record) = Default::default();
         let by_position = matches!(shape, Shape::Tuple(_));
-        Self { names, nulls: nulls.into(), as_json, by_position, cells, text, json, record }
+        Self { names, nulls: nulls.into(), bindings, as_json, by_position, cells, text, json, record }
     }
 
     /// The columns that `T` has a use for.
@@ -110,7 +142,35 @@ impl<T: DeserializeOwned> RecordReader<T> {
     }
 
     /// Reads one row.
+    #[inline]
     pub fn read(&mut self, row: &Row) -> Result<T> {
+        let fields = self.bindings.as_deref().map(|bindings| Fields { row, bindings, nulls: &self.nulls });
+        match fields.map(T::deserialize) {
+            Some(Ok(record)) => Ok(record),
+            _ => self.read_unusual(row),
+        }
+    }
+
+    fn takes<'a>(&mut self, cells: impl IntoIterator<Item = &'a str>) -> bool {
+        let mut row = RowBuilder::default();
+        cells.into_iter().for_each(|cell| row.push(Cell::text(cell)));
+        self.as_json.is_none() && self.read(row.finish()).is_ok()
+    }
+
+    /// Whether the header of a text file is its first row of data: `T` is a tuple that takes it, and not just any text.
+    pub fn takes_header(&mut self) -> bool {
+        let names = self.names.clone();
+        self.by_position && self.takes(&*names) && !self.takes(names.iter().map(|_| "a name"))
+    }
+
+    /// Whether every field of `T` may be missing, so that a row of empty cells is a record like any other.
+    pub fn is_all_optional() -> bool {
+        RecordSchema::of::<T>().is_some_and(|schema| schema.is_all_optional())
+    }
+
+    /// Reads a field that takes several cells or any type, a word for a missing number, and a row that is wrong.
+    #[cold]
+    fn read_unusual(&mut self, row: &Row) -> Result<T> {
         let Some(writer) = &self.as_json else { return self.read_text(row) };
         self.json.clear();
         if self.by_position {

@@ -1,0 +1,179 @@
+//! A row as a struct or a tuple whose fields each take one cell. A field that asks for a number parses its cell,
+//! whichever format or folder that came from.
+
+use serde::de::value::{BorrowedStrDeserializer, Error};
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+
+use crate::{Cell, Kind, Row};
+
+/// A field, and the column that it is read from.
+#[derive(Clone, Copy)]
+pub(super) struct Binding {
+    pub field: &'static str,
+    pub column: usize,
+    /// Whether the column is all text, so that an empty cell is a missing value.
+    pub is_text: bool,
+}
+
+pub(super) struct Fields<'a> {
+    pub row: &'a Row,
+    pub bindings: &'a [Binding],
+    pub nulls: &'a [String],
+}
+
+/// What is not read here is left to the general reader, which also has the messages.
+#[cold]
+fn unusual() -> Error {
+    de::Error::custom("")
+}
+
+impl<'a> Fields<'a> {
+    #[inline(always)]
+    fn next_cell(&mut self) -> Option<Value<'a>> {
+        let binding = self.bindings.split_off_first()?;
+        let cell = self.row.cell(binding.column);
+        let is_listed = binding.is_text && self.nulls.iter().any(|null| null.as_bytes() == cell.text);
+        Some(Value { cell: if is_listed { Cell::text("") } else { cell }, is_text: binding.is_text })
+    }
+}
+
+impl<'de> Deserializer<'de> for Fields<'de> {
+    type Error = Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Error> {
+        Err(unusual())
+    }
+
+    #[inline]
+    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_map(self)
+    }
+
+    #[inline]
+    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_seq(self)
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option unit unit_struct
+        newtype_struct seq tuple_struct map enum identifier ignored_any
+    }
+}
+
+impl<'de> MapAccess<'de> for Fields<'de> {
+    type Error = Error;
+
+    #[inline(always)]
+    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, Error> {
+        while self.bindings.first().is_some_and(|it| !it.is_text && self.row.cell(it.column).kind == Kind::Absent) {
+            self.bindings.split_off_first();
+        }
+        self.bindings.first().map(|it| seed.deserialize(BorrowedStrDeserializer::new(it.field))).transpose()
+    }
+
+    #[inline(always)]
+    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Error> {
+        seed.deserialize(self.next_cell().ok_or_else(unusual)?)
+    }
+}
+
+impl<'de> SeqAccess<'de> for Fields<'de> {
+    type Error = Error;
+
+    #[inline(always)]
+    fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>, Error> {
+        self.next_cell().map(|cell| seed.deserialize(cell)).transpose()
+    }
+}
+
+struct Value<'a> {
+    cell: Cell<'a>,
+    is_text: bool,
+}
+
+impl<'a> Value<'a> {
+    #[inline(always)]
+    fn text(&self) -> Result<&'a str, Error> {
+        str::from_utf8(self.cell.text).map_err(|_| unusual())
+    }
+
+    fn json(&self) -> Result<serde_json::Deserializer<serde_json::de::SliceRead<'a>>, Error> {
+        let is_json = matches!(self.cell.kind, Kind::Json | Kind::Number);
+        is_json.then(|| serde_json::Deserializer::from_slice(self.cell.text)).ok_or_else(unusual)
+    }
+}
+
+macro_rules! parsed {
+    ($($method:ident $visit:ident),*) => {$(
+        #[inline(always)]
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+            visitor.$visit(self.text()?.parse().map_err(|_| unusual())?)
+        }
+    )*};
+}
+
+macro_rules! nested {
+    ($($method:ident($($argument:ident: $type:ty),*)),*) => {$(
+        fn $method<V: Visitor<'de>>(self, $($argument: $type,)* visitor: V) -> Result<V::Value, Error> {
+            (&mut self.json()?).$method($($argument,)* visitor).map_err(|_| unusual())
+        }
+    )*};
+}
+
+impl<'de> Deserializer<'de> for Value<'de> {
+    type Error = Error;
+
+    parsed!(deserialize_u8 visit_u8, deserialize_u16 visit_u16, deserialize_u32 visit_u32, deserialize_u64 visit_u64);
+    parsed!(deserialize_i8 visit_i8, deserialize_i16 visit_i16, deserialize_i32 visit_i32, deserialize_i64 visit_i64);
+    parsed!(deserialize_u128 visit_u128, deserialize_i128 visit_i128, deserialize_bool visit_bool);
+    parsed!(deserialize_f32 visit_f32, deserialize_f64 visit_f64);
+    nested!(deserialize_seq(), deserialize_map(), deserialize_tuple(len: usize), deserialize_bytes(), deserialize_byte_buf());
+    nested!(deserialize_struct(name: &'static str, fields: &'static [&'static str]), deserialize_unit());
+    nested!(deserialize_tuple_struct(name: &'static str, len: usize), deserialize_unit_struct(name: &'static str));
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self.cell.kind {
+            Kind::Text if !self.is_text => self.deserialize_str(visitor),
+            _ => (&mut self.json()?).deserialize_any(visitor).map_err(|_| unusual()),
+        }
+    }
+
+    #[inline(always)]
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        if self.cell.kind == Kind::Text { visitor.visit_borrowed_str(self.text()?) } else { Err(unusual()) }
+    }
+
+    #[inline(always)]
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.deserialize_str(visitor)
+    }
+
+    fn deserialize_char<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.deserialize_str(visitor)
+    }
+
+    #[inline(always)]
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        let is_missing = self.cell.text.is_empty() && (self.is_text || self.cell.kind != Kind::Text);
+        if is_missing { visitor.visit_none() } else { visitor.visit_some(self) }
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value, Error> {
+        // That is how serde_json's own raw values ask.
+        if name.starts_with('$') { Err(unusual()) } else { visitor.visit_newtype_struct(self) }
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        variants: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        match self.cell.kind {
+            Kind::Text => BorrowedStrDeserializer::new(self.text()?).deserialize_enum(name, variants, visitor),
+            _ => (&mut self.json()?).deserialize_enum(name, variants, visitor).map_err(|_| unusual()),
+        }
+    }
+
+    serde::forward_to_deserialize_any!(identifier ignored_any);
+}
