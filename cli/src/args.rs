@@ -267,6 +267,9 @@ pub struct Input {
     /// Pass over lines that start with this character
     #[arg(long, value_name = "C", value_parser = ascii)]
     pub comment: Option<u8>,
+    /// What hides a quote inside a quoted cell, such as a backslash
+    #[arg(long, value_name = "C", value_parser = ascii)]
+    pub escape: Option<u8>,
     /// Drop cells beyond the header's, and do not stop at them
     #[arg(long)]
     pub ragged: bool,

@@ -28,7 +28,9 @@ fn options_for(error: &Error) -> Option<&'static str> {
         return Some(if let ValueError::UnsureMark { .. } = error { "--decimal . or --decimal ," } else { "--null" });
     }
     Some(match error.cause::<FormatError>()? {
-        FormatError::UnclosedQuote | FormatError::LongQuote { .. } | FormatError::TextAfterQuote => "--quotes no",
+        FormatError::UnclosedQuote | FormatError::LongQuote { .. } | FormatError::TextAfterQuote => {
+            "--quotes no, --escape"
+        }
         FormatError::ExtraCells { .. } => "--skip, --ragged",
         FormatError::AmbiguousDelimiter(..) => "--delimiter",
         FormatError::ZeroInHeader => "--encoding utf-16le",

@@ -80,6 +80,7 @@ impl<'a> Session<'a> {
             format: input.format,
             delimiter: input.delimiter,
             quotes: input.quotes,
+            escape: input.escape,
             no_header: input.no_header,
             skip: input.skip,
             comment: input.comment,
@@ -151,7 +152,11 @@ impl<'a> Session<'a> {
     /// Writes these columns, or all if there are none.
     pub fn save_columns(&self, table: &DataFrame, columns: &[String]) -> Result<()> {
         let table = if columns.is_empty() { table.clone() } else { table.select(columns)? };
-        table.save_as(self.path(), self.style(table.style()))?;
+        let style = self.style(table.style());
+        if style.format == Format::Parquet && self.path() == "-" && io::stdout().is_terminal() {
+            return Err(Error::setting("a terminal cannot show Parquet; add --to csv, or name a file with --output"));
+        }
+        table.save_as(self.path(), style)?;
         self.notes.replace(table.notes());
         Ok(())
     }

@@ -28,7 +28,7 @@ impl Format {
         ["txt", "csv", "tsv", "jsonl", "parquet"][self as usize]
     }
 
-    /// The format that a file's extension names, looking past `.gz` or `.zst`. `.txt` names none.
+    /// The format that a file's extension names, looking past one such as `.gz`. `.txt` names none.
     pub fn of_path(path: &Path) -> Option<Self> {
         let name = if Compression::of_path(path).is_some() { Path::new(path.file_stem()?) } else { path };
         Some(match name.extension()?.to_str()?.to_ascii_lowercase().as_str() {
@@ -86,6 +86,8 @@ pub struct ReadOptions {
     pub delimiter: Option<Delimiter>,
     /// Whether quotes enclose cells.
     pub quotes: Option<bool>,
+    /// What hides a quote inside a quoted cell, besides a second quote.
+    pub escape: Option<u8>,
     /// The first row is data, and the columns are named 1, 2, 3 and so on.
     pub no_header: bool,
     /// How many lines of each file to pass over first.

@@ -19,6 +19,18 @@ fn nothing() -> Compressed {
     Box::new(io::empty())
 }
 
+/// Passes over zeros, with which tapes and some tools fill a file's last block.
+fn has_another_member(rest: &mut Compressed) -> io::Result<bool> {
+    loop {
+        let bytes = rest.fill_buf()?;
+        let zeros = bytes.iter().take_while(|&&byte| byte == 0).count();
+        if zeros == 0 {
+            return Ok(!bytes.is_empty());
+        }
+        rest.consume(zeros);
+    }
+}
+
 impl GzipReader {
     pub fn new(compressed: Box<dyn Read + Send>) -> Self {
         let mut decoder = IDLE.lock().take().unwrap_or_else(|| GzDecoder::new(nothing()));
@@ -32,7 +44,7 @@ impl Read for GzipReader {
         let Some(decoder) = &mut self.0 else { return Ok(0) };
         loop {
             let len = decoder.read(buffer)?;
-            if len > 0 || buffer.is_empty() || decoder.get_mut().fill_buf()?.is_empty() {
+            if len > 0 || buffer.is_empty() || !has_another_member(decoder.get_mut())? {
                 return Ok(len);
             }
             let rest = std::mem::replace(decoder.get_mut(), nothing());

@@ -8,13 +8,14 @@ use std::sync::{Arc, Weak};
 
 use brimful_memory::{Charge, Error, Need, Result, Sizing};
 use brimful_storage::{Run, RunWriter};
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use parking_lot::Mutex;
 
 use crate::compression::Compression;
-use crate::file_error;
 use crate::identity::Identity;
+use crate::zip::Member;
+use crate::{Format, Rewrite, file_error, foreign};
 
 type Stream = Box<dyn Read + Send>;
 
@@ -25,6 +26,8 @@ pub struct Input {
     compression: Option<Compression>,
     encoding: &'static Encoding,
     byte_order_mark: u64,
+    named_format: Option<Format>,
+    rewrite: Option<Rewrite>,
     /// The descriptor, while somebody [keeps](Input::keep_open) one.
     kept: Mutex<Weak<File>>,
 }
@@ -80,6 +83,9 @@ fn peek(stream: &mut Stream, len: usize) -> io::Result<Vec<u8>> {
 }
 
 impl Input {
+    /// How a Parquet file starts.
+    pub const PARQUET_MAGIC: &[u8] = b"PAR1\x15";
+
     /// Looks at the first bytes of `path`, or of standard input for `-`. A pipe's decoder lives from then on, and
     /// `retain` pays for it.
     pub fn open(
@@ -104,8 +110,13 @@ impl Input {
         };
         let magic = peek(&mut stream, Compression::MAGIC).map_err(|error| input.error(error))?;
         input.compression = Compression::of_content(&magic, sizing.later_zstd_window() as u64);
+        if magic.starts_with(Member::MAGIC) && input.size().is_some() {
+            let (member, name) = Member::find(input.file()?).map_err(|error| input.error(error))?;
+            input.compression = Some(Compression::Zip(member));
+            input.named_format = Format::of_path(Path::new(&name));
+        }
         if input.decoder_memory() > sizing.largest_decoder() {
-            let what = format!("the zstd window of {}", input.name());
+            let what = format!("the window that decompresses {}", input.name());
             return Err(sizing.too_small(what, input.decoder_memory(), sizing.largest_decoder()));
         }
         if input.size().is_none() {
@@ -123,6 +134,8 @@ impl Input {
             compression: None,
             encoding: UTF_8,
             byte_order_mark: 0,
+            named_format: Format::of_path(path),
+            rewrite: None,
             kept: Mutex::default(),
         }
     }
@@ -143,7 +156,10 @@ impl Input {
         let mut len = 0;
         loop {
             match text.read(&mut buffer) {
-                Ok(0) => return Ok(Self::plain(&self.path, Content::Copy(writer.finish()?, len))),
+                Ok(0) => {
+                    let copy = Self::plain(&self.path, Content::Copy(writer.finish()?, len));
+                    return Ok(Self { named_format: self.named_format, ..copy });
+                }
                 Ok(filled) => {
                     writer.write(&buffer[..filled])?;
                     len += filled as u64;
@@ -154,11 +170,30 @@ impl Input {
         }
     }
 
+    /// The same text, changed as it is read. That takes over a pipe.
+    pub fn rewritten(&self, rewrite: Rewrite) -> Result<Self> {
+        let content = match &self.content {
+            Content::File(identity) => Content::File(identity.clone()),
+            Content::Copy(run, len) => Content::Copy(run.clone(), *len),
+            Content::Pipe(_) => Content::Pipe(Mutex::new(Some((Vec::new(), rewrite.apply(self.stream()?))))),
+        };
+        Ok(Self { path: self.path.clone(), content, rewrite: Some(rewrite), kept: Mutex::default(), ..*self })
+    }
+
+    /// Whether it is [`rewritten`](Self::rewritten).
+    pub fn is_rewritten(&self) -> bool {
+        self.rewrite.is_some()
+    }
+
     fn find_encoding(&mut self, stream: Stream) -> io::Result<()> {
         let mut stream = self.decompressed(stream)?;
-        if let Some((encoding, len)) = Encoding::for_bom(&peek(&mut stream, 3)?) {
+        let start = peek(&mut stream, foreign::MAGIC)?;
+        foreign::check_input(&self.path, &start)?;
+        if let Some((encoding, len)) = Encoding::for_bom(&start) {
             self.encoding = encoding;
             self.byte_order_mark = len as u64;
+        } else if start.starts_with(Self::PARQUET_MAGIC) {
+            self.encoding = UTF_8;
         }
         if let Content::Pipe(pipe) = &self.content {
             *pipe.lock() = Some((Vec::new(), self.decoded(stream)));
@@ -175,7 +210,14 @@ impl Input {
 
     fn decoded(&self, stream: Stream) -> Stream {
         let encoding = Some(self.encoding).filter(|&encoding| encoding != UTF_8);
-        Box::new(DecodeReaderBytesBuilder::new().encoding(encoding).utf8_passthru(true).strip_bom(true).build(stream))
+        let text = Box::new(
+            DecodeReaderBytesBuilder::new().encoding(encoding).utf8_passthru(true).strip_bom(true).build(stream),
+        );
+        // In Unicode's own encodings, U+FFFD may be part of the text.
+        if [UTF_8, UTF_16LE, UTF_16BE].contains(&self.encoding) {
+            return text;
+        }
+        Rewrite::Undecoded(self.encoding.name()).apply(text)
     }
 
     /// The name for messages.
@@ -188,6 +230,11 @@ impl Input {
         &self.path
     }
 
+    /// The format that its name gives, or that of the file in its archive.
+    pub fn named_format(&self) -> Option<Format> {
+        self.named_format
+    }
+
     /// The error for a failed read.
     pub fn error(&self, error: io::Error) -> Error {
         let error = match error.downcast() {
@@ -196,7 +243,7 @@ impl Input {
         };
         let remedy = match (self.compression, error.kind()) {
             (Some(_), io::ErrorKind::UnexpectedEof) => "the compressed data is cut short; fetch it again",
-            (Some(_), _) if error.to_string().contains("too much memory") => "use a larger budget",
+            (Some(_), _) if error.to_string().contains("memory") => "use a larger budget",
             _ => return file_error("read", &self.path, error),
         };
         file_error("read", &self.path, io::Error::new(error.kind(), format!("{error}; {remedy}")))
@@ -218,7 +265,8 @@ impl Input {
 
     /// The length of the text, if it can be read at any offset.
     pub fn seekable_len(&self) -> Option<u64> {
-        let size = self.size().filter(|_| self.compression.is_none() && self.encoding == UTF_8)?;
+        let size =
+            self.size().filter(|_| self.compression.is_none() && self.encoding == UTF_8 && !self.is_rewritten())?;
         Some(size.saturating_sub(self.byte_order_mark))
     }
 
@@ -280,13 +328,17 @@ impl Input {
 
     /// The text from its start, as UTF-8 if an encoding is known.
     pub fn stream(&self) -> Result<Box<dyn Read + Send>> {
+        let rewritten = |text: Stream| match self.rewrite {
+            Some(rewrite) => rewrite.apply(text),
+            None => text,
+        };
         match &self.content {
             Content::File(identity) => {
                 let file = CheckedReader(self.file()?.take(identity.len()), identity.clone());
                 let text = self.decompressed(Box::new(file)).map_err(|error| self.error(error))?;
-                Ok(self.decoded(text))
+                Ok(rewritten(self.decoded(text)))
             }
-            Content::Copy(run, _) => Ok(Box::new(CopyReader(run.clone(), 0))),
+            Content::Copy(run, _) => Ok(rewritten(Box::new(CopyReader(run.clone(), 0)))),
             Content::Pipe(pipe) => match pipe.lock().take() {
                 Some((head, rest)) => Ok(Box::new(Cursor::new(head).chain(rest))),
                 None => {

@@ -13,6 +13,9 @@ use serde_json::value::RawValue;
 use crate::value::Digits;
 use crate::{Cell, Column, Kind, Row, RowBuilder, check_utf8};
 
+/// No part of JSON, but Python writes them.
+const NOT_FINITE: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
+
 #[derive(serde::Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
@@ -71,7 +74,9 @@ fn plain_members<'a>(object: &'a str, visit: &mut impl FnMut(Cow<'a, str>, &'a s
             let parsed = serde_json::Deserializer::from_str(&object[value..]).into_iter::<&RawValue>().next()?.ok()?;
             (parsed.get().as_ptr() == bytes[value..].as_ptr()).then(|| parsed.get().len())
         };
-        let end = value + plain_string(&bytes[value..]).or_else(|| plain_number(&bytes[value..])).or_else(general)?;
+        let word = || NOT_FINITE.iter().find(|word| object[value..].starts_with(**word)).map(|word| word.len());
+        let plain = plain_string(&bytes[value..]).or_else(|| plain_number(&bytes[value..]));
+        let end = value + plain.or_else(word).or_else(general)?;
         visit(object[key + 1..key_end - 1].into(), &object[value..end]);
         match after(end, b',') {
             Some(next) => key = next,
@@ -88,7 +93,7 @@ fn members<'a>(object: &'a str, mut visit: impl FnMut(Cow<'a, str>, &'a str)) ->
     }
     let mut parser = serde_json::Deserializer::from_str(object);
     (parser.deserialize_map(Members(visit)).and_then(|()| parser.end())).map_err(|error| {
-        let remedy = "JSON Lines has one whole object on each line, as `jq -c '.[]'` makes of an array";
+        let remedy = "JSON must be an array of objects, or have one whole object on each line";
         Error::data(format!("{} at character {}; {remedy}", reason(&error), error.column().max(1)))
     })
 }
@@ -111,6 +116,7 @@ pub(crate) fn push_value(builder: &mut RowBuilder, value: &str) -> Result<()> {
             let text: String = serde_json::from_str(value).map_err(|error| Error::data(reason(&error)))?;
             builder.push(Cell::text(&text));
         }
+        [b'N' | b'I', ..] | [b'-', b'I', ..] => builder.push(Cell::text(value)),
         [b'-' | b'0'..=b'9', ..] => builder.push(Cell::number(value)),
         text => builder.push(Cell { kind: Kind::Json, text }),
     }

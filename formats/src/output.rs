@@ -9,10 +9,10 @@ use brimful_memory::{Need, Result};
 
 use crate::compression::{Compression, Encoder};
 use crate::draft::Draft;
-use crate::{ReplayFilter, file_error};
+use crate::{ReplayFilter, file_error, foreign};
 
 /// Where results go. A file is written without a name, and takes its place in [`Output::finish`]; dropped before that,
-/// it leaves nothing. Devices, pipes and standard output are written directly. `.gz` and `.zst` are compressed.
+/// it leaves nothing. Devices, pipes and standard output are written directly. The extension may ask for compression.
 ///
 /// ```
 /// # let folder = tempfile::tempdir().unwrap();
@@ -71,6 +71,7 @@ impl Output {
     pub fn create(path: &Path) -> Result<Self> {
         let name = if path == "-" { Path::new("standard output") } else { path };
         let failed = |error| file_error("write", name, error);
+        foreign::check_output(path).map_err(failed)?;
         let (file, target) = open(path).map_err(failed)?;
         let encoder = Encoder::new(Compression::of_path(path), file).map_err(failed)?;
         Ok(Self { path: name.into(), encoder, target, is_blank: true })

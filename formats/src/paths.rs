@@ -1,6 +1,7 @@
 //! The files that a list of files and folders means.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
@@ -14,14 +15,50 @@ use crate::file_error;
 pub struct Found {
     /// Its path.
     pub path: PathBuf,
-    /// The `key=value` folders between it and the folder that was named.
+    /// The `key=value` folders between it and the folder that was named, or that all named files are in.
     pub partition: Vec<(String, String)>,
+    /// Whether it was found in a folder, and not named.
+    pub is_from_folder: bool,
 }
 
-/// A folder means the files below it, by name, except those that start with `.` or `_`. There may be up to `most`.
+/// Whether the name is that of a marker, such as `_SUCCESS`, or of a file that is still being written.
+fn is_hidden(name: &OsStr) -> bool {
+    const UNFINISHED: [&str; 7] =
+        ["._COPYING_", ".crdownload", ".download", ".inprogress", ".partial", ".part", ".tmp"];
+    let name = name.to_string_lossy();
+    name.starts_with('.')
+        || name.starts_with('_') && !name.contains('=')
+        || UNFINISHED.iter().any(|end| name.ends_with(end))
+}
+
+/// Refuses the folder of a table whose log says which of its files count.
+fn check_not_logged(folder: &Path) -> Result<()> {
+    let is_iceberg = || {
+        let mut entries = folder.join("metadata").read_dir().into_iter().flatten().flatten();
+        entries.any(|entry| entry.file_name().to_string_lossy().ends_with(".metadata.json"))
+    };
+    let kind = match () {
+        () if folder.join("_delta_log").is_dir() => "a Delta",
+        () if folder.join(".hoodie").is_dir() => "a Hudi",
+        () if is_iceberg() => "an Iceberg",
+        () => return Ok(()),
+    };
+    let reason = format!("it is {kind} table, whose files may hold deleted rows; export it to plain Parquet");
+    Err(file_error("read", folder, std::io::Error::other(reason)))
+}
+
+/// The deepest folder that holds all `files`.
+fn common_folder<'a>(mut files: impl Iterator<Item = &'a PathBuf>) -> PathBuf {
+    let first = files.next().and_then(|file| file.parent()).unwrap_or(Path::new(""));
+    files
+        .fold(first, |folder, file| folder.ancestors().find(|folder| file.starts_with(folder)).unwrap_or(Path::new("")))
+        .into()
+}
+
+/// A folder means the files below it, by name, except markers and unfinished files. There may be up to `most`.
 pub fn find_files(paths: &[PathBuf], most: usize) -> Result<Vec<Found>> {
-    let visible =
-        |entry: &DirEntry| entry.depth() == 0 || !matches!(entry.file_name().as_encoded_bytes(), [b'.' | b'_', ..]);
+    let visible = |entry: &DirEntry| entry.depth() == 0 || !is_hidden(entry.file_name());
+    let common = common_folder(paths.iter());
     let mut found = Vec::new();
     for root in paths {
         if let Some(pattern) = as_pattern(root) {
@@ -29,7 +66,7 @@ pub fn find_files(paths: &[PathBuf], most: usize) -> Result<Vec<Found>> {
             continue;
         }
         if root == Path::new("-") || !root.is_dir() {
-            found.push(Found { path: root.clone(), partition: Vec::new() });
+            found.push(Found { path: root.clone(), partition: partition(&common, root), is_from_folder: false });
             continue;
         }
         let before = found.len();
@@ -37,7 +74,10 @@ pub fn find_files(paths: &[PathBuf], most: usize) -> Result<Vec<Found>> {
             let entry = entry
                 .map_err(|error| file_error("read", error.path().map_or(root.clone(), PathBuf::from), error.into()))?;
             if entry.file_type().is_file() {
-                found.push(Found { partition: partition(root, entry.path()), path: entry.into_path() });
+                let partition = partition(root, entry.path());
+                found.push(Found { partition, path: entry.into_path(), is_from_folder: true });
+            } else if entry.file_type().is_dir() {
+                check_not_logged(entry.path())?;
             }
             if found.len() > most {
                 break;
@@ -68,17 +108,18 @@ fn find_matches(pattern: &str, most: usize, found: &mut Vec<Found>) -> Result<()
     let matches = glob::glob_with(pattern, options).map_err(|error| Error::setting(format!("{pattern}: {error}")))?;
     let is_literal = |part: &Component<'_>| !part.as_os_str().to_string_lossy().contains(WILDCARDS);
     let root: PathBuf = Path::new(pattern).components().take_while(is_literal).collect();
-    let mut paths = BTreeSet::new();
+    root.is_dir().then(|| check_not_logged(&root)).transpose()?;
+    let mut paths = BTreeMap::new();
     for path in matches {
         let path = path.map_err(|error| {
             let folder = error.path().to_owned();
             file_error("read", folder, error.into())
         })?;
-        let is_marker = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"_"));
-        if is_marker && !pattern.rsplit('/').next().is_some_and(|name| name.starts_with('_')) {
+        let is_asked_for = Path::new(pattern).file_name().is_some_and(is_hidden);
+        if path.file_name().is_some_and(is_hidden) && !is_asked_for {
             continue;
         }
-        paths.extend(find_files(&[path], most + 1)?.into_iter().map(|file| file.path));
+        paths.extend(find_files(&[path], most + 1)?.into_iter().map(|file| (file.path, file.is_from_folder)));
         if paths.len() > most {
             break;
         }
@@ -86,7 +127,11 @@ fn find_matches(pattern: &str, most: usize, found: &mut Vec<Found>) -> Result<()
     if paths.is_empty() {
         return Err(file_error("read", pattern, std::io::Error::new(ErrorKind::NotFound, "no file matches it")));
     }
-    found.extend(paths.into_iter().map(|path| Found { partition: partition(&root, &path), path }));
+    found.extend(paths.into_iter().map(|(path, is_from_folder)| Found {
+        partition: partition(&root, &path),
+        path,
+        is_from_folder,
+    }));
     Ok(())
 }
 

@@ -108,11 +108,16 @@ impl RowWriter {
         out.truncate(start.max(out.len().saturating_sub(1)));
         if self.is_json() {
             out.push(b'}');
-        } else if out.len() - start + 1 == width && self.special[usize::from(QUOTE)] {
+        } else if out.len() - start + 1 == width && self.marks_empty_rows(width) {
             // Without quotes, a row of empty cells would be read back as an empty line.
             out.splice(start..start, [QUOTE; 2]);
         }
         out.push(b'\n');
+    }
+
+    /// TSV of one column does not, since a blank line is a row there.
+    fn marks_empty_rows(&self, width: usize) -> bool {
+        self.special[usize::from(QUOTE)] || width > 1 && self.options.quotes && self.options.format != Format::Lines
     }
 
     /// Appends some `cells` of a row, of which the first is the output's column `first`.

@@ -4,6 +4,7 @@
 
 mod budget;
 mod commands;
+mod files;
 mod large;
 mod machine;
 #[cfg(feature = "parquet")]

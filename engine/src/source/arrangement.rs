@@ -31,6 +31,11 @@ impl Arrangement {
         own.clone().nth(column - first)
     }
 
+    /// Whether the file has no columns, and so no rows.
+    pub fn is_empty(&self) -> bool {
+        self.stretches.is_empty()
+    }
+
     /// The value that a folder gives a column. It is empty for a null.
     pub fn constant(&self, column: usize) -> Option<&str> {
         self.constants.iter().find(|(own, _)| *own == column).map(|(_, value)| &**value)

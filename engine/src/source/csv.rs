@@ -1,10 +1,11 @@
 //! Delimited text, and plain lines, as a table.
 
+use std::io::Read;
 use std::sync::Arc;
 
 use brimful_formats::{
-    Cell, Column, CsvHead, CsvParser, Delimiter, Format, ReadOptions, RecordError, RowBuilder, RowSink, WriteOptions,
-    check_utf8, for_each_line,
+    Cell, Column, CsvHead, CsvParser, Delimiter, Format, ReadOptions, RecordError, Rewrite, RowBuilder, RowSink,
+    WriteOptions, check_utf8, for_each_line,
 };
 use brimful_memory::{ByteSize, Error, Result};
 
@@ -43,6 +44,44 @@ fn sniff(source: &Source, file: &File, format: Format) -> Result<(CsvHead, Vec<u
     }
 }
 
+/// The change that makes a file's quoting the usual one, if it needs any.
+pub(super) fn rewrite(source: &Source, file: &File, format: Format) -> Result<Option<Rewrite>> {
+    // Most files need none, and this tells so for less than a sniff.
+    let start = file.input.head(4096)?;
+    let has_padding = start.windows(2).any(|pair| b",;|".contains(&pair[0]) && pair[1] == b' ');
+    if source.options.escape.is_none() && !has_padding {
+        return Ok(None);
+    }
+    let (head, sample) = sniff(source, file, format)?;
+    Ok(head.rewrite(&sample, &source.options))
+}
+
+/// The text from the first line of TSV in which a cell starts with a quote, and whether that reaches the end.
+fn first_quoted_lines(file: &File) -> Result<Option<(Vec<u8>, bool)>> {
+    let mut text = file.input.stream()?;
+    let mut fill = |window: &mut Vec<u8>| {
+        let len =
+            text.by_ref().take(FIRST_BYTES as u64).read_to_end(window).map_err(|error| file.input.error(error))?;
+        Ok::<_, Error>(len < FIRST_BYTES)
+    };
+    let mut window = Vec::new();
+    loop {
+        let mut is_complete = fill(&mut window)?;
+        if let Some(start) = CsvHead::first_quoted_line(&window) {
+            window.drain(..start);
+            is_complete |= fill(&mut window)?;
+            window.extend((is_complete && !window.ends_with(b"\n")).then_some(b'\n'));
+            return Ok(Some((window, is_complete)));
+        }
+        if is_complete {
+            return Ok(None);
+        }
+        // The last line is not whole yet, and a quote may follow its last byte.
+        let last_line = memchr::memrchr(b'\n', &window).unwrap_or(0);
+        window.drain(..last_line.max(window.len().saturating_sub(FIRST_BYTES)));
+    }
+}
+
 pub(super) fn open(source: &Source, files: &[&File], format: Format, notes: &Arc<Notes>) -> Result<Opened> {
     if format == Format::Lines {
         return open_lines(source, files);
@@ -51,6 +90,12 @@ pub(super) fn open(source: &Source, files: &[&File], format: Format, notes: &Arc
     let (mut texts, mut heads, mut sampled) = (Vec::new(), Vec::new(), 0);
     for (number, file) in files.iter().enumerate() {
         let (mut head, sample) = sniff(source, file, format)?;
+        if head.may_be_quoted(&sample, &source.options)
+            && file.input.size().is_some()
+            && let Some((lines, is_complete)) = first_quoted_lines(file)?
+        {
+            head.settle_quoting(&lines, is_complete, &source.options);
+        }
         if sampled < FIRST_BYTES {
             sampled += sample.len();
             let whole_rows = sample.utf8_chunks().next().map_or(0, |chunk| chunk.valid().len()).max(head.start);

@@ -59,6 +59,7 @@ pub struct Source {
 pub(super) struct File {
     pub input: Arc<Input>,
     pub partition: Vec<(String, String)>,
+    pub is_from_folder: bool,
 }
 
 impl Context {
@@ -79,12 +80,12 @@ impl Context {
             bookkeeping.add(PER_FILE + if found.partition.is_empty() { path } else { 3 * path })?;
             let encoding = options.encoding.as_deref();
             let input = Input::open(&found.path, encoding, self.sizing(), |need| self.runtime.retain(need))?;
-            files.push(File { input: input.into(), partition: found.partition });
+            files.push(File { input: input.into(), partition: found.partition, is_from_folder: found.is_from_folder });
         }
         Ok(Source { ctx: self.clone(), files: files.into(), options: options.clone(), bookkeeping })
     }
 
-    /// The lines of UTF-8 text files, without their `\n` or `\r\n`. gzip, zstd and UTF-16 are decoded.
+    /// The lines of UTF-8 text files, without their `\n` or `\r\n`. Compression and UTF-16 are decoded.
     pub fn text_file(&self, paths: impl IntoPaths) -> Rdd<str> {
         Rdd(self.lazily("text_file", paths, |source| Ok(source.text_lines()?.0)))
     }
@@ -142,14 +143,14 @@ fn describe(mut names: impl ExactSizeIterator<Item = String>) -> String {
 impl File {
     /// The format that the options, the extension or Parquet's first bytes give.
     pub fn format(&self, options: &ReadOptions) -> Result<Option<Format>> {
-        match options.format.or_else(|| Format::of_path(self.input.path())) {
+        match options.format.or_else(|| self.input.named_format()) {
             None if self.starts_as_parquet()? => Ok(Some(Format::Parquet)),
             format => Ok(format),
         }
     }
 
     fn starts_as_parquet(&self) -> Result<bool> {
-        Ok(self.input.head(5)?.starts_with(b"PAR1\x15"))
+        Ok(self.input.head(5)?.starts_with(Input::PARQUET_MAGIC))
     }
 
     /// The file as lines, after those that the options skip.
@@ -181,7 +182,7 @@ impl File {
 impl Source {
     /// The format of the first file, if anything but its text tells.
     pub fn format(&self) -> Result<Option<Format>> {
-        self.files.first().map_or(Ok(None), |file| file.format(&self.options))
+        self.without_notes().0.files.first().map_or(Ok(None), |file| file.format(&self.options))
     }
 
     /// The same files, read in this format.

@@ -15,6 +15,7 @@ mod pieces;
 mod pruning;
 #[cfg(feature = "parquet")]
 mod row_group;
+mod strays;
 mod stream;
 mod table;
 mod text;

@@ -48,9 +48,19 @@ pub(crate) struct Notes {
     /// Where the first title was, and how many there were.
     pub titles: Mutex<(String, u64)>,
     pub irregular: Mutex<Irregular>,
+    remarks: Mutex<Vec<String>>,
 }
 
 impl Notes {
+    /// Keeps the first few different ones.
+    pub fn remark(&self, remark: String) {
+        const MOST: usize = 5;
+        let mut remarks = self.remarks.lock();
+        if remarks.len() < MOST && !remarks.contains(&remark) {
+            remarks.push(remark);
+        }
+    }
+
     pub fn list(&self, input: &str) -> Vec<Note> {
         let (first, titles) = self.titles.lock().clone();
         let Irregular { short, long, empty } = *self.irregular.lock();
@@ -60,6 +70,7 @@ impl Notes {
             (long, Note::LongRows { input: input.into(), count: long }),
             (empty, Note::EmptyRows { input: input.into(), count: empty }),
         ];
-        notes.into_iter().filter(|(count, _)| *count > 0).map(|(_, note)| note).collect()
+        let counted = notes.into_iter().filter(|(count, _)| *count > 0).map(|(_, note)| note);
+        self.remarks.lock().iter().cloned().map(Note::Remark).chain(counted).collect()
     }
 }

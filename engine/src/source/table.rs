@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use brimful_formats::value::{CellRules, Survey};
-use brimful_formats::{Cell, Columns, Format, FormatError, Place, ReadOptions, RecordReader};
+use brimful_formats::{Cell, Columns, Format, FormatError, Place, ReadOptions, RecordReader, Rewrite};
 use brimful_formats::{RowBuf, RowBuilder, WriteOptions};
 use brimful_memory::Result;
 use serde::de::DeserializeOwned;
@@ -75,7 +75,7 @@ impl Context {
 
     /// The same, each under the path of its file.
     pub fn records_by_file<T: DeserializeOwned + 'static>(&self, paths: impl IntoPaths) -> PairRdd<str, T> {
-        PairRdd(self.lazily("records", paths, |source| Ok(source.by_file(&source.records()?))))
+        PairRdd(self.lazily("records", paths, |source| Ok(source.without_notes().0.by_file(&source.records()?))))
     }
 
     /// What the latest jobs on [`records`](Self::records) have passed over or filled in, such as a title above the
@@ -90,7 +90,24 @@ impl File {
         Ok(match self.format(options)? {
             Some(format) => format,
             None if self.input.head(4096)?.trim_ascii_start().starts_with(b"{") => Format::Jsonl,
+            None if self.json_after_bracket()? == Some(b'{') => Format::Jsonl,
             None => Format::Csv,
+        })
+    }
+
+    /// What follows the opening bracket, if it starts with one.
+    fn json_after_bracket(&self) -> Result<Option<u8>> {
+        let head = self.input.head(4096)?;
+        Ok(head.trim_ascii_start().strip_prefix(b"[").and_then(|rest| rest.trim_ascii_start().first().copied()))
+    }
+
+    /// The change that it needs before the parser of its format can read it.
+    fn rewrite(&self, source: &Source) -> Result<Option<Rewrite>> {
+        Ok(match self.table_format(&source.options)? {
+            _ if self.input.is_rewritten() => None,
+            Format::Jsonl => self.json_after_bracket()?.filter(|next| b"{]".contains(next)).map(|_| Rewrite::JsonArray),
+            format @ (Format::Csv | Format::Tsv) => csv::rewrite(source, self, format)?,
+            Format::Lines | Format::Parquet => None,
         })
     }
 }
@@ -127,13 +144,20 @@ impl Source {
     }
 
     fn open_table(&self, has_all_columns: bool) -> Result<TableSource> {
-        let source = self.spooled(|file| {
+        let (mut source, passed_over) = self.without_notes();
+        for file in Arc::make_mut(&mut source.files) {
+            if let Some(rewrite) = file.rewrite(self)? {
+                file.input = file.input.rewritten(rewrite)?.into();
+            }
+        }
+        let source = source.spooled(|file| {
             Ok(match file.table_format(&self.options)? {
                 Format::Parquet => file.input.seekable_len().is_none(),
                 format => format == Format::Jsonl && has_all_columns && file.input.size().is_none(),
             })
         })?;
         let notes = Arc::new(Notes::default());
+        passed_over.iter().for_each(|name| notes.remark(format!("{name}: skipped, since it is no part of the table")));
         let files = source.files.iter().map(|file| Ok((file, file.table_format(&self.options)?)));
         let files = files.collect::<Result<Vec<_>>>()?;
         let mut opened = Vec::new();
@@ -148,6 +172,7 @@ impl Source {
                 Format::Csv | Format::Tsv | Format::Lines => csv::open(&source, &files, format, &notes)?,
             });
         }
+        source.check_for_strays(&opened)?;
         let Arranged { columns, arrangements, conflicts } = arrange(&source, &opened)?;
 
         let style = opened.first().map_or(Format::Csv.into(), |part| part.style);
@@ -274,6 +299,19 @@ impl TableSource {
         Table { columns: Columns::clone(&self.columns), rows: batches.with_places(places).rows() }
     }
 
+    /// Notes the first file that lacks one of the `needed` columns, whose name may only be spelt in another way.
+    fn note_lacking(&self, needed: &[usize]) {
+        let files = self.source.files.iter().zip(self.parts.iter().flat_map(|part| &*part.arrangements));
+        let mut files = files.filter(|(_, arrangement)| !arrangement.is_identity && !arrangement.is_empty());
+        let lacking = files.find_map(|(file, arrangement)| {
+            let lacks = |&&column: &&usize| arrangement.own(column).is_none() && arrangement.constant(column).is_none();
+            Some((file.input.name(), &self.columns.get(*needed.iter().find(lacks)?)?.name))
+        });
+        if let Some((file, column)) = lacking {
+            self.notes.remark(format!("{file} has no column {column:?}, so its values there are missing"));
+        }
+    }
+
     /// The batches, with a place for each of the `needed` columns.
     pub fn batches(&self, needed: &[usize]) -> Batches {
         self.pruned_batches(needed, Arc::new(Vec::new))
@@ -281,6 +319,7 @@ impl TableSource {
 
     /// The same without the files and row groups that `pruning` rules out.
     pub fn pruned_batches(&self, needed: &[usize], pruning: Pruning) -> Batches {
+        self.note_lacking(needed);
         let mut distinct = needed.to_vec();
         distinct.sort_unstable();
         distinct.dedup();

@@ -7,7 +7,9 @@ use brimful_memory::Result;
 use super::parser::{quoted_content, split, unquote};
 use crate::column::too_many_columns;
 use crate::framing::QUOTE;
-use crate::{CsvHead, Delimiter, Dialect, Format, FormatError, Framing, MOST_COLUMNS, ReadOptions, check_utf8};
+use crate::{
+    CsvHead, Delimiter, Dialect, Format, FormatError, Framing, MOST_COLUMNS, ReadOptions, Rewrite, check_utf8,
+};
 
 const SAMPLE_ROWS: usize = 200;
 const MOST_TITLES: usize = 10;
@@ -20,6 +22,8 @@ struct Line {
     filled: usize,
     numbers: usize,
     starts_filled: bool,
+    starts_quoted: bool,
+    quoted: usize,
 }
 
 /// The sample as one dialect reads it.
@@ -50,6 +54,8 @@ impl Reading {
                 let content = quoted_content(cell).map(|(content, _)| content);
                 let filled = !content.unwrap_or(cell).trim_ascii().is_empty();
                 line.starts_filled |= filled && line.cells == 0;
+                line.starts_quoted |= content.is_some() && line.cells == 0;
+                line.quoted += usize::from(content.is_some());
                 line.cells += 1;
                 line.filled += usize::from(filled);
                 line.numbers += usize::from(looks_numeric(cell));
@@ -84,6 +90,14 @@ impl Reading {
 
     fn width(&self) -> usize {
         self.lines.get(self.titles).map_or(0, |header| header.cells)
+    }
+
+    /// R writes a quoted name before each row, and has no cell above those in its quoted header.
+    fn has_row_names(&self) -> bool {
+        let [header, rows @ ..] = &self.lines[self.titles..] else { return false };
+        let is_named = |row: &Line| row.starts_quoted && row.cells == header.cells + 1;
+        let is_last_used = rows.iter().any(|row| row.filled == row.cells);
+        header.quoted == header.cells && rows.iter().all(is_named) && is_last_used
     }
 
     fn is_even(&self) -> bool {
@@ -183,8 +197,44 @@ impl CsvHead {
             Some(header) if !options.no_header => head.read_header(&text, skipped + header.start)?,
             _ => head.names = (1..=head.width).map(|position| position.to_string()).collect(),
         }
+        if !options.no_header && !options.ragged && reading.has_row_names() {
+            head.names.insert(0, "row_name".into());
+            head.width += 1;
+        }
         head.start = head.start.min(sample.len());
         Ok(Some(head))
+    }
+
+    /// The change that makes the file's quoting the usual one, if it needs any. `sample` is what was sniffed.
+    pub fn rewrite(&self, sample: &[u8], options: &ReadOptions) -> Option<Rewrite> {
+        let Framing { delimiter, quotes, .. } = self.dialect.framing;
+        let is_padded = || match &self.names[..] {
+            [_, rest @ ..] if !options.no_header => !rest.is_empty() && rest.iter().all(|name| name.starts_with(' ')),
+            _ => sample.windows(4).any(|bytes| bytes == [QUOTE, delimiter, b' ', QUOTE]),
+        };
+        (options.escape.is_some() || quotes && is_padded())
+            .then_some(Rewrite::Quoting { delimiter, escape: options.escape })
+    }
+
+    /// Whether it is TSV whose `sample` does not show how it is quoted.
+    pub fn may_be_quoted(&self, sample: &[u8], options: &ReadOptions) -> bool {
+        let is_plain_tsv = self.dialect.delimiter == Delimiter::Byte(b'\t') && !self.dialect.framing.quotes;
+        is_plain_tsv && options.quotes.is_none() && Self::first_quoted_line(sample).is_none()
+    }
+
+    /// The offset of the first line of TSV in which a cell starts with a quote.
+    pub fn first_quoted_line(text: &[u8]) -> Option<usize> {
+        let opens = |&at: &usize| at > 0 && matches!(text[at - 1], b'\t' | b'\n');
+        let quote = memchr::memchr_iter(QUOTE, text).find(opens)?;
+        Some(memchr::memrchr(b'\n', &text[..quote]).map_or(0, |end| end + 1))
+    }
+
+    /// Takes the quoting that some later `lines` show.
+    pub fn settle_quoting(&mut self, lines: &[u8], complete: bool, options: &ReadOptions) {
+        let whole = memchr::memrchr(b'\n', lines).map_or(0, |end| end + 1);
+        let options = ReadOptions { no_header: true, ..options.clone() };
+        let reading = Reading::with_best_quoting(self.dialect.delimiter, &lines[..whole], complete, &options);
+        self.dialect.framing.quotes = reading.dialect.framing.quotes;
     }
 
     fn read_header(&mut self, text: &[u8], start: usize) -> Result<()> {

@@ -1,0 +1,113 @@
+//! Files and folders as other tools write them.
+
+use crate::Desk;
+
+const TABLE: &str = "k,v\na,1\nb,2\n";
+
+#[test]
+fn every_compression_is_written_and_read_inside_the_budget() {
+    let desk = Desk::new();
+    desk.write_lines("t.csv", "k,v\n", (0..100_000).map(|n| format!("{},{n}", crate::scatter(n))));
+    for (name, magic) in [("t.csv.xz", &b"\xFD7zXZ"[..]), ("t.csv.bz2", b"BZh")] {
+        desk.job(&format!("convert t.csv -o {name}"));
+        let written = std::fs::read(desk.path(name)).unwrap();
+        assert!(written.starts_with(magic));
+        assert!(desk.ok(&format!("cat {name} | job convert --format csv")) == desk.read("t.csv"));
+        desk.write("cut", &written[..written.len() / 2]);
+        desk.fails("group-by cut --agg sum:v", 1, &["cut"]);
+    }
+}
+
+#[test]
+fn zeros_after_gzip_are_padding() {
+    let desk = Desk::with("t.csv", TABLE);
+    desk.ok("gzip t.csv && head -c 512 /dev/zero >> t.csv.gz");
+    assert_eq!(desk.job("group-by t.csv.gz --agg sum:v"), "sum_v 3");
+}
+
+#[test]
+fn a_zip_archive_of_one_file_is_that_file() {
+    let desk = Desk::with("t.csv", TABLE);
+    desk.write("u.csv", TABLE);
+    desk.ok("python3 -m zipfile -c one.zip t.csv && python3 -m zipfile -c two.zip t.csv u.csv");
+    assert_eq!(desk.job("group-by one.zip"), "count 2");
+    desk.fails("group-by two.zip", 1, &["several files"]);
+    desk.fails("group-by < <(cat one.zip)", 1, &["zip archive"]);
+}
+
+#[test]
+fn other_formats_are_refused_by_name() {
+    let desk = Desk::with("t.csv", TABLE);
+    desk.ok("tar czf t.tar.gz t.csv");
+    desk.fails("word-count t.tar.gz", 1, &["tar archive"]);
+    desk.fails("convert t.csv -o t.xlsx", 1, &["Excel"]);
+    desk.write("delta/a.csv", TABLE);
+    desk.write("delta/_delta_log/0.json", "{}");
+    for path in ["delta", "'delta/*.csv'"] {
+        desk.fails(&format!("group-by {path}"), 1, &["Delta table"]);
+    }
+}
+
+#[test]
+fn a_folder_is_its_data_alone() {
+    let desk = Desk::with("t/a.csv", TABLE);
+    for name in ["t/_day=1/b.csv", "t/c.csv._COPYING_", "t/_SUCCESS"] {
+        desk.write(name, TABLE);
+    }
+    desk.write("t/README.md", "Sales\nof the shop\n");
+    desk.write("t/manifest.json", "{\"files\": 2}\n");
+    let outcome = desk.sh("job group-by t");
+    assert!(outcome.out == b"count\n4\n" && outcome.err.contains("README.md: skipped"), "{}", outcome.err);
+    assert!(desk.job("word-count t").contains("shop,1"));
+    desk.write("t/todo.txt", "ask\nagain\n");
+    desk.fails("group-by t --agg sum:v", 1, &["todo.txt has neither"]);
+}
+
+#[test]
+fn named_files_keep_the_folders_in_which_they_differ() {
+    let desk = Desk::with("t/year=2023/a.csv", TABLE);
+    desk.write("t/year=2024/a.csv", "k,amount\nc,4\n");
+    assert_eq!(desk.job("group-by t/*/*.csv --by year"), "year,count 2023,2 2024,1");
+    assert_eq!(desk.job("convert t/year=2024/a.csv"), "k,amount c,4");
+    assert!(desk.sh("job group-by t --agg sum:v").err.contains("year=2024/a.csv has no column \"v\""));
+}
+
+#[test]
+fn tsv_whose_first_quote_comes_late_reads_back() {
+    let desk = Desk::new();
+    let last = ["\"a\tb \"\"c\"\"\nd\",y".to_owned(), "\"\",".to_owned()];
+    desk.write_lines("t.csv", "a,b\n", (0..100_000).map(|_| "x,y".to_owned()).chain(last));
+    for name in ["t.tsv", "t.tsv.gz"] {
+        desk.job(&format!("convert t.csv -o {name}"));
+        assert!(desk.ok(&format!("job convert {name} --to csv")) == desk.read("t.csv"), "{name}");
+    }
+}
+
+#[test]
+fn unusual_quoting_gives_the_clean_result() {
+    let desk = Desk::with("spaced.csv", "k, v, n\na, \"x, y\", 1\nb, \"z\", 2\n");
+    assert_eq!(desk.job("group-by spaced.csv --agg first:v,sum:n --select 1,2 | tail -n 1"), "\"x, y\",3");
+    desk.write("escaped.csv", "k,v\n\"say \\\"hi\\\", \\\\ go\",1\n");
+    desk.fails("convert escaped.csv", 1, &["--escape"]);
+    assert_eq!(desk.job("convert escaped.csv --escape '\\'"), "k,v \"say \"\"hi\"\", \\ go\",1");
+    desk.write("r.tsv", "\"x\"\t\"y\"\n\"r1\"\t10\t20\n\"r2\"\t30\t40\n");
+    assert_eq!(desk.job("convert r.tsv --to csv"), "row_name,x,y r1,10,20 r2,30,40");
+}
+
+#[test]
+fn a_json_array_streams() {
+    let desk =
+        Desk::with("small.json", "[\n {\"k\": \"a, ]\\\"\",\n  \"v\": [1, 2]},\n {\"k\": \"b\", \"v\": NaN}\n]\n");
+    assert_eq!(desk.job("convert small.json"), r#"{"k":"a, ]\"","v":[1,2]} {"k":"b","v":"NaN"}"#);
+    let items = Vec::from_iter((0..400_000).map(|n| format!("{{\"v\": {n}, \"pad\": \"{:90}\"}}", "")));
+    desk.write("large.json", format!("[{}]", items.join(",")));
+    assert_eq!(desk.ok("cat large.json | job group-by --agg max:v --to csv"), "max_v\n399999\n");
+    desk.write("cut.json", "[{\"v\": 1},");
+    desk.fails("convert cut.json", 1, &["cut short"]);
+}
+
+#[test]
+fn bytes_that_an_encoding_lacks_stop_the_job() {
+    let desk = Desk::with("t.csv", b"k\n\x82\xa0\n\x83\xff\n");
+    desk.fails("group-by t.csv --by k --encoding shift_jis", 1, &["line 3 has bytes"]);
+}
