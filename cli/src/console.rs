@@ -31,7 +31,7 @@ fn options_for(error: &Error) -> Option<&'static str> {
         FormatError::UnclosedQuote | FormatError::LongQuote { .. } | FormatError::TextAfterQuote => {
             "--quotes no, --escape"
         }
-        FormatError::ExtraCells { .. } => "--skip, --ragged",
+        FormatError::ExtraCells { .. } => "--skip, --ragged, --escape",
         FormatError::AmbiguousDelimiter(..) => "--delimiter",
         FormatError::ZeroInHeader => "--encoding utf-16le",
         FormatError::NotUtf8(_) => "--encoding windows-1252, or for one side of a join --encoding utf-8,windows-1252",

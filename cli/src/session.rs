@@ -156,6 +156,8 @@ impl<'a> Session<'a> {
         if style.format == Format::Parquet && self.path() == "-" && io::stdout().is_terminal() {
             return Err(Error::setting("a terminal cannot show Parquet; add --to csv, or name a file with --output"));
         }
+        // The code that parses and plans is most of the program, and is not needed again.
+        brimful::memory::forget_code();
         table.save_as(self.path(), style)?;
         self.notes.replace(table.notes());
         Ok(())

@@ -116,7 +116,7 @@ impl Sizing {
     }
 
     /// The heap for the copies that a pipeline makes of a large record, beside memory that cannot be spilled.
-    pub(crate) fn room_for_copies(&self, record: usize, unspillable: usize) -> usize {
+    pub fn room_for_copies(&self, record: usize, unspillable: usize) -> usize {
         // The record may be in three pages besides: where it comes from, in the cache, and where it goes.
         let spare = (self.execution * 7 / 8).saturating_sub(3 * record + unspillable);
         // The commands make up to eight copies. The cap leaves room for those pages beside other tasks' first grants.

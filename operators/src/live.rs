@@ -43,6 +43,8 @@ struct Entry<S> {
     values: u64,
     /// At so many values it is measured again.
     next_measure: u64,
+    /// The weights of the values since then.
+    unmeasured: usize,
     first_size: usize,
     allowed: usize,
 }
@@ -58,6 +60,8 @@ pub struct LiveAggregate<V: ?Sized, F: Fold<V>> {
     scratch: Vec<u8>,
     /// What all that is allowed, and what the runs so far were.
     allowed: usize,
+    /// The part of that which is for the copies of the largest state, once it is written.
+    for_copies: usize,
     wanted: u64,
     charge: Option<Charge>,
     memory: Reservation,
@@ -84,6 +88,7 @@ impl<V: ?Sized + 'static, F: Fold<V>> LiveAggregate<V, F> {
             keys: Vec::new(),
             scratch: Vec::new(),
             allowed: 0,
+            for_copies: 0,
             wanted: 0,
             charge: None,
             memory,
@@ -91,9 +96,9 @@ impl<V: ?Sized + 'static, F: Fold<V>> LiveAggregate<V, F> {
         }))
     }
 
-    /// Adds a record.
+    /// Adds a record, whose value is known to have at least `weight` bytes.
     #[inline(always)]
-    pub fn insert<K: Key + ?Sized>(&mut self, key: &K, value: &V) -> Result<()> {
+    pub fn insert<K: Key + ?Sized>(&mut self, key: &K, value: &V, weight: usize) -> Result<()> {
         let Self { index, entries, keys, .. } = self;
         let key = key.key_bytes(&mut self.scratch);
         let key_of = |&number: &u32| &keys[entries[number as usize].key.clone()];
@@ -104,7 +109,15 @@ impl<V: ?Sized + 'static, F: Fold<V>> LiveAggregate<V, F> {
                 self.memory.task().allow_record(key.len())?;
                 index.insert_unique(hash, entries.len() as u32, |number| key_hash(key_of(number)));
                 let place = keys.len()..keys.len() + key.len();
-                entries.push(Entry { state: None, key: place, values: 0, next_measure: 1, first_size: 0, allowed: 0 });
+                entries.push(Entry {
+                    state: None,
+                    key: place,
+                    values: 0,
+                    next_measure: 1,
+                    unmeasured: 0,
+                    first_size: 0,
+                    allowed: 0,
+                });
                 keys.extend_from_slice(key);
                 self.allowed += Self::PER_ENTRY + 2 * key.len();
                 entries.len() - 1
@@ -113,7 +126,10 @@ impl<V: ?Sized + 'static, F: Fold<V>> LiveAggregate<V, F> {
         let entry = &mut entries[number];
         self.fold.add(&mut entry.state, value)?;
         entry.values += 1;
-        if entry.values == entry.next_measure { self.measure(number) } else { Ok(()) }
+        entry.unmeasured += weight;
+        let is_due =
+            entry.values == entry.next_measure || needs_drop::<F::State>() && entry.unmeasured > entry.allowed + 256;
+        if is_due { self.measure(number) } else { Ok(()) }
     }
 
     /// Measuring takes time for each part of a state, so it comes after a share of its values or of its size.
@@ -125,12 +141,17 @@ impl<V: ?Sized + 'static, F: Fold<V>> LiveAggregate<V, F> {
         if entry.values == 1 {
             entry.first_size = size;
         }
+        entry.unmeasured = 0;
         let pause = (entry.values / 4).min(LEAST_PAUSE + size as u64 / 16);
         entry.next_measure = if needs_drop::<F::State>() { entry.values + pause + 1 } else { u64::MAX };
         let allowed = allowance(size, entry.first_size).max(entry.allowed);
         self.allowed += allowed - std::mem::replace(&mut entry.allowed, allowed);
 
         let sizing = self.memory.task().sizing();
+        if size > sizing.ordinary_record {
+            let for_copies = sizing.room_for_copies(size, 0).max(self.for_copies);
+            self.allowed += for_copies - std::mem::replace(&mut self.for_copies, for_copies);
+        }
         // A state that keeps growing is written before it is too long for a record.
         let is_overgrown = size.saturating_sub(entry.first_size) > sizing.largest_record / 2;
         let step = sizing.page;
@@ -160,6 +181,7 @@ impl<V: ?Sized + 'static, F: Fold<V>> LiveAggregate<V, F> {
     /// A stored state starts with its size when it was live.
     fn write_run(&mut self) -> Result<()> {
         self.index = HashTable::new();
+        self.for_copies = 0;
         self.wanted += std::mem::take(&mut self.allowed) as u64;
         let (mut entries, keys) = (std::mem::take(&mut self.entries), std::mem::take(&mut self.keys));
         let key_of = |entry: &Entry<F::State>| &keys[entry.key.clone()];
@@ -230,13 +252,21 @@ pub fn merge_live_states<V: ?Sized, F: Fold<V>>(
         // It is declared first, so it is dropped after what it pays for.
         let mut charge = memory.charge(0)?;
         let mut merged: Option<F::State> = None;
-        let mut allowed = 0;
+        let (mut allowed, mut steady) = (0, 0);
+        // Every task has room for two records, and the merge has made room for the copies of a large one.
+        let mut free = 2 * sizing.ordinary_record;
         while let Some((_, stored)) = states.current().filter(|(next, _)| short::equal(next, &key)) {
             let (size, stored) = split(stored);
-            let missing = |allowed: usize| (allowed + size).saturating_sub(charge.bytes() + 2 * sizing.ordinary_record);
+            steady = steady.max(if size < 2 * stored.len() { stored.len() } else { 0 });
+            free = free.max(stored.len() * 5 / 2);
+            let missing = |allowed: usize| (allowed + size).saturating_sub(charge.bytes() + free);
             // States may have much in common, so the sum of their sizes is checked before it is paid for.
             if let Some(merged) = merged.as_ref().filter(|_| missing(allowed) > 0) {
-                allowed = allowed.min(allowance(heap_bytes(merged), 0));
+                // Growth counts from the longest part that was allowed no room to grow.
+                allowed = allowed.min(allowance(heap_bytes(merged), steady));
+            }
+            if missing(allowed) > 0 && allowed + size > sizing.largest_state() + free {
+                return Err(too_large(sizing, allowed, &key, states));
             }
             if let missing @ 1.. = missing(allowed) {
                 match memory.charge(missing.max(charge.bytes() / 8)) {

@@ -29,8 +29,6 @@ fn run(session: &Session<'_>, args: &Sql) -> Result<()> {
         .writing_text(writes_text && args.common.input.tests.is_empty());
     let catalog = args.table.iter().fold(catalog, |catalog, (name, path)| catalog.with_table(name, path));
     let result = catalog.query(&query_text(args)?)?;
-    // The planner's code is most of the program, and is not needed again.
-    process::forget_code();
     session.save(&session.filtered(result)?)
 }
 

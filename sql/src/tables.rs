@@ -96,6 +96,9 @@ impl Table {
             RecordBatch::try_new(own.clone(), vec![Arc::new(Int64Array::from_iter_values(values))])
         });
         let relation = Relation::of_batches(&schema, &batches)?;
-        Ok(Self { relation, estimate: Estimate::unknown(count as f64, 1), schema })
+        let rows = count as f64;
+        let last = first as f64 + step as f64 * (rows - 1.0).max(0.0);
+        let columns = vec![ColumnEstimate::between(last.min(first as f64), last.max(first as f64), rows)];
+        Ok(Self { relation, estimate: Estimate { rows, columns }, schema })
     }
 }

@@ -4,7 +4,7 @@ use std::mem::needs_drop;
 use std::sync::Arc;
 
 use brimful_memory::{BoxError, Error, Result};
-use brimful_operators::{Aggregate, GroupKey, Key, Record, Reduce, copy_of};
+use brimful_operators::{Aggregate, GroupKey, Key, Record, Reduce, copy_of, heap_bytes};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -29,7 +29,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> PairRdd<K, V> {
             *state = state.take().into_iter().chain([copy_of(value)?]).reduce(&*own);
             Ok(())
         };
-        Self(self.0.fold_by_key(NAME, add, move |a, b| merge(a, b)))
+        Self(self.0.fold_by_key(NAME, heap_bytes, add, move |a, b| merge(a, b)))
     }
 
     /// The same with a function that merges its second value into its first, which saves a copy of each.
@@ -55,7 +55,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> PairRdd<K, V> {
             }
             Ok(())
         };
-        Self(self.0.fold_by_key("reduce_by_key", add, move |mut state, other| {
+        Self(self.0.fold_by_key("reduce_by_key", heap_bytes, add, move |mut state, other| {
             merge(&mut state, &other);
             state
         }))
@@ -85,7 +85,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> PairRdd<K, V> {
             *state = Some(add(state.take().unwrap_or_else(|| zero.clone()), value));
             Ok(())
         };
-        PairRdd(self.0.fold_by_key("aggregate_by_key", add, merge))
+        PairRdd(self.0.fold_by_key("aggregate_by_key", size_of_val, add, merge))
     }
 
     /// The same with functions that change the state in place.
@@ -112,7 +112,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> PairRdd<K, V> {
             add(state.get_or_insert_with(|| zero.clone()), value);
             Ok(())
         };
-        PairRdd(self.0.fold_by_key("aggregate_by_key", add, move |mut state, other| {
+        PairRdd(self.0.fold_by_key("aggregate_by_key", size_of_val, add, move |mut state, other| {
             merge(&mut state, other);
             state
         }))

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use brimful_memory::{Error, Result, Sizing, arena_address_space, parse_size};
+use brimful_memory::{map_code_sparingly, program_data};
 use cgroup::Allowance;
 use rustix::process::{Resource, getrlimit};
 use sysinfo::System;
@@ -104,20 +105,10 @@ pub(crate) fn code_beyond(reserve: u64) -> u64 {
         LazyLock::new(|| std::env::current_exe().and_then(std::fs::metadata).map_or(12 * MIB, |file| file.len()));
     /// For stacks and bookkeeping, and for the code that the next stage will touch.
     const HEADROOM: u64 = 5 * MIB / 2;
-    static DATA: LazyLock<u64> = LazyLock::new(|| program_data().unwrap_or(0));
+    if *PROGRAM > reserve {
+        map_code_sparingly();
+    }
     let [mapped, shared] = status(["RssFile:", "RssShmem:"]);
-    ((mapped + shared).min(*PROGRAM + LIBRARIES) + *DATA + HEADROOM).saturating_sub(reserve)
-}
-
-/// The size of the program's mappings after its code. The loader writes addresses all over them, so they are resident
-/// from the start, and count as no file's.
-fn program_data() -> Option<u64> {
-    let program = std::env::current_exe().ok()?;
-    let maps = std::fs::read_to_string("/proc/self/maps").ok()?;
-    let own = maps.lines().rev().filter(|line| program.to_str().is_some_and(|path| line.ends_with(path)));
-    let size = |line: &str| {
-        let (start, end) = line.split_once(' ')?.0.split_once('-')?;
-        u64::from_str_radix(end, 16).ok()?.checked_sub(u64::from_str_radix(start, 16).ok()?)
-    };
-    own.take_while(|line| !line.contains(" r-xp ")).map(size).sum()
+    let code = (mapped + shared).min(*PROGRAM + LIBRARIES);
+    (code + program_data() + HEADROOM).saturating_sub(reserve)
 }

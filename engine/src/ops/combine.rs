@@ -53,23 +53,35 @@ impl<K: GroupKey + ?Sized, V: ?Sized + 'static> Dataset<K, V> {
     }
 
     /// Folds each key's values into a live state. `add` is given `None` with the first, and must leave a state.
+    /// `weigh` gives the bytes of a value, as far as they are known.
     pub fn fold_by_key<S: Serialize + DeserializeOwned + 'static>(
         &self,
         name: &'static str,
+        weigh: impl Fn(&V) -> usize + Shared,
         add: impl Fn(&mut Option<S>, &V) -> Result<()> + Shared,
         merge: impl Fn(S, S) -> S + Shared,
     ) -> Dataset<K, S> {
-        self.fold_live(name, Arc::new(Closures { add, merge, state: PhantomData })).in_bucket_order()
+        self.fold_live(name, weigh, Arc::new(Closures { add, merge, state: PhantomData })).in_bucket_order()
     }
 
-    fn fold_live<F: Fold<V>>(&self, name: &'static str, fold: Arc<F>) -> Dataset<K, F::State> {
+    fn fold_live<F: Fold<V>>(
+        &self,
+        name: &'static str,
+        weigh: impl Fn(&V) -> usize + Shared,
+        fold: Arc<F>,
+    ) -> Dataset<K, F::State> {
         self.derive(name, StepKind::Shuffle, move |parent, job, reads| {
             let pipeline = parent.prepare(job, Reads::Once)?;
             let needs = LiveAggregate::<V, F>::needs(job.sizing());
             let runs = Exchange::new(job, name, Cut::Buckets).run(&pipeline.properties, &needs, &|task, shuffle| {
                 let table = LiveAggregate::new(&task.memory, shuffle, &fold)?;
                 task.each_partition(|part| {
-                    pipeline.drain(task, part, |key, value| table.borrow_mut().insert(key, value))
+                    pipeline.drain(task, part, |key, value| {
+                        let weight = weigh(value);
+                        // The table is not borrowed yet, so it can spill to make the room.
+                        task.memory.allow_record(weight)?;
+                        table.borrow_mut().insert(key, value, weight)
+                    })
                 })?;
                 table.borrow_mut().finish()
             })?;

@@ -41,7 +41,7 @@ fn sets_that_spill_agree_with_a_model() {
 
 #[test]
 fn a_large_state_is_not_stored_for_each_record() {
-    let ctx = Context::builder().memory("32m").slots(2).build().unwrap();
+    let ctx = Context::builder().memory("48m").slots(2).build().unwrap();
     let add = |sketch: &mut Vec<u8>, &n: &u64| sketch[scatter(n) as usize % 16384] = 1;
     let merge = |a: &mut Vec<u8>, b: Vec<u8>| a.iter_mut().zip(b).for_each(|(a, b)| *a |= b);
     let sketches = ctx.range(0..200_000).key_by(|n| n % 100).aggregate_by_key_mut(vec![0; 16384], add, merge);

@@ -24,7 +24,7 @@ fn each_slip_names_its_fix() {
         ("words.map(|w| (w, 1)).reduce_by_key(|a, b| a + b).count()", "write `map_to_pair(|word| (word, 1))`"),
         ("words.map(|w| (w, 1)).count_by_key().count()", "write `map_to_pair(|word| (word, 1))`"),
         ("words.map(|_| Own).collect()", "#[derive(Serialize, Deserialize)]"),
-        ("words.sort_by(|_| Own).count()", "brimful::key!"),
+        ("words.sort_by(|_| Own).count()", "#[derive(brimful::Key)]"),
         ("words.key_by(str::len).group_by_key().collect()", "map_values"),
         ("words.cache()", "lazy"),
     ] {

@@ -35,7 +35,7 @@ struct Reading {
     quoted_cells: usize,
     /// Whether a cell starts with a quote that does not enclose it.
     broken_quote: bool,
-    /// Whether quotes hide a delimiter or a newline.
+    /// Whether quotes hide a delimiter or a newline, and could be ordinary text that happens to pair up.
     hiding_quote: bool,
 }
 
@@ -51,7 +51,7 @@ impl Reading {
         let unclosed = split(&dialect, text, MOST_COLUMNS, |raw| {
             let mut line = Line { start: raw.offset, ..Line::default() };
             raw.cells(dialect.delimiter, |cell| {
-                let content = quoted_content(cell).map(|(content, _)| content);
+                let (content, has_doubled) = quoted_content(cell).unzip();
                 let filled = !content.unwrap_or(cell).trim_ascii().is_empty();
                 line.starts_filled |= filled && line.cells == 0;
                 line.starts_quoted |= content.is_some() && line.cells == 0;
@@ -61,7 +61,8 @@ impl Reading {
                 line.numbers += usize::from(looks_numeric(cell));
                 reading.quoted_cells += usize::from(content.is_some());
                 reading.broken_quote |= content.is_none() && cell.first() == Some(&QUOTE);
-                reading.hiding_quote |= memchr::memchr2(delimiter, newline, cell).is_some();
+                reading.hiding_quote |=
+                    has_doubled != Some(true) && memchr::memchr2(delimiter, newline, cell).is_some();
                 Ok(())
             })?;
             if reading.lines.len() < SAMPLE_ROWS && line.filled > 0 {

@@ -1,0 +1,66 @@
+//! The program's own code and constants, which count in RSS as soon as they are touched.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+/// Where the executable is in memory.
+#[derive(Default)]
+struct Program {
+    /// The read-only mappings up to the end of its code.
+    code: Vec<Range<usize>>,
+    /// The bytes of the mappings after those.
+    data: usize,
+}
+
+static PROGRAM: LazyLock<Program> = LazyLock::new(|| Program::find().unwrap_or_default());
+
+impl Program {
+    fn find() -> Option<Self> {
+        let path = std::env::current_exe().ok()?.into_os_string().into_string().ok()?;
+        let maps = std::fs::read_to_string("/proc/self/maps").ok()?;
+        let own = Vec::from_iter(maps.lines().filter(|line| line.ends_with(&path)));
+        let range = |line: &&str| {
+            let (start, end) = line.split_once(' ')?.0.split_once('-')?;
+            Some(usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?)
+        };
+        let (code, data) = own.split_at(own.iter().rposition(|line| line.contains(" r-xp "))? + 1);
+        let is_fixed = |line: &&&str| line.contains(" r-xp ") || line.contains(" r--p ");
+        let code = code.iter().filter(is_fixed).map(range).collect::<Option<_>>()?;
+        Some(Self { code, data: data.iter().filter_map(range).map(|range| range.len()).sum() })
+    }
+}
+
+/// The bytes of the program's mappings after its code. The loader writes addresses all over them, so they are resident
+/// from the start, and count as no file's.
+pub fn program_data() -> u64 {
+    PROGRAM.data as u64
+}
+
+/// Keeps the code and constants that are not in use out of RSS, where they could be half of a small budget.
+///
+/// Linux maps a whole large folio of a file, of up to 2 MiB, when one byte is touched, unless the folio crosses the
+/// end of a mapping. So every other stripe gets a harmless flag, which makes each a mapping of its own.
+pub fn map_code_sparingly() {
+    const STRIPE: usize = 128 << 10;
+    static DONE: std::sync::Once = std::sync::Once::new();
+    DONE.call_once(|| {
+        for range in &PROGRAM.code {
+            for start in range.clone().step_by(2 * STRIPE) {
+                // SAFETY: the flag only leaves the stripe out of core dumps, which take it from the file anyway.
+                unsafe { libc::madvise(start as *mut _, STRIPE.min(range.end - start), libc::MADV_DONTDUMP) };
+            }
+        }
+    });
+}
+
+/// Takes the code that has run so far out of RSS. What is needed again comes back. It also removes a debugger's
+/// breakpoints, so no context does it unasked.
+pub fn forget_code() {
+    map_code_sparingly();
+    for range in &PROGRAM.code {
+        // SAFETY: these are read-only mappings of the executable, which the loader has not written to. Their pages are
+        // copies of the file, and come back when they are touched.
+        unsafe { libc::madvise(range.start as *mut _, range.len(), libc::MADV_DONTNEED) };
+    }
+}
