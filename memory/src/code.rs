@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 /// Where the executable is in memory.
 #[derive(Default)]
 struct Program {
-    /// The read-only mappings up to the end of its code.
+    /// The read-only mappings up to the end of its code, as far as they are the same as the file.
     code: Vec<Range<usize>>,
     /// The bytes of the mappings after those.
     data: usize,
@@ -18,14 +18,20 @@ static PROGRAM: LazyLock<Program> = LazyLock::new(|| Program::find().unwrap_or_d
 impl Program {
     fn find() -> Option<Self> {
         let path = std::env::current_exe().ok()?.into_os_string().into_string().ok()?;
-        let maps = std::fs::read_to_string("/proc/self/maps").ok()?;
-        let own = Vec::from_iter(maps.lines().filter(|line| line.ends_with(&path)));
-        let range = |line: &&str| {
+        let listing = std::fs::read_to_string("/proc/self/smaps").ok()?;
+        // Each mapping's first line, and whether any of its pages has been written to, as by a debugger.
+        let mut own: Vec<(&str, bool)> = Vec::new();
+        let mut lines = listing.lines();
+        while let Some(first) = lines.find(|line| line.ends_with(&path)) {
+            let written = lines.find_map(|line| line.strip_prefix("Anonymous:"))?;
+            own.push((first, written.trim() != "0 kB"));
+        }
+        let range = |(line, _): &(&str, bool)| {
             let (start, end) = line.split_once(' ')?.0.split_once('-')?;
             Some(usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?)
         };
-        let (code, data) = own.split_at(own.iter().rposition(|line| line.contains(" r-xp "))? + 1);
-        let is_fixed = |line: &&&str| line.contains(" r-xp ") || line.contains(" r--p ");
+        let (code, data) = own.split_at(own.iter().rposition(|(line, _)| line.contains(" r-xp "))? + 1);
+        let is_fixed = |(line, is_written): &&(&str, bool)| !is_written && !line.contains(" rw");
         let code = code.iter().filter(is_fixed).map(range).collect::<Option<_>>()?;
         Some(Self { code, data: data.iter().filter_map(range).map(|range| range.len()).sum() })
     }
@@ -41,8 +47,8 @@ pub fn program_data() -> u64 {
 ///
 /// Linux maps a whole large folio of a file, of up to 2 MiB, when one byte is touched, unless the folio crosses the
 /// end of a mapping. So every other stripe gets a harmless flag, which makes each a mapping of its own.
-pub fn map_code_sparingly() {
-    const STRIPE: usize = 128 << 10;
+fn map_code_sparingly() {
+    const STRIPE: usize = 64 << 10;
     static DONE: std::sync::Once = std::sync::Once::new();
     DONE.call_once(|| {
         for range in &PROGRAM.code {
@@ -54,12 +60,12 @@ pub fn map_code_sparingly() {
     });
 }
 
-/// Takes the code that has run so far out of RSS. What is needed again comes back. It also removes a debugger's
-/// breakpoints, so no context does it unasked.
+/// Takes the code that has run so far out of RSS. What is needed again comes back. A context does this once if
+/// the program is large for its budget. A later call would remove the breakpoints that a debugger has set since.
 pub fn forget_code() {
     map_code_sparingly();
     for range in &PROGRAM.code {
-        // SAFETY: these are read-only mappings of the executable, which the loader has not written to. Their pages are
+        // SAFETY: these are read-only mappings of the executable, which nothing had written to. Their pages are
         // copies of the file, and come back when they are touched.
         unsafe { libc::madvise(range.start as *mut _, range.len(), libc::MADV_DONTNEED) };
     }

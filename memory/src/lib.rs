@@ -46,7 +46,7 @@ mod unmanaged;
 
 pub use address::{Address, ShufflePointer};
 pub use allocator::{arena_address_space, tune_allocator};
-pub use code::{forget_code, map_code_sparingly, program_data};
+pub use code::{forget_code, program_data};
 pub use error::{BoxError, Cause, Error, ErrorKind, Result};
 pub use event::{BlockId, Events, MemoryEvent, Side, TaskId, Usage};
 pub use grant::{Charge, Grant, Page};

@@ -3,10 +3,9 @@
 mod cgroup;
 
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Once};
 
-use brimful_memory::{Error, Result, Sizing, arena_address_space, parse_size};
-use brimful_memory::{map_code_sparingly, program_data};
+use brimful_memory::{Error, Result, Sizing, arena_address_space, forget_code, parse_size, program_data};
 use cgroup::Allowance;
 use rustix::process::{Resource, getrlimit};
 use sysinfo::System;
@@ -105,10 +104,13 @@ pub(crate) fn code_beyond(reserve: u64) -> u64 {
         LazyLock::new(|| std::env::current_exe().and_then(std::fs::metadata).map_or(12 * MIB, |file| file.len()));
     /// For stacks and bookkeeping, and for the code that the next stage will touch.
     const HEADROOM: u64 = 5 * MIB / 2;
+    static FORGOTTEN: Once = Once::new();
     if *PROGRAM > reserve {
-        map_code_sparingly();
+        FORGOTTEN.call_once(forget_code);
     }
     let [mapped, shared] = status(["RssFile:", "RssShmem:"]);
     let code = (mapped + shared).min(*PROGRAM + LIBRARIES);
-    (code + program_data() + HEADROOM).saturating_sub(reserve)
+    // The same steps take more code in a larger program, above all in one that is not optimised.
+    let untouched = (*PROGRAM / 24).min(2 * MIB);
+    (code + program_data() + HEADROOM + untouched).saturating_sub(reserve)
 }

@@ -63,8 +63,9 @@ fn roomy() -> Context {
 
 #[test]
 fn joins_are_ordered_by_size_and_not_as_written() {
-    let query = "EXPLAIN SELECT count(*) FROM range(1000000) a, range(2000000) b, range(1000000) c \
-        WHERE a.range = b.range AND b.range = c.range AND c.range % 1000 = 7";
+    let query = "EXPLAIN SELECT count(*) FROM range(1000000) a, range(2000000) b, \
+        (SELECT * FROM range(1000000) WHERE random() < 0.01) c \
+        WHERE a.range = b.range AND b.range = c.range";
     let plan = rows(&roomy(), query).unwrap().concat();
     let joins = Vec::from_iter(plan.iter().filter(|line| line.contains("Inner join")));
     assert!(joins.len() == 2 && joins[1].contains("b.range = c.range"), "{plan:#?}");
