@@ -58,9 +58,10 @@ pub mod cause {
 
 /// The memory model: layouts, events, and what a [`Consumer`] is made of.
 pub mod memory {
+    pub use crate::host::forget_code;
     pub use brimful_memory::{
         BlockId, ByteSize, Charge, Grant, Layout, Need, Page, PageKind, PagePool, Policy, Regions, Reservation, Side,
-        Sizing, SparkConf, Spill, TaskId, TaskMemory, Usage, forget_code, parse_size, tune_allocator,
+        Sizing, SparkConf, Spill, TaskId, TaskMemory, Usage, parse_size, tune_allocator,
     };
     pub use brimful_storage::{Device, Run, RunReader, RunWriter, Spiller, SystemDevice};
 

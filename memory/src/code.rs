@@ -48,7 +48,7 @@ pub fn program_data() -> u64 {
 /// Linux maps a whole large folio of a file, of up to 2 MiB, when one byte is touched, unless the folio crosses the
 /// end of a mapping. So every other stripe gets a harmless flag, which makes each a mapping of its own.
 fn map_code_sparingly() {
-    const STRIPE: usize = 64 << 10;
+    const STRIPE: usize = 32 << 10;
     static DONE: std::sync::Once = std::sync::Once::new();
     DONE.call_once(|| {
         for range in &PROGRAM.code {
@@ -60,8 +60,8 @@ fn map_code_sparingly() {
     });
 }
 
-/// Takes the code that has run so far out of RSS. What is needed again comes back. A context does this once if
-/// the program is large for its budget. A later call would remove the breakpoints that a debugger has set since.
+/// Takes the code that has run so far out of RSS. What is needed again comes back. A call after the first removes
+/// the breakpoints that a debugger has set since.
 pub fn forget_code() {
     map_code_sparingly();
     for range in &PROGRAM.code {

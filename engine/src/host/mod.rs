@@ -3,9 +3,10 @@
 mod cgroup;
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{LazyLock, Once};
 
-use brimful_memory::{Error, Result, Sizing, arena_address_space, forget_code, parse_size, program_data};
+use brimful_memory::{Error, Result, Sizing, arena_address_space, parse_size, program_data};
 use cgroup::Allowance;
 use rustix::process::{Resource, getrlimit};
 use sysinfo::System;
@@ -95,6 +96,22 @@ pub(crate) fn rss() -> (u64, u64) {
     status(["VmRSS:", "VmHWM:"]).into()
 }
 
+/// The bytes of files in RSS.
+fn mapped() -> u64 {
+    status(["RssFile:", "RssShmem:"]).iter().sum()
+}
+
+/// The code that has been taken out of RSS, as far as a job may bring it back at once.
+static RETURNING_CODE: AtomicU64 = AtomicU64::new(0);
+
+/// Takes the code that has run so far out of RSS, such as that which parsed a program's arguments. What is needed again
+/// comes back. A context does this once by itself if the program is large for its budget.
+pub fn forget_code() {
+    const MOST_FOR_A_JOB: u64 = 8 * MIB;
+    RETURNING_CODE.fetch_max(mapped().min(MOST_FOR_A_JOB), Relaxed);
+    brimful_memory::forget_code();
+}
+
 /// How far the program's resident code may outgrow a `reserve`. A large or unoptimised program has more than a small
 /// budget sets aside, and the pools give way to the rest.
 pub(crate) fn code_beyond(reserve: u64) -> u64 {
@@ -108,9 +125,6 @@ pub(crate) fn code_beyond(reserve: u64) -> u64 {
     if *PROGRAM > reserve {
         FORGOTTEN.call_once(forget_code);
     }
-    let [mapped, shared] = status(["RssFile:", "RssShmem:"]);
-    let code = (mapped + shared).min(*PROGRAM + LIBRARIES);
-    // The same steps take more code in a larger program, above all in one that is not optimised.
-    let untouched = (*PROGRAM / 24).min(2 * MIB);
-    (code + program_data() + HEADROOM + untouched).saturating_sub(reserve)
+    let code = mapped().max(RETURNING_CODE.load(Relaxed)).min(*PROGRAM + LIBRARIES);
+    (code + program_data() + HEADROOM).saturating_sub(reserve)
 }
