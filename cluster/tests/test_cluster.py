@@ -15,6 +15,7 @@ from standalone import LAUNCHER, Standalone, descendants, status
 
 TARGET = Path(__file__).resolve().parents[2] / "target/debug"
 BRIMFUL, EXAMPLE = TARGET / "brimful", TARGET / "examples/cluster_word_count"
+SQL = TARGET / "brimful-sql"
 QUICK_JVM = [f"--conf=spark.{side}.extraJavaOptions=-XX:TieredStopAtLevel=1" for side in ("driver", "executor")]
 
 
@@ -54,7 +55,8 @@ class ClusterTest(unittest.TestCase):
         self.assertEqual(overhead, 384 + budget)
 
     def check(self, line, binary=BRIMFUL, header=True, ordered=True, meanwhile=lambda driver: None):
-        arguments = shlex.split(line) + (["--memory", "32m", "--output"] if binary == BRIMFUL else [])
+        budget = {BRIMFUL: "32m", SQL: "96m"}.get(binary)
+        arguments = shlex.split(line) + (["--memory", budget, "--output"] if budget else [])
         subprocess.run([binary, *arguments, "local"], cwd=self.folder, check=True)
         driver = self.submit(binary, [*arguments, "result"])
         # Children live for moments, so they are watched from the start.
@@ -81,6 +83,10 @@ class ClusterTest(unittest.TestCase):
 
     def test_join(self):
         self.check("join 'events $(x).csv' accounts.jsonl --on account --how full", ordered=False)
+
+    def test_sql(self):
+        query = "SELECT rank % 1000 AS r, sum(price) FROM e JOIN a USING (account) GROUP BY 1 ORDER BY 1"
+        self.check(f"'{query}' --table 'e=events $(x).csv' --table a=accounts.jsonl", binary=SQL)
 
     def test_library_program(self):
         self.check("'events $(x).csv'", binary=EXAMPLE, header=False)
