@@ -28,7 +28,8 @@ def make_tables(folder):
         db.sql(
             f"""CREATE TABLE {name} AS SELECT range AS id, {value(1, "# % 9 - 3")} AS i,
             {value(2, f"(range * 60 // {rows} + # % 3)::INTEGER")} AS j, {value(3, "(# % 40 / 4)::DECIMAL(9, 2)")} AS d,
-            {value(4, "# % 64 / 8 - 2")} AS f, {value(5, "repeat(['a', 'B', 'é', '7'][# % 4 + 1], # % 3 * 8 + 1)")} AS s,
+            {value(4, "# % 64 / 8 - 2")} AS f,
+            {value(5, "repeat(['a', 'B', 'é', '7'][# % 4 + 1], # % 3 * 8 + 1)")} AS s,
             {value(6, "DATE '2024-02-20' + (# % 20)::INTEGER")} AS t FROM range({rows});
             COPY {name} TO '{folder}/{name}.parquet' (ROW_GROUP_SIZE 2048)"""
         )
@@ -130,7 +131,9 @@ class Queries:
             operator = f"{self.pick('UNION', 'INTERSECT', 'EXCEPT')} {self.pick('', 'ALL')}"
             return f"({plain}) {operator} (SELECT * FROM {self.table(depth)} {y})"
         if kind == "top":
-            return f"{plain} ORDER BY {self.pick('6', '5 DESC', '2 NULLS FIRST')}, 1, 2, 3, 4, 5, 6, 7 LIMIT 50 OFFSET 2"
+            return (
+                f"{plain} ORDER BY {self.pick('6', '5 DESC', '2 NULLS FIRST')}, 1, 2, 3, 4, 5, 6, 7 LIMIT 50 OFFSET 2"
+            )
         return plain
 
 
@@ -145,7 +148,7 @@ def agree(ours, theirs):
     def is_close(a, b):
         return a == b or a[0] == b[0] == 1 and math.isclose(a[1], b[1], rel_tol=1e-12)
 
-    cells = (pair for rows in zip(ours, theirs) for pair in zip(*rows))
+    cells = (pair for rows in zip(ours, theirs, strict=True) for pair in zip(*rows, strict=True))
     return len(ours) == len(theirs) and all(is_close(a, b) for a, b in cells)
 
 
