@@ -47,6 +47,7 @@ pub fn program_data() -> u64 {
 ///
 /// Linux maps a whole large folio of a file, of up to 2 MiB, when one byte is touched, unless the folio crosses the
 /// end of a mapping. So every other stripe gets a harmless flag, which makes each a mapping of its own.
+#[cfg(target_os = "linux")]
 fn map_code_sparingly() {
     const STRIPE: usize = 32 << 10;
     static DONE: std::sync::Once = std::sync::Once::new();
@@ -63,6 +64,7 @@ fn map_code_sparingly() {
 /// Takes the code that has run so far out of RSS. What is needed again comes back. A call after the first removes
 /// the breakpoints that a debugger has set since.
 pub fn forget_code() {
+    #[cfg(target_os = "linux")]
     map_code_sparingly();
     for range in &PROGRAM.code {
         // SAFETY: these are read-only mappings of the executable, which nothing had written to. Their pages are

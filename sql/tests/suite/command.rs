@@ -84,4 +84,6 @@ fn a_distinct_aggregate_and_a_cross_join_may_exceed_the_budget() {
 fn batches_stay_bounded_when_values_grow() {
     let query = "SELECT sum(length(s)) AS n FROM (SELECT DISTINCT repeat('x', 100000 + range) AS s FROM range(4000))";
     gives(&format!("sql \"{query}\""), "n 407998000");
+    let query = "SELECT sum(length(s)) AS n FROM (SELECT DISTINCT repeat('x', 20000 + range) AS s FROM range(10000))";
+    gives(&format!("sql \"{query}\""), "n 249995000");
 }

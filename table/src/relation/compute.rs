@@ -76,7 +76,8 @@ impl Bound {
 /// Lends the rows with an array more for each computation, in slices that stay bounded however their values grow.
 fn compute(all: &[Bound], batch: &Batch, memory: &TaskMemory, sink: BatchSink<'_>) -> Result<()> {
     let sizing = memory.sizing();
-    let share = sizing.in_flight() / 2 / all.len();
+    // A function builds its values in a buffer that doubles, and they are copied again on their way to a page.
+    let share = sizing.in_flight() / 8 / all.len();
     let mut start = 0;
     let mut len = batch.len;
     while start < batch.len {
