@@ -107,7 +107,7 @@ static RETURNING_CODE: AtomicU64 = AtomicU64::new(0);
 /// Takes the code that has run so far out of RSS, such as that which parsed a program's arguments. What is needed again
 /// comes back. A context does this once by itself if the program is large for its budget.
 pub fn forget_code() {
-    const MOST_FOR_A_JOB: u64 = 8 * MIB;
+    const MOST_FOR_A_JOB: u64 = 10 * MIB;
     RETURNING_CODE.fetch_max(mapped().min(MOST_FOR_A_JOB), Relaxed);
     brimful_memory::forget_code();
 }
