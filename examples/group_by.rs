@@ -12,10 +12,17 @@ struct Sale {
     price: Option<f64>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Total {
     orders: u64,
     revenue: f64,
+}
+
+impl Total {
+    fn add(&mut self, other: &Self) {
+        self.orders += other.orders;
+        self.revenue += other.revenue;
+    }
 }
 
 fn main() -> Result<()> {
@@ -27,7 +34,7 @@ fn main() -> Result<()> {
         .map_to_pair(|sale| {
             (&sale.region, Total { orders: 1, revenue: f64::from(sale.qty) * sale.price.unwrap_or(0.0) })
         })
-        .reduce_by_key(|a, b| Total { orders: a.orders + b.orders, revenue: a.revenue + b.revenue })
+        .reduce_by_key_mut(Total::add)
         .sort_by_key();
 
     for total in totals.iter()? {

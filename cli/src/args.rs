@@ -44,6 +44,12 @@ pub enum Command {
     /// Copy a table's rows in their order: to another format, or with --where and --select
     #[command(after_help = "Example:\n  brimful convert events.parquet --where 'qty > 1' -o events.csv")]
     Convert(Convert),
+    /// Show the first rows or lines, and read no more
+    #[command(after_help = "Example:\n  brimful head events.parquet -n 5")]
+    Head(Head),
+    /// Show each column's type, its missing and distinct values, and its least and greatest
+    #[command(after_help = "Example:\n  brimful describe flights.csv --null NA")]
+    Describe(Convert),
     /// Run a query on files
     Sql(Sql),
     /// Show how a budget, or Spark's settings, divide memory
@@ -153,6 +159,17 @@ pub struct Convert {
     pub common: Common,
 }
 
+#[derive(Args)]
+pub struct Head {
+    #[arg(value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// How many rows or lines
+    #[arg(short = 'n', long, visible_alias = "top", value_name = "N", default_value_t = 10)]
+    pub rows: u64,
+    #[command(flatten)]
+    pub common: Common,
+}
+
 fn named_path(text: &str) -> Result<(String, PathBuf), &'static str> {
     let (name, path) = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("it must be NAME=PATH")?;
     Ok((name.into(), path.into()))
@@ -246,7 +263,7 @@ fn decimal_mark(text: &str) -> Result<u8, &'static str> {
 #[derive(Args)]
 #[command(next_help_heading = "Input")]
 pub struct Input {
-    /// lines, csv, tsv, jsonl or parquet [default: by the extension or the content]
+    /// lines, csv, tsv, jsonl, parquet or arrow [default: by the extension or the content]
     #[arg(long, value_name = "F")]
     pub format: Option<Format>,
     /// Keep the rows that pass a test: 'qty >= 2', 'x is not null', 'size in (S, M)', 'name like A%'; repeat it for "and"
@@ -288,6 +305,12 @@ pub struct Input {
     /// The text encoding, such as windows-1252; for a join also LEFT,RIGHT [default: UTF-8, or by the byte order mark]
     #[arg(long, value_name = "NAME")]
     pub encoding: Option<String>,
+    /// Add a column of this name with the path of each row's file
+    #[arg(long, value_name = "NAME")]
+    pub file_column: Option<String>,
+    /// Go on past bad rows, and write each to this file with its file, line and reason
+    #[arg(long, value_name = "FILE")]
+    pub rejects: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -296,12 +319,15 @@ pub struct Output {
     /// Write to this file, which appears whole or not at all
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
-    /// lines, csv, tsv, jsonl or parquet [default: by the extension, or as the input]
+    /// lines, csv, tsv, jsonl, parquet or arrow [default: by the extension, or as the input; a table on a terminal]
     #[arg(long, value_name = "F")]
     pub to: Option<Format>,
     /// The columns to write
     #[arg(long, value_name = "COLS")]
     pub select: Vec<String>,
+    /// Write --output as a folder, with a key=value folder for each value of these columns
+    #[arg(long, value_name = "COLS", requires = "output")]
+    pub partition_by: Vec<String>,
     /// Print a summary of time, memory and spills to standard error
     #[arg(long)]
     pub stats: bool,

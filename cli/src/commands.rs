@@ -6,11 +6,12 @@ use brimful::table::Format;
 use brimful::{Error, JoinKind, Result, SortKey};
 use brimful_table::lines::{self, Words};
 
-use crate::args::{Convert, Distinct, GroupBy, How, Join, Sort, WordCount};
+use crate::args::{Convert, Distinct, GroupBy, Head, How, Join, Sort, WordCount};
 use crate::session::Session;
 
 pub fn word_count(session: &Session<'_>, args: &WordCount) -> Result<()> {
-    let lines = session.open(&args.files, false)?.lines()?;
+    let lines = session.lines(&args.files)?;
+    session.asked_rows.set(args.top.unwrap_or(0));
     let words = Words { letters: args.letters, ignore_case: args.ignore_case };
     // The top words of those that pass a test are not among the top ones of all.
     let (top_before, top_after) = if session.args.input.tests.is_empty() { (args.top, None) } else { (None, args.top) };
@@ -20,6 +21,7 @@ pub fn word_count(session: &Session<'_>, args: &WordCount) -> Result<()> {
 
 pub fn group_by(session: &Session<'_>, args: &GroupBy) -> Result<()> {
     let source = session.open(&args.files, !args.by.is_empty() || args.agg.iter().any(|spec| spec.contains(':')))?;
+    session.asked_rows.set(args.top.unwrap_or(0));
     let groups = session.filtered(session.scan(&source)?)?.group_by(&args.by, &args.agg)?;
     session.save(&match (args.unordered, args.top) {
         (false, top) => groups.sorted(&args.sort, top)?,
@@ -42,8 +44,9 @@ pub fn sort(session: &Session<'_>, args: &Sort) -> Result<()> {
             (true, None) => lines.sort_with(reversed),
             (true, Some(top)) => lines.least_with(top, reversed),
         };
-        return sorted.save_lines(session.path());
+        return session.save_lines(&sorted);
     }
+    session.asked_rows.set(args.top.unwrap_or(0));
     let sort = brimful_table::Sort { by: args.by.clone(), reverse: args.reverse, top: args.top, per: args.per.clone() };
     session.save(&session.filtered(session.scan(&source)?)?.sort(&sort)?)
 }
@@ -51,7 +54,7 @@ pub fn sort(session: &Session<'_>, args: &Sort) -> Result<()> {
 pub fn distinct(session: &Session<'_>, args: &Distinct) -> Result<()> {
     let source = session.open(&args.files, !args.by.is_empty())?;
     if let Some(lines) = session.plain_lines(&source)?.filter(|_| args.by.is_empty()) {
-        return lines::distinct(&lines, args.count, args.unordered).save_lines(session.path());
+        return session.save_lines(&lines::distinct(&lines, args.count, args.unordered));
     }
     let firsts = session.filtered(session.scan(&source)?)?.distinct_with(&args.by, args.count, args.unordered)?;
     // `--select` may place the count, which comes last otherwise.
@@ -87,7 +90,33 @@ pub fn convert(session: &Session<'_>, args: &Convert) -> Result<()> {
     let wants_table = session.style(Format::Lines.into()).format != Format::Lines;
     let source = session.open(&args.files, wants_table)?;
     match session.plain_lines(&source)? {
-        Some(lines) => lines.save_lines(session.path()),
+        Some(lines) => session.save_lines(&lines),
         None => session.save(&session.filtered(session.scan(&source)?)?),
     }
+}
+
+pub fn head(session: &Session<'_>, args: &Head) -> Result<()> {
+    let wants_table = session.style(Format::Lines.into()).format != Format::Lines;
+    let mut source = session.open(&args.files, wants_table)?;
+    // Nothing says how far the rows that pass a test, or are not bad, will reach.
+    if args.common.input.tests.is_empty() && args.common.input.rejects.is_none() {
+        source = source.start(args.rows)?;
+        if let Some(lines) = session.plain_lines(&source)? {
+            let are_wanted = args.rows > 0;
+            return session.save_lines(&lines.filter(move |_| are_wanted));
+        }
+    }
+    session.asked_rows.set(args.rows);
+    session.save(&session.filtered(session.scan(&source)?)?.head(args.rows))
+}
+
+pub fn describe(session: &Session<'_>, args: &Convert) -> Result<()> {
+    let mut table = session.filtered(session.scan(&session.open(&args.files, true)?)?)?;
+    if !args.common.output.select.is_empty() {
+        table = table.select(&args.common.output.select)?;
+    }
+    let description = table.describe()?;
+    session.keep_notes(&table);
+    session.asked_rows.set(u64::MAX);
+    session.save_columns(&description, &[])
 }

@@ -55,3 +55,9 @@ pub fn explain_note(note: &Note) -> String {
         _ => note.to_string(),
     }
 }
+
+/// The call of this process, as a shell would take it.
+pub fn command_line() -> String {
+    let words = Vec::from_iter(std::env::args_os().map(|word| word.to_string_lossy().into_owned()));
+    shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
+}

@@ -11,6 +11,7 @@ pub mod process;
 mod progress;
 pub mod session;
 mod sql;
+mod terminal;
 
 use std::io;
 use std::process::ExitCode;
@@ -29,7 +30,9 @@ pub fn run(command: Command) -> Result<()> {
         Command::GroupBy(args) => Session::run(&args.common, |session| commands::group_by(session, &args)),
         Command::Sort(args) => Session::run(&args.common, |session| commands::sort(session, &args)),
         Command::Distinct(args) => Session::run(&args.common, |session| commands::distinct(session, &args)),
-        Command::Join(args) => Session::run(&args.common, |session| commands::join(session, &args)),
+        Command::Join(args) => Session::run_pruning(&args.common, |session| commands::join(session, &args)),
+        Command::Head(args) => Session::run(&args.common, |session| commands::head(session, &args)),
+        Command::Describe(args) => Session::run(&args.common, |session| commands::describe(session, &args)),
         Command::Convert(args) => Session::run(&args.common, |session| commands::convert(session, &args)),
         Command::Sql(_) => Err(sql::execute()),
         Command::Plan(args) => print(plan::plan(&args)?.as_bytes()),

@@ -3,7 +3,6 @@
 
 /// Call it first.
 pub fn prepare() {
-    brimful::memory::forget_code();
     brimful::memory::tune_allocator();
     // A file size limit should be an error with a message, and not a core dump.
     // SAFETY: ignoring a signal installs no handler.

@@ -1,30 +1,42 @@
 //! What every job does around its own work: the context, the input, the output and the figures.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use brimful::cause::FileError;
 use brimful::memory::Event;
-use brimful::table::{Format, Note, ReadOptions, Source, WriteOptions};
-use brimful::{Context, Error, Rdd, Result, cluster};
+use brimful::table::{Format, Note, Output, ReadOptions, Source, WriteOptions};
+use brimful::{Context, Error, Rdd, Result, StorageLevel, cluster};
 use brimful_table::{DataFrame, ScanOptions};
 
 use crate::args::Common;
-use crate::console::{explain_note, say};
-use crate::plan;
+use crate::console::{command_line, explain_note, print, say};
 use crate::progress::Progress;
+use crate::{plan, terminal};
 
 pub struct Session<'a> {
     pub ctx: Context,
     pub args: &'a Common,
     /// What to tell the user once the job has succeeded.
-    notes: RefCell<Vec<Note>>,
+    notes: &'a RefCell<Vec<Note>>,
+    progress: &'a Progress,
+    /// How many rows the user has asked for, which a terminal shows however many they are.
+    pub asked_rows: Cell<u64>,
 }
 
-impl<'a> Session<'a> {
+impl Session<'_> {
     /// Runs `job`. Its figures are written even if it fails.
-    pub fn run(args: &'a Common, job: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+    pub fn run(args: &Common, job: impl Fn(&Session<'_>) -> Result<()>) -> Result<()> {
+        Self::start(args, !args.input.tests.is_empty(), job)
+    }
+
+    /// The same for a job that may rule out folders even without `--where`.
+    pub fn run_pruning(args: &Common, job: impl Fn(&Session<'_>) -> Result<()>) -> Result<()> {
+        Self::start(args, true, job)
+    }
+
+    fn start(args: &Common, prunes: bool, job: impl Fn(&Session<'_>) -> Result<()>) -> Result<()> {
         let mut builder = plan::builder(&args.memory, false)?;
         if let Some(folder) = &args.spill_dir {
             builder = builder.spill_dir(folder);
@@ -47,13 +59,41 @@ impl<'a> Session<'a> {
             ));
         }
         cluster::run(builder, |ctx| {
-            let session = Self { ctx: ctx.clone(), args, notes: RefCell::default() };
-            let outcome = job(&session);
+            ctx.forget_code();
+            let notes = RefCell::default();
+            let session = |ctx: &Context| Session {
+                ctx: ctx.clone(),
+                args,
+                notes: &notes,
+                progress: &progress,
+                asked_rows: Cell::new(0),
+            };
+            session(ctx).check_rejects_file()?;
+            let outcome = if prunes { ctx.presuming_columns(|ctx| job(&session(ctx))) } else { job(&session(ctx)) };
             progress.clear();
-            session.notes.take().iter().map(explain_note).for_each(say);
-            let written = session.write_figures(outcome.as_ref().err());
+            notes.take().iter().map(explain_note).for_each(say);
+            let outcome = outcome.and_then(|()| session(ctx).write_rejects());
+            let written = session(ctx).write_figures(outcome.as_ref().err());
             outcome.and(written)
         })
+    }
+
+    /// A file of rejects that cannot be written, or would replace the result, is refused before any work.
+    fn check_rejects_file(&self) -> Result<()> {
+        let Some(path) = &self.args.input.rejects else { return Ok(()) };
+        if std::path::absolute(path).ok() == std::path::absolute(self.path()).ok() {
+            return Err(Error::setting("the rejects need another file than the result"));
+        }
+        Output::create(path).map(drop)
+    }
+
+    fn write_rejects(&self) -> Result<()> {
+        let Some(path) = &self.args.input.rejects else { return Ok(()) };
+        let rejects = self.ctx.take_rejects().persist(StorageLevel::MemoryAndDisk);
+        rejects.save(path)?;
+        let count = rejects.count()?;
+        say(format_args!("{count} bad row{} written to {}", if count == 1 { "" } else { "s" }, path.display()));
+        Ok(())
     }
 
     fn write_figures(&self, failure: Option<&Error>) -> Result<()> {
@@ -62,11 +102,17 @@ impl<'a> Session<'a> {
             std::fs::write(path, text)
                 .map_err(|error| FileError { action: "write", path: path.clone(), source: error }.into())
         };
-        let report = output.report.as_ref().map_or(Ok(()), |path| write(path, self.ctx.metrics().to_html(failure)));
+        let metrics = || {
+            let mut metrics = self.ctx.metrics();
+            metrics.command = Some(command_line());
+            metrics.advised_budget = metrics.advised_budget.filter(|_| failure.is_none());
+            metrics
+        };
+        let report = output.report.as_ref().map_or(Ok(()), |path| write(path, metrics().to_html(failure)));
         if output.stats {
-            _ = write!(io::stderr(), "{}", self.ctx.metrics());
+            _ = write!(io::stderr(), "{}", metrics());
         }
-        output.metrics.as_ref().map_or(Ok(()), |path| write(path, self.ctx.metrics().to_json() + "\n")).and(report)
+        output.metrics.as_ref().map_or(Ok(()), |path| write(path, metrics().to_json() + "\n")).and(report)
     }
 
     /// Finds the files. With no format of their own, they are a table if the call `names_columns`, and else lines.
@@ -88,6 +134,8 @@ impl<'a> Session<'a> {
             keep_empty_rows: input.keep_empty_rows,
             nulls: input.null.clone(),
             encoding: input.encoding.clone(),
+            file_column: input.file_column.clone(),
+            skip_bad_rows: input.rejects.is_some(),
         }
     }
 
@@ -96,18 +144,37 @@ impl<'a> Session<'a> {
         let input = &self.args.input;
         let options = ReadOptions { encoding: encoding.map(Into::into), ..self.read_options() };
         let source = if files.is_empty() { self.ctx.open("-", &options)? } else { self.ctx.open(files, &options)? };
-        let is_table =
-            names_columns || self.filters_or_selects() || input.delimiter.is_some() || source.format()?.is_some();
-        Ok(if is_table { source } else { source.with_format(Format::Lines) })
+        let is_table = names_columns || self.uses_columns() || input.delimiter.is_some() || source.format()?.is_some();
+        if is_table {
+            return Ok(source);
+        }
+        if files.iter().all(|path| path == "-")
+            && let Some(format) = source.apparent_format()?
+        {
+            let option = format.extension();
+            let hint = format!(
+                "standard input was read as lines, but looks like a table; add --format {option} to read it as one"
+            );
+            self.notes.borrow_mut().push(Note::Remark(hint));
+        }
+        Ok(source.with_format(Format::Lines))
     }
 
-    fn filters_or_selects(&self) -> bool {
-        !self.args.input.tests.is_empty() || !self.args.output.select.is_empty()
+    /// The files as lines, whatever they hold.
+    pub fn lines(&self, files: &[PathBuf]) -> Result<Rdd<[u8]>> {
+        self.open(files, true)?.lines()
+    }
+
+    fn uses_columns(&self) -> bool {
+        let Common { input, output, .. } = self.args;
+        !(input.tests.is_empty() && output.select.is_empty() && output.partition_by.is_empty())
     }
 
     /// The lines of `source`, if lines are what is read and what is written, so that they may hold any bytes.
     pub fn plain_lines(&self, source: &Source) -> Result<Option<Rdd<[u8]>>> {
-        let stays_lines = self.style(Format::Lines.into()).format == Format::Lines && !self.filters_or_selects();
+        let stays_lines = self.style(Format::Lines.into()).format == Format::Lines
+            && !self.uses_columns()
+            && self.args.input.file_column.is_none();
         (stays_lines && source.format()? == Some(Format::Lines)).then(|| source.lines()).transpose()
     }
 
@@ -140,7 +207,7 @@ impl<'a> Session<'a> {
         }
     }
 
-    pub fn path(&self) -> &Path {
+    fn path(&self) -> &Path {
         self.args.output.output.as_deref().unwrap_or(Path::new("-"))
     }
 
@@ -153,13 +220,42 @@ impl<'a> Session<'a> {
     pub fn save_columns(&self, table: &DataFrame, columns: &[String]) -> Result<()> {
         let table = if columns.is_empty() { table.clone() } else { table.select(columns)? };
         let style = self.style(table.style());
-        if style.format == Format::Parquet && self.path() == "-" && io::stdout().is_terminal() {
-            return Err(Error::setting("a terminal cannot show Parquet; add --to csv, or name a file with --output"));
+        let Common { output, .. } = self.args;
+        let is_seen = self.is_on_terminal();
+        if is_seen && style.format.is_typed() && output.to.is_some() {
+            return Err(Error::setting(format!("a terminal cannot show {}; name a file with --output", style.format)));
         }
         // The code that parses and plans is most of the program, and is not needed again.
-        brimful::memory::forget_code();
-        table.save_as(self.path(), style)?;
-        self.notes.replace(table.notes());
+        self.ctx.forget_code();
+        if !output.partition_by.is_empty() {
+            if self.path() == "-" {
+                return Err(Error::setting("--partition-by writes a folder; name one with --output"));
+            }
+            table.save_partitioned(self.path(), &output.partition_by, style)?;
+        } else if is_seen && output.to.is_none() {
+            let text = terminal::render(&table, self.asked_rows.get())?;
+            self.progress.clear();
+            print(text.as_bytes())?;
+        } else {
+            table.save_as(self.path(), style)?;
+        }
+        self.keep_notes(&table);
         Ok(())
+    }
+
+    /// Keeps what reading a table has had to say.
+    pub fn keep_notes(&self, table: &DataFrame) {
+        self.notes.borrow_mut().extend(table.notes());
+    }
+
+    fn is_on_terminal(&self) -> bool {
+        self.path() == "-" && io::stdout().is_terminal()
+    }
+
+    pub fn save_lines(&self, lines: &Rdd<[u8]>) -> Result<()> {
+        if self.is_on_terminal() && self.args.output.to.is_none() {
+            return lines.map(terminal::harmless_line).save_lines(self.path());
+        }
+        lines.save_lines(self.path())
     }
 }

@@ -185,6 +185,13 @@ impl Builder {
             stages: AtomicU64::new(0),
             steps: AtomicU64::new(0),
         };
-        Ok(Context { notes: Arc::default(), runtime: Arc::new(runtime), deployment, recorder })
+        Ok(Context {
+            notes: Arc::default(),
+            rejects: Arc::default(),
+            presumption: None,
+            runtime: Arc::new(runtime),
+            deployment,
+            recorder,
+        })
     }
 }

@@ -8,8 +8,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::exec::{Deployment, Local, Runtime};
+use crate::host;
 use crate::metrics::{Metrics, Recorder};
-use crate::source::Notes;
+use crate::source::{Notes, Presumption, RejectLog};
 
 type NamedNotes = (String, Arc<Notes>);
 
@@ -20,6 +21,9 @@ type NamedNotes = (String, Arc<Notes>);
 pub struct Context {
     /// Those of the latest sources of records, each after its name.
     pub(crate) notes: Arc<Mutex<Vec<NamedNotes>>>,
+    pub(crate) rejects: Arc<RejectLog>,
+    /// Set inside [`Context::presuming_columns`].
+    pub(crate) presumption: Option<Arc<Presumption>>,
     pub(crate) runtime: Arc<Runtime>,
     pub(crate) deployment: Arc<dyn Deployment>,
     pub(crate) recorder: Arc<Recorder>,
@@ -86,6 +90,12 @@ impl Context {
     /// Asks the probes now, gives way, and returns their total. Call it before the host allocates between jobs.
     pub fn poll_unmanaged(&self) -> Result<u64> {
         self.runtime.poll_unmanaged()
+    }
+
+    /// Takes the code that has run so far out of RSS, if the process is large for its budget. What is needed again comes
+    /// back. A context does this once by itself, so call it only after a step with much code, such as parsing arguments.
+    pub fn forget_code(&self) {
+        host::forget_finished_code(&self.runtime.manager);
     }
 
     /// The same context, whose jobs run in this process alone.

@@ -58,7 +58,6 @@ pub mod cause {
 
 /// The memory model: layouts, events, and what a [`Consumer`] is made of.
 pub mod memory {
-    pub use crate::host::forget_code;
     pub use brimful_memory::{
         BlockId, ByteSize, Charge, Grant, Layout, Need, Page, PageKind, PagePool, Policy, Regions, Reservation, Side,
         Sizing, SparkConf, Spill, TaskId, TaskMemory, Usage, parse_size, tune_allocator,
@@ -73,12 +72,12 @@ pub mod memory {
 /// Tables whose columns are known only at run time, and the formats that they are read from and written to.
 pub mod table {
     pub use brimful_formats::{
-        Cell, Column, Columns, Delimiter, Format, Kind, ReadOptions, Row, RowBuf, RowBuilder, WriteOptions,
+        Cell, Column, Columns, Delimiter, Format, Kind, Output, ReadOptions, Row, RowBuf, RowBuilder, WriteOptions,
         is_missing_word, json_items, json_member,
     };
 
     pub use crate::api::Table;
-    pub use crate::source::{Note, Source, TableSource};
+    pub use crate::source::{Note, Reject, Source, TableSource};
 }
 
 /// Batches of a table's rows, for those who write an operator of their own. `brimful-table` has the usual ones.

@@ -1,6 +1,6 @@
 //! The kinds of compression, with the memory that they need.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::Path;
 
 use liblzma::stream::{self as xz, Stream as XzStream};
@@ -12,9 +12,9 @@ use crate::zip::Member;
 const CODEC_STATE: usize = 640 << 10;
 const WRITTEN_WINDOW_LOG: u32 = 19;
 /// The quickest of xz's presets, which takes 3 MiB to write and has a dictionary of 256 KiB.
-const XZ_PRESET: u32 = 0;
+pub(crate) const XZ_PRESET: u32 = 0;
 /// bzip2 takes 8 bytes to write, and 4 to read, for each of a block's. A block has 100,000 times the level.
-const BZIP2_LEVEL: u32 = 3;
+pub(crate) const BZIP2_LEVEL: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Compression {
@@ -23,15 +23,6 @@ pub(crate) enum Compression {
     Xz { window_log: u32 },
     Bzip2,
     Zip(Member),
-}
-
-/// A writer that has something left to do after the last byte.
-pub(crate) enum Encoder<W: Write> {
-    Plain(W),
-    Gzip(Box<flate2::write::GzEncoder<W>>),
-    Zstd(zstd::Encoder<'static, W>),
-    Xz(Box<liblzma::write::XzEncoder<W>>),
-    Bzip2(bzip2::write::BzEncoder<W>),
 }
 
 impl Compression {
@@ -125,46 +116,4 @@ fn xz_window_log(start: &[u8]) -> u32 {
         started != Err(xz::Error::MemLimit)
     };
     (WRITTEN_WINDOW_LOG..32).find(accepts).unwrap_or(32)
-}
-
-impl<W: Write> Encoder<W> {
-    pub fn new(compression: Option<Compression>, out: W) -> io::Result<Self> {
-        Ok(match compression {
-            None => Self::Plain(out),
-            Some(Compression::Gzip) => {
-                Self::Gzip(flate2::write::GzEncoder::new(out, flate2::Compression::new(4)).into())
-            }
-            Some(Compression::Zstd { window_log }) => {
-                let mut encoder = zstd::Encoder::new(out, 3)?;
-                encoder.window_log(window_log)?;
-                encoder.include_checksum(true)?;
-                Self::Zstd(encoder)
-            }
-            Some(Compression::Xz { .. }) => Self::Xz(liblzma::write::XzEncoder::new(out, XZ_PRESET).into()),
-            Some(Compression::Bzip2) => {
-                Self::Bzip2(bzip2::write::BzEncoder::new(out, bzip2::Compression::new(BZIP2_LEVEL)))
-            }
-            Some(Compression::Zip(_)) => return Err(io::ErrorKind::Unsupported.into()),
-        })
-    }
-
-    pub fn writer(&mut self) -> &mut dyn Write {
-        match self {
-            Self::Plain(out) => out,
-            Self::Gzip(encoder) => encoder,
-            Self::Zstd(encoder) => encoder,
-            Self::Xz(encoder) => encoder,
-            Self::Bzip2(encoder) => encoder,
-        }
-    }
-
-    pub fn finish(self) -> io::Result<W> {
-        match self {
-            Self::Plain(out) => Ok(out),
-            Self::Gzip(encoder) => encoder.finish(),
-            Self::Zstd(encoder) => encoder.finish(),
-            Self::Xz(encoder) => encoder.finish(),
-            Self::Bzip2(encoder) => encoder.finish(),
-        }
-    }
 }

@@ -7,6 +7,9 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
+/// How the names of unfinished files and folders start.
+pub(crate) const HIDDEN: &str = ".brimful-";
+
 /// Where a file that is being written will go.
 pub(crate) struct Draft {
     target: PathBuf,
@@ -14,17 +17,17 @@ pub(crate) struct Draft {
     hidden: Option<TempPath>,
 }
 
-fn folder(path: &Path) -> &Path {
+pub(crate) fn folder(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// Runs `make` on a free hidden name beside `target`.
 fn hidden<T>(target: &Path, make: impl FnMut(&Path) -> io::Result<T>) -> io::Result<(T, TempPath)> {
-    Ok(tempfile::Builder::new().prefix(".brimful-").make_in(folder(target), make)?.into_parts())
+    Ok(tempfile::Builder::new().prefix(HIDDEN).make_in(folder(target), make)?.into_parts())
 }
 
 /// Where a chain of links ends, whether or not there is a file.
-fn follow_links(path: &Path) -> io::Result<PathBuf> {
+pub(crate) fn follow_links(path: &Path) -> io::Result<PathBuf> {
     /// As in Linux.
     const MOST_LINKS: usize = 40;
     let mut path = path.to_owned();

@@ -25,7 +25,7 @@ const FORMATS: [Foreign; 16] = [
     foreign("compressed with lzop", &["lzo"], 0, b"\x89LZO\0"),
     foreign("an Excel workbook", &["xls", "xlsx"], 0, b"\xD0\xCF\x11\xE0\xA1\xB1\x1A\xE1"),
     foreign("Avro", &["avro"], 0, b"Obj\x01"),
-    foreign("Arrow IPC", &["arrow", "feather"], 0, b"ARROW1\0\0"),
+    foreign("Feather version 1", &[], 0, b"FEA1\0\0\0\0"),
     foreign("an SQLite database", &["sqlite"], 0, b"SQLite format 3\0"),
     foreign("a DuckDB database", &["duckdb"], 8, b"DUCK\x40\0"),
     foreign("HDF5", &["h5", "hdf5"], 0, b"\x89HDF\r\n"),
@@ -56,7 +56,7 @@ pub(crate) fn check_input(path: &Path, start: &[u8]) -> io::Result<()> {
 /// Refuses a name that promises another format than the file would have.
 pub(crate) fn check_output(path: &Path) -> io::Result<()> {
     FORMATS.iter().find(|format| format.names(path)).map_or(Ok(()), |format| {
-        let ours = "CSV, TSV, JSON Lines and Parquet, also as .gz, .zst, .xz or .bz2";
+        let ours = "CSV, TSV, JSON Lines, Parquet and Arrow IPC, also as .gz, .zst, .xz or .bz2";
         Err(io::Error::other(format!("its name says that it is {}, and Brimful writes {ours}", format.name)))
     })
 }

@@ -1,11 +1,13 @@
 //! The formats, and the options that settle what a file leaves open.
 
+use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 
 use brimful_memory::{Error, Result};
 
 use crate::compression::Compression;
+use crate::ipc;
 
 /// A file format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,12 +22,31 @@ pub enum Format {
     Jsonl,
     /// Apache Parquet.
     Parquet,
+    /// Arrow IPC. A file is written in its file form, and standard output or a file named `.arrows` as a stream.
+    Arrow,
 }
 
 impl Format {
     /// The usual extension.
     pub fn extension(self) -> &'static str {
-        ["txt", "csv", "tsv", "jsonl", "parquet"][self as usize]
+        ["txt", "csv", "tsv", "jsonl", "parquet", "arrow"][self as usize]
+    }
+
+    /// Whether its columns have types of their own, and are not text.
+    pub fn is_typed(self) -> bool {
+        matches!(self, Self::Parquet | Self::Arrow)
+    }
+
+    /// How many bytes [`Format::of_content`] looks at.
+    pub const MAGIC: usize = 8;
+
+    /// The typed format that starts with these bytes.
+    pub fn of_content(start: &[u8]) -> Option<Self> {
+        match start {
+            [b'P', b'A', b'R', b'1', 0x15, ..] => Some(Self::Parquet),
+            [0xFF, 0xFF, 0xFF, 0xFF, _, _, _, 0, ..] => Some(Self::Arrow),
+            _ => start.starts_with(ipc::FILE_START).then_some(Self::Arrow),
+        }
     }
 
     /// The format that a file's extension names, looking past one such as `.gz`. `.txt` names none.
@@ -36,8 +57,15 @@ impl Format {
             "tsv" | "tab" => Self::Tsv,
             "jsonl" | "ndjson" | "json" => Self::Jsonl,
             "parquet" | "pq" => Self::Parquet,
+            "arrow" | "arrows" | "feather" | "ipc" => Self::Arrow,
             _ => return None,
         })
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(["lines", "CSV", "TSV", "JSON", "Parquet", "Arrow IPC"][*self as usize])
     }
 }
 
@@ -47,7 +75,7 @@ impl FromStr for Format {
     fn from_str(name: &str) -> Result<Self> {
         let format = Self::of_path(Path::new(&format!("x.{name}")));
         (format.or(name.eq_ignore_ascii_case("lines").then_some(Self::Lines)))
-            .ok_or_else(|| Error::setting("the formats are lines, csv, tsv, jsonl and parquet"))
+            .ok_or_else(|| Error::setting("the formats are lines, csv, tsv, jsonl, parquet and arrow"))
     }
 }
 
@@ -102,6 +130,10 @@ pub struct ReadOptions {
     pub nulls: Vec<String>,
     /// The text encoding, by its name on the web. A byte order mark overrides it.
     pub encoding: Option<String>,
+    /// The name of one more column, which holds the path of each row's file.
+    pub file_column: Option<String>,
+    /// Go on past bad rows, which the context then lists as its rejects.
+    pub skip_bad_rows: bool,
 }
 
 /// How to write a table.

@@ -1,8 +1,10 @@
 //! A file or a pipe, seen through its compression and its encoding.
 
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Cursor, Read};
 use std::os::unix::fs::FileExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
@@ -28,6 +30,8 @@ pub struct Input {
     byte_order_mark: u64,
     named_format: Option<Format>,
     rewrite: Option<Rewrite>,
+    /// A copy of a rewritten text needs no `rewrite` any more, and must not get another.
+    is_rewritten: bool,
     /// The descriptor, while somebody [keeps](Input::keep_open) one.
     kept: Mutex<Weak<File>>,
 }
@@ -83,9 +87,6 @@ fn peek(stream: &mut Stream, len: usize) -> io::Result<Vec<u8>> {
 }
 
 impl Input {
-    /// How a Parquet file starts.
-    pub const PARQUET_MAGIC: &[u8] = b"PAR1\x15";
-
     /// Looks at the first bytes of `path`, or of standard input for `-`. A pipe's decoder lives from then on, and
     /// `retain` pays for it.
     pub fn open(
@@ -136,6 +137,7 @@ impl Input {
             byte_order_mark: 0,
             named_format: Format::of_path(path),
             rewrite: None,
+            is_rewritten: false,
             kept: Mutex::default(),
         }
     }
@@ -150,24 +152,40 @@ impl Input {
     }
 
     /// The same text in a new run, where it can be read again and at any offset.
-    pub fn copied(&self, mut writer: RunWriter) -> Result<Self> {
+    /// `ends_at` sees the text part by part, and may say after how many bytes of one the copy is long enough.
+    pub fn copied(&self, mut writer: RunWriter, mut ends_at: impl FnMut(&[u8]) -> Option<usize>) -> Result<Self> {
         let mut text = self.stream()?;
         let mut buffer = vec![0; 64 << 10];
         let mut len = 0;
         loop {
-            match text.read(&mut buffer) {
-                Ok(0) => {
-                    let copy = Self::plain(&self.path, Content::Copy(writer.finish()?, len));
-                    return Ok(Self { named_format: self.named_format, ..copy });
-                }
-                Ok(filled) => {
-                    writer.write(&buffer[..filled])?;
-                    len += filled as u64;
-                }
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(self.error(error)),
+            let filled = match text.read(&mut buffer) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                read => read.map_err(|error| self.error(error))?,
+            };
+            let end = ends_at(&buffer[..filled]);
+            let kept = &buffer[..end.unwrap_or(filled)];
+            writer.write(kept)?;
+            len += kept.len() as u64;
+            if filled == 0 || end.is_some() {
+                let copy = Self::plain(&self.path, Content::Copy(writer.finish()?, len));
+                return Ok(Self { named_format: self.named_format, is_rewritten: self.is_rewritten, ..copy });
             }
         }
+    }
+
+    /// Runs a step of a crate that reads this `format`, and that panics on some damaged files.
+    pub(crate) fn guarded<T, E: Display>(&self, format: Format, step: impl FnOnce() -> Result<T, E>) -> Result<T> {
+        let reason = match catch_unwind(AssertUnwindSafe(step)) {
+            Ok(Ok(done)) => return Ok(done),
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => "its content is not valid".into(),
+        };
+        Err(self.damaged(format, reason))
+    }
+
+    /// The error for content that does not follow its `format`.
+    pub(crate) fn damaged(&self, format: Format, reason: impl Display) -> Error {
+        self.error(io::Error::other(format!("{reason}; it may be cut short, damaged or not {format}")))
     }
 
     /// The same text, changed as it is read. That takes over a pipe.
@@ -177,12 +195,19 @@ impl Input {
             Content::Copy(run, len) => Content::Copy(run.clone(), *len),
             Content::Pipe(_) => Content::Pipe(Mutex::new(Some((Vec::new(), rewrite.apply(self.stream()?))))),
         };
-        Ok(Self { path: self.path.clone(), content, rewrite: Some(rewrite), kept: Mutex::default(), ..*self })
+        Ok(Self {
+            path: self.path.clone(),
+            content,
+            rewrite: Some(rewrite),
+            is_rewritten: true,
+            kept: Mutex::default(),
+            ..*self
+        })
     }
 
     /// Whether it is [`rewritten`](Self::rewritten).
     pub fn is_rewritten(&self) -> bool {
-        self.rewrite.is_some()
+        self.is_rewritten
     }
 
     fn find_encoding(&mut self, stream: Stream) -> io::Result<()> {
@@ -192,7 +217,7 @@ impl Input {
         if let Some((encoding, len)) = Encoding::for_bom(&start) {
             self.encoding = encoding;
             self.byte_order_mark = len as u64;
-        } else if start.starts_with(Self::PARQUET_MAGIC) {
+        } else if Format::of_content(&start).is_some() {
             self.encoding = UTF_8;
         }
         if let Content::Pipe(pipe) = &self.content {
@@ -266,7 +291,7 @@ impl Input {
     /// The length of the text, if it can be read at any offset.
     pub fn seekable_len(&self) -> Option<u64> {
         let size =
-            self.size().filter(|_| self.compression.is_none() && self.encoding == UTF_8 && !self.is_rewritten())?;
+            self.size().filter(|_| self.compression.is_none() && self.encoding == UTF_8 && self.rewrite.is_none())?;
         Some(size.saturating_sub(self.byte_order_mark))
     }
 
@@ -284,7 +309,6 @@ impl Input {
     }
 
     /// Makes reads share one descriptor for as long as the result lives. Otherwise each opens the file.
-    #[cfg(feature = "parquet")]
     pub(crate) fn keep_open(&self) -> Option<Arc<File>> {
         let Content::File(_) = self.content else { return None };
         let mut kept = self.kept.lock();

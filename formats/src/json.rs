@@ -10,8 +10,10 @@ use brimful_operators::Key;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use wide::u8x16;
+
 use crate::value::Digits;
-use crate::{Cell, Column, Kind, Row, RowBuilder, check_utf8};
+use crate::{Cell, Column, Kind, Row, RowBuilder, RowSink, check_utf8, for_each_line};
 
 /// No part of JSON, but Python writes them.
 const NOT_FINITE: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
@@ -42,20 +44,37 @@ pub(crate) fn reason(error: &serde_json::Error) -> String {
     message.split_once(" at line ").map_or(&*message, |(reason, _)| reason).into()
 }
 
+/// The offset of the first byte that `is_stop`. `stops` finds the same among sixteen at once.
+#[inline(always)]
+fn find_stop(mut text: &[u8], stops: impl Fn(u8x16) -> u8x16, is_stop: impl Fn(u8) -> bool) -> Option<usize> {
+    let mut before = 0;
+    while let Some((lane, rest)) = text.split_first_chunk() {
+        let found = stops(u8x16::from_array(*lane)).to_bitmask();
+        if found != 0 {
+            return Some(before + found.trailing_zeros() as usize);
+        }
+        (text, before) = (rest, before + lane.len());
+    }
+    Some(before + text.iter().position(|&byte| is_stop(byte))?)
+}
+
 /// The length of the string that starts `text`, with its quotes, if it has no escape.
 #[inline(always)]
 fn plain_string(text: &[u8]) -> Option<usize> {
     let inner = text.strip_prefix(b"\"")?;
-    let end = inner.iter().position(|&byte| byte == b'"' || byte == b'\\' || byte < b' ')?;
+    let each = u8x16::splat;
+    let stops = |lane: u8x16| lane.simd_eq(each(b'"')) | lane.simd_eq(each(b'\\')) | lane.min(each(0x1F)).simd_eq(lane);
+    let end = find_stop(inner, stops, |byte| byte == b'"' || byte == b'\\' || byte < b' ')?;
     (inner[end] == b'"').then_some(end + 2)
 }
 
 /// The length of the number that starts `text`, if it has no exponent.
 #[inline(always)]
 fn plain_number(text: &[u8]) -> Option<usize> {
-    let digits_end = |from: usize| Some(from + text.get(from..)?.iter().position(|byte| !byte.is_ascii_digit())?);
+    let stops = |lane: u8x16| (lane - u8x16::splat(b'0')).max(u8x16::splat(10)).simd_eq(lane - u8x16::splat(b'0'));
+    let digits_end = |from: usize| Some(from + find_stop(text.get(from..)?, stops, |byte| !byte.is_ascii_digit())?);
     let start = usize::from(text.first() == Some(&b'-'));
-    let whole = digits_end(start).filter(|&end| end == start + 1 || end > start && text[start] != b'0')?;
+    let whole = digits_end(start).filter(|&end| (end == start + 1) | (end > start) & (text[start] != b'0'))?;
     let end = if text[whole] == b'.' { digits_end(whole + 1).filter(|&end| end > whole + 1)? } else { whole };
     (text[end] | 0x20 != b'e').then_some(end)
 }
@@ -101,6 +120,20 @@ fn members<'a>(object: &'a str, mut visit: impl FnMut(Cow<'a, str>, &'a str)) ->
 /// Lends each key of the object on a line, at least once, unless that is blank.
 pub fn json_keys(line: &[u8], mut visit: impl FnMut(&str)) -> Result<()> {
     if line.trim_ascii().is_empty() { Ok(()) } else { members(check_utf8(line, &mut 0)?, |key, _| visit(&key)) }
+}
+
+/// Fails if a line would give no row, whichever columns are wanted.
+pub fn json_check(line: &[u8]) -> Result<()> {
+    if line.trim_ascii().is_empty() {
+        return Ok(());
+    }
+    let mut checked = Ok(());
+    members(check_utf8(line, &mut 0)?, |_, value| {
+        if value.contains('\\') && checked.is_ok() {
+            checked = push_value(&mut RowBuilder::default(), value);
+        }
+    })?;
+    checked
 }
 
 /// Adds the cell for a JSON value. No value at all is an absent cell.
@@ -209,6 +242,34 @@ struct Keys {
     names: Vec<String>,
     places: HashMap<String, usize>,
     is_wanted: Vec<bool>,
+    starts: Vec<MemberStart>,
+}
+
+/// A key as it is usually written, with its quotes and its colon.
+struct MemberStart {
+    text: Box<[u8]>,
+    /// Its first sixteen bytes, and a bit for each that it has.
+    lane: u8x16,
+    mask: u32,
+}
+
+impl MemberStart {
+    fn new(name: &str) -> Self {
+        let text = (serde_json::Value::from(name).to_string() + ":").into_bytes();
+        let lane = u8x16::from_array(std::array::from_fn(|i| text.get(i).copied().unwrap_or(0)));
+        Self { lane, mask: (1 << text.len().min(16)) - 1, text: text.into() }
+    }
+
+    #[inline(always)]
+    fn strip<'a>(&self, bytes: &'a [u8]) -> Option<&'a [u8]> {
+        match bytes.first_chunk().filter(|_| self.text.len() <= 16) {
+            Some(lane) => {
+                let equal = u8x16::from_array(*lane).simd_eq(self.lane).to_bitmask();
+                (equal & self.mask == self.mask).then(|| &bytes[self.text.len()..])
+            }
+            None => bytes.strip_prefix(&*self.text),
+        }
+    }
 }
 
 impl JsonParser {
@@ -221,7 +282,62 @@ impl JsonParser {
     pub fn only(columns: &[Column], is_wanted: Vec<bool>) -> Self {
         let names: Vec<String> = columns.iter().map(|column| column.name.clone()).collect();
         let places = names.iter().cloned().zip(0..).collect();
-        Self { keys: Keys { names, places, is_wanted }.into(), values: Vec::new(), builder: RowBuilder::default() }
+        let starts = names.iter().map(|name| MemberStart::new(name)).collect();
+        Self {
+            keys: Keys { names, places, is_wanted, starts }.into(),
+            values: Vec::new(),
+            builder: RowBuilder::default(),
+        }
+    }
+
+    /// Lends the row of each of some `lines` that is not blank, with its offset. It keeps `at` on the line in hand.
+    #[inline]
+    pub fn parse_into(&mut self, lines: &[u8], at: &mut usize, rows: &mut impl RowSink) -> Result<()> {
+        let is_text = check_utf8(lines, &mut 0).is_ok();
+        for_each_line(lines, b'\n', at, |line| {
+            let offset = line.as_ptr().addr() - lines.as_ptr().addr();
+            if is_text && self.push_usual(&lines[offset..], line.len()).is_some() {
+                return match self.builder.finish_short(rows.room()) {
+                    Some(len) => rows.keep(len, offset),
+                    None => rows.push(self.builder.finish(), offset),
+                };
+            }
+            self.parse(line)?.map_or(Ok(()), |row| rows.push(row, offset))
+        })
+    }
+
+    /// Takes the cells of the usual line, which is the first `len` bytes of `text`. It has the first columns in their
+    /// order, and only strings without escapes, plain numbers, booleans and nulls.
+    #[inline(always)]
+    fn push_usual(&mut self, text: &[u8], len: usize) -> Option<()> {
+        let Keys { starts, is_wanted, .. } = &*self.keys;
+        self.builder.clear();
+        let mut rest = text.strip_prefix(b"{")?;
+        for (place, (start, &is_wanted)) in starts.iter().zip(is_wanted).enumerate() {
+            rest = start.strip(rest)?;
+            rest = rest.strip_prefix(b" ").unwrap_or(rest);
+            let (len, cell) = match *rest.first()? {
+                b'"' => plain_string(rest).map(|len| (len, Cell::text(&rest[1..len - 1])))?,
+                b'n' => rest.starts_with(b"null").then_some((4, Cell::NULL))?,
+                b't' => rest.starts_with(b"true").then_some((4, Cell { kind: Kind::Json, text: b"true" }))?,
+                b'f' => rest.starts_with(b"false").then_some((5, Cell { kind: Kind::Json, text: b"false" }))?,
+                _ => plain_number(rest).map(|len| (len, Cell::number(&rest[..len])))?,
+            };
+            if is_wanted {
+                self.builder.skip_to(place);
+                self.builder.push(cell);
+            }
+            match &rest[len..] {
+                [b',', b' ', later @ ..] | [b',', later @ ..] => rest = later,
+                last => {
+                    rest = last;
+                    break;
+                }
+            }
+        }
+        self.builder.skip_to(starts.len());
+        let end = text.len() - rest.len();
+        (matches!(text.get(end..len)?, b"}" | b"}\r") && !matches!(text[end - 1], b',' | b' ')).then_some(())
     }
 
     /// The row for a line, unless that is blank.
@@ -230,7 +346,7 @@ impl JsonParser {
             return Ok(None);
         }
         let line = check_utf8(line, &mut 0)?;
-        let Keys { names, places, is_wanted } = &*self.keys;
+        let Keys { names, places, is_wanted, .. } = &*self.keys;
         let mut next = 0;
         self.values.clear();
         members(line, |key, value| {

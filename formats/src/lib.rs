@@ -2,7 +2,7 @@
 //!
 //! An [`Input`] is a file or a pipe, seen through its compression and its encoding. A [`Framing`] finds where its
 //! records end, so that it can be cut into pieces, and each format's parser turns a piece into [`Row`]s. Those travel
-//! in a [`Batch`], beside the typed columns of Parquet. On the way out a [`RowWriter`] renders rows, and an [`Output`] appears whole or not at all.
+//! in a [`Batch`], beside the typed columns of Parquet and Arrow IPC. On the way out a [`RowWriter`] renders rows, and an [`Output`] appears whole or not at all.
 //!
 //! ```
 //! use brimful_formats::{CsvHead, CsvParser, ReadOptions};
@@ -20,15 +20,18 @@
 mod batch;
 mod column;
 mod compression;
+mod compressor;
 mod csv;
 mod draft;
 mod error;
+mod folder;
 mod foreign;
 mod format;
 mod framing;
 mod gzip;
 mod identity;
 mod input;
+pub mod ipc;
 mod json;
 mod output;
 #[cfg(feature = "parquet")]
@@ -49,11 +52,13 @@ pub use batch::{
 };
 pub use batch::{Bounds, Class, ValueType, Values, put_value, take_value};
 pub use column::{Column, ColumnUnion, Columns, MOST_COLUMNS, too_many_columns, unique_names};
+pub use compressor::Compressor;
 pub use error::{FileError, FormatError, RecordError, arrow_error, file_error};
+pub use folder::FolderDraft;
 pub use format::{Delimiter, Format, ReadOptions, WriteOptions};
 pub use framing::{Framing, ScanState, check_utf8, for_each_line};
 pub use input::Input;
-pub use json::{JsonParser, json_identity, json_items, json_keys, json_member};
+pub use json::{JsonParser, json_check, json_identity, json_items, json_keys, json_member};
 pub use output::Output;
 pub use paths::{Found, find_files};
 pub use replay::ReplayFilter;

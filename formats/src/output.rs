@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use brimful_memory::{Need, Result};
 
-use crate::compression::{Compression, Encoder};
+use crate::compression::Compression;
 use crate::draft::Draft;
-use crate::{ReplayFilter, file_error, foreign};
+use crate::{Compressor, ReplayFilter, file_error, foreign};
 
 /// Where results go. A file is written without a name, and takes its place in [`Output::finish`]; dropped before that,
 /// it leaves nothing. Devices, pipes and standard output are written directly. The extension may ask for compression.
@@ -26,8 +26,10 @@ use crate::{ReplayFilter, file_error, foreign};
 /// ```
 pub struct Output {
     path: PathBuf,
-    encoder: Encoder<File>,
+    file: File,
     target: Target,
+    /// Unless it is not compressed.
+    compressor: Option<Compressor>,
     is_blank: bool,
 }
 
@@ -73,14 +75,16 @@ impl Output {
         let failed = |error| file_error("write", name, error);
         foreign::check_output(path).map_err(failed)?;
         let (file, target) = open(path).map_err(failed)?;
-        let encoder = Encoder::new(Compression::of_path(path), file).map_err(failed)?;
-        Ok(Self { path: name.into(), encoder, target, is_blank: true })
+        Ok(Self { path: name.into(), file, target, compressor: Compressor::of_path(path), is_blank: true })
     }
 
     /// Expects all bytes again, from the first. A file starts afresh, and a pipe is given only what it lacks.
     pub fn restart(&mut self) -> Result<()> {
         match &mut self.target {
-            Target::Stream(replay) => replay.restart(),
+            Target::Stream(replay) => {
+                replay.restart();
+                self.compressor = Compressor::of_path(&self.path);
+            }
             Target::File(_) if self.is_blank => {}
             Target::File(_) => *self = Self::create(&self.path)?,
         }
@@ -94,35 +98,38 @@ impl Output {
 
     /// Writes all of `bytes`.
     pub fn put(&mut self, bytes: &[u8]) -> Result<()> {
-        self.write_all(bytes).map_err(|error| error.downcast().unwrap_or_else(|io| file_error("write", &self.path, io)))
+        let Some(mut compressor) = self.compressor.take() else { return self.put_compressed(bytes) };
+        let written = compressor.write(bytes, |compressed| self.put_compressed(compressed));
+        self.compressor = Some(compressor);
+        written
+    }
+
+    /// Writes what a [`Compressor`] for its path has made. Nothing may have been [`put`](Self::put) before.
+    pub fn put_compressed(&mut self, bytes: &[u8]) -> Result<()> {
+        self.is_blank &= bytes.is_empty();
+        let unsent = match &mut self.target {
+            Target::Stream(replay) => replay.unsent(bytes)?,
+            Target::File(_) => bytes,
+        };
+        self.file.write_all(unsent).map_err(|error| file_error("write", &self.path, error))
     }
 
     /// Puts the file in its place.
-    pub fn finish(self) -> Result<()> {
+    pub fn finish(mut self) -> Result<()> {
+        if let Some(mut compressor) = self.compressor.take() {
+            // A file of no bytes would not be a compressed one.
+            if self.is_blank {
+                compressor.start()?;
+            }
+            compressor.end(|compressed| self.put_compressed(compressed))?;
+        }
         let failed = |error| file_error("write", &self.path, error);
         match self.target {
             Target::Stream(replay) => {
                 replay.check_caught_up()?;
-                let file = self.encoder.finish().map_err(failed)?;
-                nix::unistd::close(file).map_err(|error| failed(error.into()))
+                nix::unistd::close(self.file).map_err(|error| failed(error.into()))
             }
-            Target::File(draft) => self.encoder.finish().and_then(|file| draft.publish(file)).map_err(failed),
+            Target::File(draft) => draft.publish(self.file).map_err(failed),
         }
-    }
-}
-
-impl Write for Output {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.is_blank = false;
-        let unsent = match &mut self.target {
-            Target::Stream(replay) => replay.unsent(bytes).map_err(io::Error::other)?,
-            Target::File(_) => bytes,
-        };
-        self.encoder.writer().write_all(unsent)?;
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.encoder.writer().flush()
     }
 }

@@ -10,8 +10,10 @@ use percent_encoding::percent_decode_str;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::file_error;
+use crate::folder::NULL_FOLDER;
 
 /// A file to read.
+#[derive(Clone)]
 pub struct Found {
     /// Its path.
     pub path: PathBuf,
@@ -22,13 +24,14 @@ pub struct Found {
 }
 
 /// Whether the name is that of a marker, such as `_SUCCESS`, or of a file that is still being written.
-fn is_hidden(name: &OsStr) -> bool {
+fn is_hidden(name: &OsStr, is_folder: bool) -> bool {
     const UNFINISHED: [&str; 7] =
         ["._COPYING_", ".crdownload", ".download", ".inprogress", ".partial", ".part", ".tmp"];
     let name = name.to_string_lossy();
+    let is_partition = is_folder && name.contains('=');
     name.starts_with('.')
         || name.starts_with('_') && !name.contains('=')
-        || UNFINISHED.iter().any(|end| name.ends_with(end))
+        || !is_partition && UNFINISHED.iter().any(|end| name.ends_with(end))
 }
 
 /// Refuses the folder of a table whose log says which of its files count.
@@ -57,7 +60,7 @@ fn common_folder<'a>(mut files: impl Iterator<Item = &'a PathBuf>) -> PathBuf {
 
 /// A folder means the files below it, by name, except markers and unfinished files. There may be up to `most`.
 pub fn find_files(paths: &[PathBuf], most: usize) -> Result<Vec<Found>> {
-    let visible = |entry: &DirEntry| entry.depth() == 0 || !is_hidden(entry.file_name());
+    let visible = |entry: &DirEntry| entry.depth() == 0 || !is_hidden(entry.file_name(), entry.file_type().is_dir());
     let common = common_folder(paths.iter());
     let mut found = Vec::new();
     for root in paths {
@@ -115,8 +118,8 @@ fn find_matches(pattern: &str, most: usize, found: &mut Vec<Found>) -> Result<()
             let folder = error.path().to_owned();
             file_error("read", folder, error.into())
         })?;
-        let is_asked_for = Path::new(pattern).file_name().is_some_and(is_hidden);
-        if path.file_name().is_some_and(is_hidden) && !is_asked_for {
+        let is_asked_for = Path::new(pattern).file_name().is_some_and(|name| is_hidden(name, false));
+        if path.file_name().is_some_and(|name| is_hidden(name, path.is_dir())) && !is_asked_for {
             continue;
         }
         paths.extend(find_files(&[path], most + 1)?.into_iter().map(|file| (file.path, file.is_from_folder)));
@@ -140,8 +143,6 @@ fn partition(root: &Path, file: &Path) -> Vec<(String, String)> {
     let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let folders = file.strip_prefix(root).ok().and_then(Path::parent).into_iter().flatten();
     (folders.filter_map(|folder| folder.to_str()?.split_once('=')))
-        .map(|(key, value)| {
-            (decoded(key), if value == "__HIVE_DEFAULT_PARTITION__" { String::new() } else { decoded(value) })
-        })
+        .map(|(key, value)| (decoded(key), if value == NULL_FOLDER { String::new() } else { decoded(value) }))
         .collect()
 }

@@ -235,6 +235,14 @@ impl Row {
         (i < self.len()).then(|| str::from_utf8(self.cell(i).text).ok())?
     }
 
+    /// Visits the cells with their numbers, in time that follows what the row holds. It may leave out absent ones.
+    #[inline]
+    pub fn each_cell(&self, mut visit: impl FnMut(usize, Cell<'_>)) {
+        self.each_stretch(0..usize::MAX, |first, stored, cells| {
+            (first..).zip(cells).for_each(|(column, cell)| visit(column, stored.cell(cell)));
+        });
+    }
+
     /// The cells in order.
     #[inline]
     pub fn cells(&self) -> impl ExactSizeIterator<Item = Cell<'_>> {

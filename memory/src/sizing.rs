@@ -89,6 +89,12 @@ impl Sizing {
         self.budget
     }
 
+    /// A program and a process that are smaller than this have their code in nobody's way. Taking it out of RSS would
+    /// only slow a small job down.
+    pub fn uncrowded(&self) -> u64 {
+        self.budget as u64 / 4
+    }
+
     /// The error for something indivisible that needs `needed` bytes where this budget gives it `available`.
     pub fn too_small(&self, what: impl Into<String>, needed: usize, available: usize) -> Error {
         let factor = (needed as f64 / available.max(1) as f64).max(1.5);
@@ -230,13 +236,18 @@ impl Sizing {
         self.budget / 4
     }
 
+    /// The most for the footer of an Arrow IPC file, or for the header of one message. It is held in the user share.
+    pub fn arrow_metadata(&self) -> usize {
+        self.budget / 16
+    }
+
     /// The Parquet pages that one task decodes side by side, such that all slots can be admitted.
     pub fn parquet_band(&self) -> usize {
         self.admission_limit as usize / self.slots / 2
     }
 
-    /// The most for reading one Parquet row group, by a task that runs alone and has a sink to feed.
-    pub fn parquet_reader(&self) -> usize {
+    /// The most for reading one Parquet row group or Arrow batch, by a task that runs alone and has a sink to feed.
+    pub fn typed_reader(&self) -> usize {
         self.execution * 3 / 4
     }
 

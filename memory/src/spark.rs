@@ -12,11 +12,24 @@ pub struct SparkConf(BTreeMap<String, String>);
 
 impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for SparkConf {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(settings: I) -> Self {
-        Self(settings.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
+        let mut settings = BTreeMap::from_iter(settings.into_iter().map(|(key, value)| (key.into(), value.into())));
+        for (older, current) in Self::OLDER_NAMES {
+            if let Some(value) = settings.get(older).cloned() {
+                settings.entry(current.into()).or_insert(value);
+            }
+        }
+        Self(settings)
     }
 }
 
 impl SparkConf {
+    /// Names that Spark still honours, each with the one that has taken its place and that counts if both are set.
+    pub const OLDER_NAMES: [(&str, &str); 3] = [
+        ("spark.yarn.executor.memoryOverhead", "spark.executor.memoryOverhead"),
+        ("spark.kubernetes.memoryOverheadFactor", "spark.executor.memoryOverheadFactor"),
+        ("spark.unsafe.offHeap", "spark.memory.offHeap.enabled"),
+    ];
+
     /// How many tasks `spark.executor.cores` and `spark.task.cpus` allow at once, if the first is set.
     pub fn cores(&self) -> Result<Option<usize>> {
         let whole = |text: &str| text.parse::<usize>().ok().filter(|&cores| cores > 0);

@@ -33,6 +33,8 @@ pub struct HashAggregate<V: ?Sized, A> {
     pub(crate) index: Option<HashIndex>,
     /// Once the index may not grow, it is filled further and then flushed.
     index_is_final: bool,
+    /// Set once keys have crowded a part of the index.
+    scatters: bool,
     pub(crate) pages: PageTable,
     demand: Demand,
     memory: Reservation,
@@ -88,6 +90,7 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
             tail: Vec::new(),
             index: None,
             index_is_final: false,
+            scatters: false,
             pages: PageTable::default(),
             demand: Demand::default(),
             memory,
@@ -254,6 +257,7 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
         let refused = self.grow_index()?;
         if let Some(index) = &self.index {
             let crowded = !index.slots()[index.home(bucket)..][..LONGEST_PROBE].contains(&ShufflePointer::NULL);
+            self.scatters |= crowded;
             if index.is_loaded(6) && refused {
                 self.spill_keeping(true)?;
             } else if index.is_loaded(6) || crowded || self.pages.is_full() {
@@ -269,7 +273,7 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
     /// An aggregate with no index is within its minimum, so it is never refused.
     fn grow(&mut self, len: usize) -> Result<bool> {
         if self.index.is_none() {
-            self.index = HashIndex::try_new(&self.memory, HashIndex::FEWEST_BITS)?;
+            self.index = HashIndex::try_new(&self.memory, HashIndex::FEWEST_BITS, self.scatters)?;
         }
         if self.index.is_some() && !self.pages.has_room(len) {
             let Some(page) = self.memory.try_page(len.max(self.sizing.page))? else { return Ok(false) };
@@ -284,7 +288,7 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
         let may_be_larger = index.bits() < HashIndex::MOST_BITS;
         if may_be_larger
             && !self.index_is_final
-            && let Some(mut larger) = HashIndex::try_new(&self.memory, index.bits() + 1)?
+            && let Some(mut larger) = HashIndex::try_new(&self.memory, index.bits() + 1, index.is_scattered())?
         {
             larger.take_from(index);
             *index = larger;

@@ -2,6 +2,9 @@
 //!
 //! A pointer's home slot is the top of its bucket, and probing is linear and never wraps. So the slots are all but in
 //! bucket order, and neither growing nor flushing has to hash a key again.
+//!
+//! Keys that arrive in bucket order, as those of an earlier shuffle do, would all crowd one end of such an index. For
+//! them there is a *scattered* one, which takes a real sort to flush.
 
 use std::hint::select_unpredictable;
 
@@ -15,6 +18,8 @@ pub(crate) struct HashIndex {
     bits: u32,
     /// The last slots are nobody's home, so that a probe of any allowed length stays inside.
     homes: u64,
+    /// An odd number that buckets are multiplied by.
+    stride: u32,
     pub entries: usize,
 }
 
@@ -31,9 +36,12 @@ impl HashIndex {
     }
 
     /// An empty index, unless it is refused the memory.
-    pub fn try_new(memory: &Reservation, bits: u32) -> Result<Option<Self>> {
+    pub fn try_new(memory: &Reservation, bits: u32, is_scattered: bool) -> Result<Option<Self>> {
+        /// The number of buckets over the golden ratio.
+        const SCATTERING: u32 = 0x9E_3779;
+        let stride = if is_scattered { SCATTERING } else { 1 };
         let Some(page) = memory.try_page(Self::memory(bits))? else { return Ok(None) };
-        let mut index = Self { page, bits, homes: (1 << bits) - LONGEST_PROBE as u64, entries: 0 };
+        let mut index = Self { page, bits, homes: (1 << bits) - LONGEST_PROBE as u64, stride, entries: 0 };
         index.clear();
         Ok(Some(index))
     }
@@ -45,6 +53,10 @@ impl HashIndex {
 
     pub fn bits(&self) -> u32 {
         self.bits
+    }
+
+    pub fn is_scattered(&self) -> bool {
+        self.stride != 1
     }
 
     /// Whether it holds this many eighths of its slots.
@@ -65,7 +77,8 @@ impl HashIndex {
 
     #[inline(always)]
     pub fn home(&self, bucket: u32) -> usize {
-        ((u64::from(bucket) * self.homes) >> ShufflePointer::BUCKET_BITS) as usize
+        let place = bucket.wrapping_mul(self.stride) << (u32::BITS - ShufflePointer::BUCKET_BITS);
+        ((u64::from(place) * self.homes) >> u32::BITS) as usize
     }
 
     /// Where a bucket's home is in memory.
@@ -94,11 +107,16 @@ impl HashIndex {
 
     /// Orders the pointers by bucket. The index is of no use until it is cleared.
     pub fn sorted(&mut self) -> &mut [ShufflePointer] {
+        let is_scattered = self.is_scattered();
         let slots = self.slots_mut();
         let mut len = 0;
         for i in 0..slots.len() {
             slots[len] = slots[i];
             len += usize::from(slots[i] != ShufflePointer::NULL);
+        }
+        if is_scattered {
+            slots[..len].sort_unstable();
+            return &mut slots[..len];
         }
         // An insertion sort, since no pointer is further from its place than a probe is long.
         for i in 1..len {

@@ -49,12 +49,40 @@ struct Entry<S> {
     allowed: usize,
 }
 
+impl<S> Entry<S> {
+    /// Adds one without a state, and returns its number.
+    #[cold]
+    fn push(entries: &mut Vec<Self>, keys: &mut Vec<u8>, key: &[u8]) -> usize {
+        let place = keys.len()..keys.len() + key.len();
+        keys.extend_from_slice(key);
+        entries.push(Self {
+            state: None,
+            key: place,
+            values: 0,
+            next_measure: 1,
+            unmeasured: 0,
+            first_size: 0,
+            allowed: 0,
+        });
+        entries.len() - 1
+    }
+}
+
+/// A key's place in the index. A short key is all there, so finding it reads nothing else.
+#[derive(Clone, Copy)]
+struct Slot {
+    /// Its [`short::words`], or else its hash.
+    words: [u64; 2],
+    len: u32,
+    entry: u32,
+}
+
 /// Folds for as long as it is granted memory, and then writes its states to its [`Shuffle`] in bucket order.
 /// [`merge_live_states`] finishes the job.
 pub struct LiveAggregate<V: ?Sized, F: Fold<V>> {
     fold: Arc<F>,
     shuffle: Arc<Shuffle>,
-    index: HashTable<u32>,
+    index: HashTable<Slot>,
     entries: Vec<Entry<F::State>>,
     keys: Vec<u8>,
     scratch: Vec<u8>,
@@ -70,7 +98,7 @@ pub struct LiveAggregate<V: ?Sized, F: Fold<V>> {
 
 impl<V: ?Sized + 'static, F: Fold<V>> LiveAggregate<V, F> {
     /// An entry in a list that has doubled, its place in an index that is growing, and its place while it is sorted.
-    const PER_ENTRY: usize = 2 * size_of::<Entry<F::State>>() + 24;
+    const PER_ENTRY: usize = 2 * size_of::<Entry<F::State>>() + 4 * size_of::<Slot>();
 
     /// What [`LiveAggregate::new`] reserves.
     pub fn needs(sizing: &Sizing) -> [Need; 2] {
@@ -101,26 +129,21 @@ impl<V: ?Sized + 'static, F: Fold<V>> LiveAggregate<V, F> {
     pub fn insert<K: Key + ?Sized>(&mut self, key: &K, value: &V, weight: usize) -> Result<()> {
         let Self { index, entries, keys, .. } = self;
         let key = key.key_bytes(&mut self.scratch);
-        let key_of = |&number: &u32| &keys[entries[number as usize].key.clone()];
+        let key_of = |slot: &Slot| &keys[entries[slot.entry as usize].key.clone()];
         let hash = key_hash(key);
-        let number = match index.find(hash, |number| short::equal(key_of(number), key)) {
-            Some(&number) => number as usize,
+        let short_words = short::words(key);
+        let (words, len) = (short_words.unwrap_or([hash, 0]), key.len() as u32);
+        let is_equal =
+            |slot: &Slot| (slot.words, slot.len) == (words, len) && (short_words.is_some() || key_of(slot) == key);
+        let number = match index.find(hash, is_equal) {
+            Some(slot) => slot.entry as usize,
             None => {
                 self.memory.task().allow_record(key.len())?;
-                index.insert_unique(hash, entries.len() as u32, |number| key_hash(key_of(number)));
-                let place = keys.len()..keys.len() + key.len();
-                entries.push(Entry {
-                    state: None,
-                    key: place,
-                    values: 0,
-                    next_measure: 1,
-                    unmeasured: 0,
-                    first_size: 0,
-                    allowed: 0,
+                index.insert_unique(hash, Slot { words, len, entry: entries.len() as u32 }, |slot| {
+                    key_hash(key_of(slot))
                 });
-                keys.extend_from_slice(key);
                 self.allowed += Self::PER_ENTRY + 2 * key.len();
-                entries.len() - 1
+                Entry::push(entries, keys, key)
             }
         };
         let entry = &mut entries[number];

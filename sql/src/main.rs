@@ -22,13 +22,13 @@ fn query_text(args: &Sql) -> Result<String> {
     Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').into())
 }
 
-fn run(session: &Session<'_>, args: &Sql) -> Result<()> {
-    let writes_text = !matches!(session.style(Format::Csv.into()).format, Format::Parquet | Format::Jsonl);
+fn run(session: &Session<'_>, args: &Sql, query: &str) -> Result<()> {
+    let writes_text = matches!(session.style(Format::Csv.into()).format, Format::Csv | Format::Tsv | Format::Lines);
     let catalog = Catalog::new(&session.ctx)
         .with_options(session.read_options(), session.scan_options())
         .writing_text(writes_text && args.common.input.tests.is_empty());
     let catalog = args.table.iter().fold(catalog, |catalog, (name, path)| catalog.with_table(name, path));
-    let result = catalog.query(&query_text(args)?)?;
+    let result = catalog.query(query)?;
     session.save(&session.filtered(result)?)
 }
 
@@ -36,5 +36,6 @@ fn main() -> ExitCode {
     process::prepare();
     let matches = Sql::command().bin_name("brimful sql").get_matches();
     let args = Sql::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    brimful_cli::conclude(Session::run(&args.common, |session| run(session, &args)))
+    let job = |query: String| Session::run_pruning(&args.common, |session| run(session, &args, &query));
+    brimful_cli::conclude(query_text(&args).and_then(job))
 }

@@ -18,7 +18,7 @@ pub struct RunWriter {
 }
 
 impl RunWriter {
-    /// Goes on at the end of `run`, which has no other writer.
+    /// Goes on at the end of `run`. If that has other writers, their blocks come in any order.
     pub fn new(run: Arc<Run>, memory: &Reservation) -> Self {
         Self { run, memory: memory.clone(), page: None, filled: 0 }
     }

@@ -28,12 +28,14 @@ mod output;
 mod plan;
 mod pruning;
 pub mod relation;
+mod type_name;
 mod value;
 
 pub use error::ValueError;
 pub use frame::DataFrame;
 pub use ops::{Expression, Grouped, ScanOptions, Sort};
 pub use output::RecordBatches;
+pub use type_name::type_name;
 pub use {arrow_array, arrow_schema};
 
 #[cfg(doctest)]

@@ -9,9 +9,10 @@ use arrow_schema::{Schema, SchemaRef};
 use brimful::batch::value::{CellRules, CellType, Survey};
 use brimful::batch::{Batch, Batches, Cells, Packing, Place, RowsBuilder, Unpacker, arrow_error};
 use brimful::table::{Column, Format, Kind, RowBuilder, WriteOptions};
-use brimful::{Iter, Rdd, Result};
+use brimful::{Error, Iter, Rdd, Result};
 
 use crate::DataFrame;
+use crate::names::parse_list;
 use crate::ops::Scan;
 use crate::plan::{Lineage, Operand, Plan, derive_cell};
 use crate::value::{Field, Order};
@@ -117,15 +118,16 @@ impl Plan {
         batches.typed(&columns, self.scans().all(|scan| !scan.keeps_text))
     }
 
-    /// The batches, in which the cells of files have the kinds of JSON that their columns' types call for.
-    fn json_batches(&self, operands: &[Operand]) -> Result<Batches> {
+    /// The batches, in which the cells of files have the kinds of JSON that their columns' types call for. The `others`
+    /// follow as they are.
+    fn json_batches(&self, operands: &[Operand], others: &[Operand]) -> Result<Batches> {
         let origins = Vec::from_iter(operands.iter().map(|operand| Origin::of(self, operand)));
         let mut types = survey(&origins, |i| operands[i].column().is_text)?;
         for (found, origin) in types.iter_mut().zip(&origins).filter(|(found, _)| found.is_none()) {
             let nulls = origin.files.first().map(|(scan, _)| scan.nulls()).filter(|nulls| !nulls.is_empty());
             *found = nulls.map(|nulls| (CellType::Json, CellRules { nulls, ..CellRules::default() }));
         }
-        let mut batches = self.batches(operands)?;
+        let mut batches = self.batches(operands.iter().chain(others))?;
         retype_extremes(&mut batches, &origins);
         let cells = types.into_iter().zip(batches.places.clone()).enumerate();
         let cells = cells.filter_map(|(i, (found, place))| {
@@ -222,28 +224,61 @@ impl DataFrame {
 
     /// The same in any format. The path `-` is standard output.
     ///
-    /// For Parquet and JSON, a column of text gets the narrowest type that loses no value of any of its cells. That
+    /// For Parquet, Arrow IPC and JSON, a column of text gets the narrowest type that loses no value of any of its cells. That
     /// takes a pass over the input, for which a pipe is copied.
     pub fn save_as(&self, path: impl AsRef<Path>, options: WriteOptions) -> Result<()> {
-        let operands = self.plan.operands()?;
+        let (batches, columns) = self.output(&self.plan.operands()?, &[], options)?;
+        batches.save(&columns, path.as_ref(), options)
+    }
+
+    /// Writes a folder at `path` with a `key=value` folder for each value of the columns `by`, as Spark's `partitionBy`
+    /// does. It appears whole or not at all, and replaces only a folder that was written so and has not changed since.
+    ///
+    /// ```
+    /// # let (ctx, folder) = (brimful::Context::builder().memory("32m").build()?, tempfile::tempdir().unwrap());
+    /// # let (path, out) = (folder.path().join("in.csv"), folder.path().join("out"));
+    /// # std::fs::write(&path, "shop,price\na,9\nb,3\n").unwrap();
+    /// let sales = brimful_table::DataFrame::read(&ctx, &path)?;
+    /// sales.save_partitioned(&out, &["shop"], sales.style())?;
+    /// assert_eq!(std::fs::read_to_string(out.join("shop=b/part-00000.csv")).unwrap(), "price\n3\n");
+    /// # Ok::<(), brimful::Error>(())
+    /// ```
+    pub fn save_partitioned(
+        &self,
+        path: impl AsRef<Path>,
+        by: &[impl AsRef<str>],
+        options: WriteOptions,
+    ) -> Result<()> {
+        let keys = parse_list(by, |name| self.plan.find(name))?;
+        let mut operands = self.plan.operands()?;
+        let has_columns = !operands.is_empty();
+        operands.retain(|operand| !keys.iter().any(|key| key.is_same(operand)));
+        if has_columns && operands.is_empty() {
+            return Err(Error::setting("all columns would be folders; leave one for the files"));
+        }
+        if keys.iter().enumerate().any(|(i, key)| keys[..i].iter().any(|other| other.is_same(key))) {
+            return Err(Error::setting("a column can make folders only once"));
+        }
+        let (mut batches, columns) = self.output(&operands, &keys, options)?;
+        let names = keys.iter().map(|key| key.column().name.clone());
+        let keys = Vec::from_iter(names.zip(batches.places.split_off(operands.len())));
+        batches.save_partitioned(&columns, &keys, path.as_ref(), options)
+    }
+
+    /// The batches with the `written` operands as a format takes them, and then `others`. Returns the columns of the former.
+    fn output(&self, written: &[Operand], others: &[Operand], options: WriteOptions) -> Result<(Batches, Vec<Column>)> {
         let batches = match options.format {
-            Format::Parquet => {
-                let (batches, columns) = self.plan.typed_batches(&operands, &[])?;
-                return batches.save(&columns, path.as_ref(), options);
-            }
-            Format::Jsonl => self.plan.json_batches(&operands)?,
+            Format::Parquet | Format::Arrow => return self.plan.typed_batches(written, others),
+            Format::Jsonl => self.plan.json_batches(written, others)?,
             _ => {
-                let mut batches = self.plan.batches(&operands)?;
+                let mut batches = self.plan.batches(written.iter().chain(others))?;
                 if options.format == Format::Lines || options.decimal != self.style.decimal {
-                    retype_extremes(
-                        &mut batches,
-                        &Vec::from_iter(operands.iter().map(|it| Origin::of(&self.plan, it))),
-                    );
+                    retype_extremes(&mut batches, &Vec::from_iter(written.iter().map(|it| Origin::of(&self.plan, it))));
                 }
                 batches
             }
         };
-        batches.save(&self.columns()?, path.as_ref(), options)
+        Ok((batches, written.iter().map(|operand| operand.column().clone()).collect()))
     }
 
     /// The rows in order, with the types that Parquet would get.

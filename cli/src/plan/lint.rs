@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use brimful::memory::SparkConf;
+
 /// Those that count only in Spark's own layout.
 const HEAP_SETTINGS: [&str; 9] = [
     "spark.executor.memory",
@@ -25,23 +27,29 @@ const LEGACY_FRACTIONS: [&str; 4] = [
     "spark.shuffle.safetyFraction",
 ];
 /// With what has taken their place.
-const REMOVED: [(&str, &str); 6] = [
+const REMOVED: [(&str, &str); 4] = [
     ("spark.storage.unrollFraction", "unrolling takes ordinary storage memory"),
     ("spark.shuffle.spill", "a shuffle always spills when it must"),
     ("spark.sql.tungsten.enabled", "Tungsten is always on"),
-    ("spark.unsafe.offHeap", "use spark.memory.offHeap.enabled"),
-    ("spark.yarn.executor.memoryOverhead", "use spark.executor.memoryOverhead"),
     ("spark.mesos.executor.memoryOverhead", "use spark.executor.memoryOverhead"),
 ];
 
 pub fn shapes_layout(key: &str) -> bool {
-    HEAP_SETTINGS.contains(&key) || POOL_SETTINGS.contains(&key)
+    HEAP_SETTINGS.contains(&current_name(key)) || POOL_SETTINGS.contains(&key)
+}
+
+fn current_name(key: &str) -> &str {
+    SparkConf::OLDER_NAMES.iter().find(|(older, _)| *older == key).map_or(key, |(_, current)| current)
 }
 
 pub fn remarks(conf: &BTreeMap<String, String>, has_heap: bool) -> Vec<String> {
-    let is_on = |key: &str| conf.get(key).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"));
+    let get =
+        |key: &str| conf.get(key).or_else(|| conf.iter().find(|(own, _)| current_name(own) == key).map(|it| it.1));
+    let is_on = |key: &str| get(key).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"));
     let remark = |key: &str| -> Option<String> {
-        Some(match key {
+        let current = current_name(key);
+        Some(match current {
+            _ if current != key && conf.contains_key(current) => format!("has no effect, since {current} is set"),
             _ if let Some((_, now)) = REMOVED.iter().find(|(old, _)| *old == key) => {
                 format!("is removed from Spark's settings and has no effect here; {now}")
             }
@@ -50,7 +58,7 @@ pub fn remarks(conf: &BTreeMap<String, String>, has_heap: bool) -> Vec<String> {
                 "was removed in Spark 3.0 and has no effect; use spark.memory.fraction and spark.memory.storageFraction"
                     .into()
             }
-            _ if HEAP_SETTINGS.contains(&key) && !has_heap => {
+            _ if HEAP_SETTINGS.contains(&current) && !has_heap => {
                 "has no effect with --memory; set spark.executor.memory".into()
             }
             "spark.memory.fraction" | "spark.memory.storageFraction" if is_on(LEGACY_MODE) && has_heap => {
@@ -60,13 +68,17 @@ pub fn remarks(conf: &BTreeMap<String, String>, has_heap: bool) -> Vec<String> {
                 "has no effect without spark.memory.offHeap.enabled=true".into()
             }
             "spark.executor.memoryOverheadFactor" | "spark.executor.minMemoryOverhead"
-                if conf.contains_key("spark.executor.memoryOverhead") =>
+                if get("spark.executor.memoryOverhead").is_some() =>
             {
                 "has no effect, since spark.executor.memoryOverhead is set".into()
             }
             "spark.executor.pyspark.memory" => {
                 "is counted in the container, as Spark does only for a Python job".into()
             }
+            _ if key.starts_with("spark.kubernetes.") && current != key => {
+                format!("counts here, as it does on Kubernetes alone; {current} works with every manager")
+            }
+            _ if current != key => format!("is deprecated, and still counts; its name is now {current}"),
             _ => return misspelling(key),
         })
     };

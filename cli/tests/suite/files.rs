@@ -111,3 +111,14 @@ fn bytes_that_an_encoding_lacks_stop_the_job() {
     let desk = Desk::with("t.csv", b"k\n\x82\xa0\n\x83\xff\n");
     desk.fails("group-by t.csv --by k --encoding shift_jis", 1, &["line 3 has bytes"]);
 }
+
+#[test]
+fn many_compressed_files_are_read_in_their_order() {
+    let desk = Desk::new();
+    desk.write_lines("all.txt", "", (0..400_000).map(|n| format!("{} {n}", crate::scatter(n))));
+    desk.ok("mkdir parts && split -n l/6 all.txt parts/ && gzip -1 parts/*");
+    desk.ok("job convert parts -o all.gz && gunzip < all.gz | cmp - all.txt");
+    desk.ok("job convert /dev/null -o none.gz && gunzip < none.gz | cmp - /dev/null");
+    desk.ok("(seq 100000; echo 1,2,3) | gzip > parts/az.gz");
+    desk.fails("group-by parts --delimiter , --no-header", 1, &["az.gz, line 100001"]);
+}

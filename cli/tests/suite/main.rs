@@ -2,16 +2,22 @@
 //!
 //! Large cases have an eighth of their rows and half their budget, unless `BRIMFUL_FULL_SIZE` is set.
 
+mod arrow;
 mod budget;
 mod commands;
 mod files;
+#[cfg(feature = "parquet")]
+mod folders;
 mod large;
+#[cfg(feature = "parquet")]
+mod looking;
 mod machine;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod plan;
 #[cfg(feature = "parquet")]
 mod pruning;
+mod rejects;
 mod report;
 mod shapes;
 mod types;

@@ -72,3 +72,20 @@ fn the_largest_heap_for_a_container_is_found() {
     );
     assert!(desk.sh("brimful plan --container 833m").err.contains("834 MiB"));
 }
+
+#[test]
+fn older_names_count_as_they_do_in_spark() {
+    let desk = Desk::new();
+    let overhead =
+        |settings: &str| json(&desk, &format!("--conf spark.executor.memory=10g {settings}"))["overhead"].clone();
+    let (yarn, kubernetes) =
+        ("--conf spark.yarn.executor.memoryOverhead=512", "--conf spark.kubernetes.memoryOverheadFactor=0.4");
+    assert_eq!([overhead(yarn), overhead(kubernetes)], [512 << 20, 4096u64 << 20]);
+    assert_eq!(overhead(&format!("{kubernetes} --conf spark.executor.memoryOverheadFactor=0.2")), 2048u64 << 20);
+    assert!(desk.sh(&format!("brimful plan {yarn}")).err.contains("still counts"));
+    assert!(desk.sh(&format!("brimful plan {yarn} {kubernetes}")).err.contains("Factor has no effect"));
+    assert_eq!(
+        json(&desk, "--conf spark.unsafe.offHeap=true --conf spark.memory.offHeap.size=1g")["off_heap"],
+        1 << 30
+    );
+}

@@ -94,6 +94,13 @@ fn folders_are_ruled_out_by_a_test_and_by_the_keys_of_a_join() {
     for folder in ["t", "text"] {
         assert_eq!(run(&format!("convert {folder} --where 'v > 0' --where 'month >= 11'")), ("11 12".into(), 10));
     }
+    desk.job("convert months.csv -o months.parquet");
+    desk.write("text/month=7.0/t.csv", "v\n70\n");
+    for months in ["months.csv", "months.parquet"] {
+        desk.write("text/month=1/more.csv", format!("v\n{}", "\n".repeat(9000)));
+        let job = format!("join text {months} --on month=m --how semi --where 'v > 0'");
+        assert_eq!(run(&job), ("1 2 7 70".into(), 9), "{months}");
+    }
     let join = |options: &str| run(&format!("join t months.csv --on month=m {options}"));
     assert_eq!(join("--where season=winter"), ("1 2".into(), 10));
     assert_eq!(join("--how semi"), ("1 2 7".into(), 9));

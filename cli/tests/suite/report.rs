@@ -23,4 +23,6 @@ fn a_failed_job_has_its_report() {
     let desk = Desk::with("t.csv", "v\n<b>\n");
     desk.fails("group-by t.csv --agg sum:v --report r.html", 1, &["line 2"]);
     assert!(desk.read("r.html").contains("The job failed") && desk.read("r.html").contains("&lt;b&gt;"));
+    assert!(desk.read("r.html").contains("group-by t.csv --agg sum:v"));
+    assert!(["It fit in memory", "Cache", "Adaptive"].iter().all(|part| !desk.read("r.html").contains(part)));
 }

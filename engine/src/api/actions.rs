@@ -217,14 +217,11 @@ impl<T: Serialize + DeserializeOwned + 'static> Rdd<T> {
         Some((columns, Batches::new(Rdd(batches), places.len(), places)))
     }
 
-    /// Writes a CSV, TSV, JSON Lines or Parquet file, by the extension of `path`. See [`Table::save`]. The columns of
-    /// Parquet have the types of the fields of `T`.
+    /// Writes a CSV, TSV, JSON Lines, Parquet or Arrow IPC file, by the extension of `path`. See [`Table::save`]. The
+    /// columns of the last two have the types of the fields of `T`.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let format = Format::of_path(path.as_ref()).unwrap_or(Format::Csv);
-        match self
-            .to_batches()
-            .filter(|(columns, _)| format == Format::Parquet || RecordSchema::spells_as_json(columns))
-        {
+        match self.to_batches().filter(|(columns, _)| format.is_typed() || RecordSchema::spells_as_json(columns)) {
             Some((columns, batches)) => batches.save(&columns, path.as_ref(), format.into()),
             None => self.to_table().save(path),
         }

@@ -11,6 +11,9 @@ use crate::{Emitter, JoinKind, PairRdd, Pairs, Rdd, Shared};
 /// The values of a joined row, in which the sides that may be missing are options.
 type Joined<K, V, W> = PairRdd<K, (V, W)>;
 
+/// The same where either may be.
+pub(super) type Either<K, V, W> = Joined<K, Option<<V as Record>::Owned>, Option<<W as Record>::Owned>>;
+
 /// Makes a joined value of the two sides, unless one that it needs is missing.
 type Combine<V, W, U> = fn(Option<V>, Option<W>) -> Option<U>;
 
@@ -75,10 +78,7 @@ impl<K: GroupKey + ?Sized, V: Record + ?Sized> PairRdd<K, V> {
     }
 
     /// Like `join`, and either side's values without a match are paired with `None`.
-    pub fn full_outer_join<W: Record + ?Sized>(
-        &self,
-        other: &impl Pairs<K, W>,
-    ) -> Joined<K, Option<V::Owned>, Option<W::Owned>> {
+    pub fn full_outer_join<W: Record + ?Sized>(&self, other: &impl Pairs<K, W>) -> Either<K, V, W> {
         self.join_owned(other, JoinKind::Full, |left, right| Some((left, right)))
     }
 
@@ -91,6 +91,56 @@ impl<K: GroupKey + ?Sized, V: Record + ?Sized> PairRdd<K, V> {
     #[doc(alias = "subtract_by_key")]
     pub fn anti_join<W: Record + ?Sized>(&self, other: &impl Pairs<K, W>) -> Self {
         self.filter_by(other, JoinKind::Anti)
+    }
+
+    /// Any join in which two values match only if their keys are equal and they pass a `test`. A semi or an anti join
+    /// gives `None` for the other side. It takes time for every pair of one key's values, and no memory.
+    ///
+    /// ```
+    /// # let ctx = brimful::Context::builder().memory("32m").build()?;
+    /// let (prices, limits) = (ctx.parallelize([('a', 5), ('a', 20)]), ctx.parallelize([('a', 10)]));
+    /// let affordable = prices.join_where(&limits, brimful::JoinKind::Left, |price, limit| price <= limit);
+    /// assert_eq!(affordable.values().collect()?, [(Some(5), Some(10)), (Some(20), None)]);
+    /// # Ok::<(), brimful::Error>(())
+    /// ```
+    pub fn join_where<W: Record + ?Sized>(
+        &self,
+        other: &impl Pairs<K, W>,
+        kind: JoinKind,
+        test: impl Fn(&V, &W) -> bool + Shared,
+    ) -> Either<K, V, W> {
+        PairRdd(self.cogroup(other).0.narrow_with("join", &[], move |input, sink| {
+            let memory = &input.task.memory;
+            let mut scratch = Vec::new();
+            input.each(|key, (lefts, rights)| {
+                let mut emit = |left: Option<&V>, right: Option<&W>| {
+                    sink(key, &(own(left, &mut scratch, memory)?, own(right, &mut scratch, memory)?))
+                };
+                lefts.try_for_each(|left| {
+                    memory.check_cancelled()?;
+                    let mut has_match = false;
+                    rights.try_for_each(|right| {
+                        let passes = test(left, right);
+                        has_match |= passes;
+                        if passes && !kind.is_filter() { emit(Some(left), Some(right)) } else { Ok(()) }
+                    })?;
+                    let stands_alone = if has_match { kind == JoinKind::Semi } else { kind.keeps_lone(0) };
+                    if stands_alone { emit(Some(left), None) } else { Ok(()) }
+                })?;
+                if !kind.keeps_lone(1) {
+                    return Ok(());
+                }
+                rights.try_for_each(|right| {
+                    memory.check_cancelled()?;
+                    let mut has_match = false;
+                    lefts.try_for_each(|left| {
+                        has_match = has_match || test(left, right);
+                        Ok(())
+                    })?;
+                    if has_match { Ok(()) } else { emit(None, Some(right)) }
+                })
+            })
+        }))
     }
 
     /// Any join, with the values lent and not copied, and with a state that `start` makes for each partition.

@@ -33,7 +33,7 @@ impl Table {
         let reader = RecordReader::<T>::new(&self.columns, nulls);
         Rdd(self.rows.0.narrow_with("deserialize", &[], move |input, sink| {
             let mut reader = reader.clone();
-            input.each(|row, ()| sink(&reader.read(row)?, &()))
+            input.each(|row, ()| reader.lend(row, |record| sink(record, &())))
         }))
     }
 
@@ -45,7 +45,7 @@ impl Table {
     /// The same in any format. The path `-` is standard output.
     pub fn save_as(&self, path: impl AsRef<Path>, options: WriteOptions) -> Result<()> {
         let mut batches = Batches::of_rows(&self.rows, self.columns.len());
-        if options.format == Format::Parquet {
+        if options.format.is_typed() {
             batches.restore_types(&self.columns);
         }
         batches.save(&self.columns, path.as_ref(), options)

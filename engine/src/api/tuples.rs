@@ -5,6 +5,7 @@ use brimful_operators::{Aggregate, GroupKey, Record};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::joins::Either;
 use crate::{Emitter, JoinKind, PairRdd, Rdd, Shared, SortKey, Values};
 
 /// A [`PairRdd<K, V>`] or an [`Rdd<(K, V)>`](Rdd). Whatever takes a dataset of pairs takes either.
@@ -101,6 +102,9 @@ impl<K: 'static, V: 'static> Rdd<(K, V)> {
         fn group_by_key[]() -> PairRdd<K, Values<V>>, where [K: GroupKey, V: Record];
         fn group_by_key_sorted[](order: impl Fn(&V, &mut SortKey<'_>) -> Result<(), BoxError> + Shared)
             -> PairRdd<K, Values<V>>, where [K: GroupKey, V: Record];
+        fn join_where[W: Record + ?Sized](
+            other: &impl Pairs<K, W>, kind: JoinKind, test: impl Fn(&V, &W) -> bool + Shared
+        ) -> Either<K, V, W>, where [K: GroupKey, V: Record];
         fn join_with[W: Record + ?Sized, S, U: ?Sized + 'static](
             other: &impl Pairs<K, W>,
             kind: JoinKind,

@@ -12,7 +12,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, BooleanArray};
 pub use assemble::Assembler;
 use brimful_formats::{Batch, Batcher, Cell, Place, Row, RowBuilder, Spelling, ValueType};
-use brimful_memory::{Charge, Need, Result};
+use brimful_memory::{Charge, ErrorKind, Need, Result};
 use brimful_operators::Record;
 pub use join::{JoinSide, RowKeys};
 pub use reshape::{BatchSink, GroupReader};
@@ -170,6 +170,30 @@ impl Batches {
             }
         });
         Self::new(Rdd(kept), arrays, self.places.clone())
+    }
+
+    /// Drops the rows that `check` blames, which their source lists as [rejects](Context::take_rejects). That source must
+    /// skip bad rows, and no shuffle may lie between.
+    pub fn sift(&self, check: impl Fn(&Batch) -> Result<()> + Shared) -> Self {
+        let kept = self.rdd().0.narrow_with("sift", &[], move |input, sink| {
+            input.each(|batch, ()| {
+                // A check may find a later bad row before an earlier one, so the rows on both sides of it are checked again.
+                let mut waiting = vec![batch.clone()];
+                while let Some(batch) = waiting.pop() {
+                    let Err(error) = check(&batch) else {
+                        sink(&batch, &())?;
+                        continue;
+                    };
+                    let blamed = (error.kind() == ErrorKind::Data).then(|| batch.take_blamed()).flatten();
+                    let Some((row, origin)) = blamed else { return Err(error) };
+                    input.task.rejected.borrow_mut().push((origin, error.to_string()));
+                    let sides = [batch.slice(row + 1, batch.len - row - 1), batch.slice(0, row)];
+                    waiting.extend(sides.into_iter().filter(|side| side.len > 0));
+                }
+                Ok(())
+            })
+        });
+        Self::new(Rdd(kept), self.arrays(), self.places.clone())
     }
 
     /// The rows, with a cell for each column. Binary values are in hexadecimal.

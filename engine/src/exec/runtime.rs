@@ -36,7 +36,7 @@ impl Runtime {
     }
 
     pub fn poll_unmanaged(&self) -> Result<u64> {
-        self.unmanaged.poll(&self.manager, host::code_beyond(self.manager.layout().reserved))
+        self.unmanaged.poll(&self.manager, host::code_beyond(&self.manager))
     }
 
     /// A spiller for a caller that is no task. It may fill the pool, which no running stage is watching meanwhile.

@@ -42,7 +42,8 @@ impl<const N: usize> Shuffled<N> {
         };
         if cut == Cut::HotGroups {
             let cuts = ranges.chunk_by(|a, b| a.split_group() == b.split_group());
-            for cuts in cuts.filter(|cuts| cuts[0].split_group().is_some()) {
+            // A single cut falls inside a small group by chance. Only a hot one has a partition to itself.
+            for cuts in cuts.filter(|cuts| cuts[0].split_group().is_some() && cuts.len() > 1) {
                 runtime.events.emit(Event::Adapted(Decision::SplitSkew { pieces: cuts.len() + 1 }));
             }
         }

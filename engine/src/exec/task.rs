@@ -38,6 +38,8 @@ pub(crate) struct Task<'a> {
     pub records: Cell<u64>,
     /// The piece in hand, where the partition is a bundle.
     pub piece: Cell<u32>,
+    /// The origins of the rows that a step has dropped as bad, each with its reason, until their source lists them.
+    pub rejected: RefCell<Vec<(u32, String)>>,
 }
 
 impl<'a> Task<'a> {
@@ -60,6 +62,7 @@ impl<'a> Task<'a> {
             partition_number: Cell::new(u64::MAX),
             records: Cell::new(0),
             piece: Cell::new(0),
+            rejected: RefCell::default(),
         }
     }
 

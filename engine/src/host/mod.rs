@@ -3,10 +3,10 @@
 mod cgroup;
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{LazyLock, Once};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use brimful_memory::{Error, Result, Sizing, arena_address_space, parse_size, program_data};
+use brimful_memory::{Error, MemoryManager, Result, Sizing, arena_address_space, parse_size, program_data};
 use cgroup::Allowance;
 use rustix::process::{Resource, getrlimit};
 use sysinfo::System;
@@ -104,27 +104,41 @@ fn mapped() -> u64 {
 /// The code that has been taken out of RSS, as far as a job may bring it back at once.
 static RETURNING_CODE: AtomicU64 = AtomicU64::new(0);
 
-/// Takes the code that has run so far out of RSS, such as that which parsed a program's arguments. What is needed again
-/// comes back. A context does this once by itself if the program is large for its budget.
-pub fn forget_code() {
+static PROGRAM: LazyLock<u64> =
+    LazyLock::new(|| std::env::current_exe().and_then(std::fs::metadata).map_or(12 * MIB, |file| file.len()));
+
+static HAS_FORGOTTEN: AtomicBool = AtomicBool::new(false);
+
+/// Whether the program's code may be taking room that the pools need.
+fn is_crowded(manager: &MemoryManager) -> bool {
+    let uncrowded = manager.sizing().uncrowded();
+    *PROGRAM > manager.layout().reserved && (*PROGRAM > uncrowded || rss().0 > uncrowded)
+}
+
+fn forget_code(may_return: bool) {
     const MOST_FOR_A_JOB: u64 = 10 * MIB;
-    RETURNING_CODE.fetch_max(mapped().min(MOST_FOR_A_JOB), Relaxed);
+    RETURNING_CODE.fetch_max(if may_return { mapped().min(MOST_FOR_A_JOB) } else { 0 }, Relaxed);
+    HAS_FORGOTTEN.store(true, Relaxed);
     brimful_memory::forget_code();
 }
 
-/// How far the program's resident code may outgrow a `reserve`. A large or unoptimised program has more than a small
+/// Takes the code that has run so far out of RSS, if it is in the way. What came before the first call was for starting.
+pub(crate) fn forget_finished_code(manager: &MemoryManager) {
+    if is_crowded(manager) {
+        forget_code(HAS_FORGOTTEN.load(Relaxed));
+    }
+}
+
+/// How far the program's resident code may outgrow the reserve. A large or unoptimised program has more than a small
 /// budget sets aside, and the pools give way to the rest.
-pub(crate) fn code_beyond(reserve: u64) -> u64 {
+pub(crate) fn code_beyond(manager: &MemoryManager) -> u64 {
     /// Beyond this and the size of the program, what the process has mapped is data of the host's own.
     const LIBRARIES: u64 = 4 * MIB;
-    static PROGRAM: LazyLock<u64> =
-        LazyLock::new(|| std::env::current_exe().and_then(std::fs::metadata).map_or(12 * MIB, |file| file.len()));
     /// For stacks and bookkeeping, and for the code that the next stage will touch.
     const HEADROOM: u64 = 5 * MIB / 2;
-    static FORGOTTEN: Once = Once::new();
-    if *PROGRAM > reserve {
-        FORGOTTEN.call_once(forget_code);
+    if !HAS_FORGOTTEN.load(Relaxed) && is_crowded(manager) {
+        forget_code(true);
     }
     let code = mapped().max(RETURNING_CODE.load(Relaxed)).min(*PROGRAM + LIBRARIES);
-    (code + program_data() + HEADROOM).saturating_sub(reserve)
+    (code + program_data() + HEADROOM).saturating_sub(manager.layout().reserved)
 }

@@ -22,6 +22,8 @@ use serde::Serialize;
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Metrics {
+    /// What was run, if the caller has put that here for the report.
+    pub command: Option<String>,
     /// The limit on peak RSS.
     pub budget: u64,
     /// The pools that execution and storage share.

@@ -4,8 +4,10 @@
 //! task passes on when their turn comes. No task waits for another.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
+use brimful_formats::{Compressor, Output};
 use brimful_memory::{Cause, ErrorKind, Need, Result, Sizing, TaskMemory};
 use brimful_storage::{Run, RunWriter, Spiller};
 use parking_lot::{Mutex, MutexGuard};
@@ -16,6 +18,11 @@ use crate::exec::{Job, Partition, Pipeline, Properties, Stage, Task};
 pub(super) trait Destination: Send {
     /// The `spiller` is the writing task's, and must not be kept.
     fn write(&mut self, chunk: &[u8], spiller: &Spiller) -> Result<()>;
+
+    /// The path whose extension says how each task is to compress its chunks, which are then not whole records.
+    fn compressed_as(&self) -> Option<&Path> {
+        None
+    }
 }
 
 pub(super) struct OrderedWriter<'a> {
@@ -46,6 +53,7 @@ pub(super) struct TaskWriter<'a, 'd> {
     /// For the destination.
     lent: Spiller,
     waiting: Option<RunWriter>,
+    compressor: Option<Compressor>,
     /// Records that wait until they fill a block of this `capacity`.
     buffer: Vec<u8>,
     capacity: usize,
@@ -82,16 +90,20 @@ impl<'a> OrderedWriter<'a> {
     ) -> Result<()> {
         let turns = Turns { next: stage.queue.begun(), finished: BTreeMap::new() };
         stage.queue.follow(turns.next);
+        let compressed_as = destination.compressed_as().map(Path::to_owned);
         let shared = Self { destination: Mutex::new(destination), turns: Mutex::new(turns) };
         stage.run(&|task| {
             let need = buffer_need(task.memory.sizing());
             let _charge = task.memory.reserve(need)?.charge(need.bytes)?;
+            let compressing = Output::need(compressed_as.as_deref().unwrap_or(Path::new("")));
+            let _compressor = task.memory.reserve(compressing)?.charge(compressing.bytes)?;
             let mut writer = TaskWriter {
                 shared: &shared,
                 task,
                 own: task.spiller()?,
                 lent: task.spiller()?,
                 waiting: None,
+                compressor: compressed_as.as_deref().and_then(Compressor::of_path),
                 buffer: Vec::new(),
                 capacity: RunWriter::capacity(task.memory.sizing().page),
             };
@@ -154,6 +166,13 @@ impl TaskWriter<'_, '_> {
             return Ok(());
         }
         self.task.memory.allow_record(chunk.len())?;
+        let Some(mut compressor) = self.compressor.take() else { return self.deliver(chunk) };
+        compressor.write(chunk, |compressed| self.deliver(compressed))?;
+        self.compressor = Some(compressor);
+        Ok(())
+    }
+
+    fn deliver(&mut self, chunk: &[u8]) -> Result<()> {
         if self.shared.turns.lock().next != self.task.partition_number() {
             let waiting = self.waiting.get_or_insert_with(|| self.own.short_lived_writer());
             waiting.append(chunk.len())?.copy_from_slice(chunk);
@@ -176,6 +195,10 @@ impl TaskWriter<'_, '_> {
 
     /// Queues this partition, and passes on all whose turn has come.
     fn end_partition(&mut self) -> Result<()> {
+        if let Some(mut compressor) = self.compressor.take() {
+            compressor.end(|compressed| self.deliver(compressed))?;
+            self.compressor = Some(compressor);
+        }
         let run = self.waiting.take().map(RunWriter::finish).transpose()?;
         let mut turns = self.shared.turns.lock();
         turns.finished.insert(self.task.partition_number(), run);

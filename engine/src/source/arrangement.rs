@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use brimful_formats::value::{CellRules, CellType, Survey};
-use brimful_formats::{Cell, Class, Column, ColumnUnion, Columns, Format, FormatError, Row, RowBuilder, ValueType};
-use brimful_memory::Result;
+use brimful_formats::{Cell, Class, Column, ColumnUnion, Columns, FormatError, Row, RowBuilder, ValueType};
+use brimful_memory::{Error, Result};
 
 use super::Source;
 use super::opened::Opened;
@@ -42,7 +42,6 @@ impl Arrangement {
     }
 
     /// The number of the table's columns.
-    #[cfg(feature = "parquet")]
     pub fn width(&self) -> usize {
         self.width
     }
@@ -82,12 +81,14 @@ pub(super) struct Arranged {
     pub conflicts: HashMap<usize, FormatError>,
 }
 
-pub(super) fn arrange(source: &Source, opened: &[Opened]) -> Result<Arranged> {
+/// The table starts with the `known` columns.
+pub(super) fn arrange(source: &Source, opened: &[Opened], known: &[Column]) -> Result<Arranged> {
     let own = Vec::from_iter(opened.iter().flat_map(|part| &part.columns));
     let alike = Vec::from_iter(own.chunk_by(|a, b| Arc::ptr_eq(a, b)));
     let mut union = ColumnUnion::default();
+    union.add(known)?;
     let places = alike.iter().map(|files| union.add(files[0])).collect::<Result<Vec<_>>>()?;
-    let is_typed = opened.iter().all(|part| part.style.format == Format::Parquet);
+    let is_typed = opened.iter().all(|part| part.style.format.is_typed());
     let constants = add_folders(source, &own, is_typed, &mut union)?;
     let columns = union.columns;
 
@@ -144,18 +145,26 @@ fn add_folders(
     union: &mut ColumnUnion,
 ) -> Result<Vec<Vec<(usize, String)>>> {
     let rules = CellRules::of_text(None);
+    let file_column = source.options.file_column.as_deref();
     let mut surveys: HashMap<&str, Survey> = HashMap::new();
-    for (key, value) in source.files.iter().flat_map(|file| &file.partition) {
+    let listed = source.listing.iter().flat_map(|listing| &listing.files).flat_map(|(file, _)| &file.partition);
+    for (key, value) in source.files.iter().flat_map(|file| &file.partition).chain(listed) {
         let is_usual = !value.contains(['/', ' ']) && (value.len() == 10 || !value.chars().skip(1).any(|c| c == '-'));
         surveys.entry(key).or_default().add(Cell::text(if is_usual { value.as_str() } else { "text" }), &rules);
     }
     let column = |key: &str| match surveys[key].cell_type(&rules) {
         _ if !is_typed => Column::text(key),
-        kept @ (CellType::Integer | CellType::Date(_)) => kept.column(key),
+        kept @ (CellType::Integer | CellType::Date(_)) if Some(key) != file_column => kept.column(key),
         _ => CellType::Text.column(key),
     };
     let constants = source.files.iter().zip(own).map(|(file, own)| {
         let is_new = |key: &str| own.iter().all(|column| !column.name.eq_ignore_ascii_case(key));
+        if let Some(name) = file_column.filter(|name| !is_new(name)) {
+            let file = file.input.name();
+            return Err(Error::setting(format!(
+                "{file} has a column {name:?} already; give the file column another name"
+            )));
+        }
         let folders = file.partition.iter().filter(|(key, _)| is_new(key));
         let places = union.add(&Vec::from_iter(folders.clone().map(|(key, _)| column(key))))?;
         let mut constants = Vec::from_iter(places.into_iter().zip(folders.map(|(_, value)| value.clone())));

@@ -17,7 +17,7 @@ use super::opened::{FIRST_BYTES, FIRST_ROWS, Opened, Wanted, push_columns};
 use super::text::Text;
 
 /// A file's head, and the sample that it was found in, cut to whole lines.
-fn sniff(source: &Source, file: &File, format: Format) -> Result<(CsvHead, Vec<u8>)> {
+pub(super) fn sniff(source: &Source, file: &File, format: Format) -> Result<(CsvHead, Vec<u8>)> {
     let options = ReadOptions { format: Some(format), ..source.options.clone() };
     let limit = source.ctx.sizing().longest_head();
     let mut wanted = FIRST_BYTES;
@@ -116,7 +116,12 @@ pub(super) fn open(source: &Source, files: &[&File], format: Format, notes: &Arc
         push_columns(&mut columns, &own, &source.bookkeeping)?;
         let framing = head.dialect.framing;
         let line_end: &[u8] = if framing.newline == b'\r' { b"\r" } else { b"\n" };
-        texts.push(Arc::new(Text { input: file.input.clone(), framing, start: head.start as u64, line_end }));
+        let mut text = Text::new(&file.input, framing, head.start as u64, line_end);
+        if source.options.skip_bad_rows {
+            let parser = CsvParser::new(&head);
+            text.check = Some(Box::new(move |records| parser.clone().parse(records, &mut 0, |_| Ok(()))));
+        }
+        texts.push(Arc::new(text));
         heads.push(head);
     }
     let dialect = heads[0].dialect;
@@ -129,7 +134,7 @@ pub(super) fn open(source: &Source, files: &[&File], format: Format, notes: &Arc
     let (source, heads, notes) = (source.clone(), Arc::<[CsvHead]>::from(heads), notes.clone());
     let scan = move |arrangements: Arc<[Arrangement]>, wanted: &Arc<Wanted>| {
         let (heads, notes, wanted, sizing) = (heads.clone(), notes.clone(), wanted.clone(), *source.ctx.sizing());
-        source.texts_of("csv", &texts, &wanted.files(&arrangements), move |file, bytes, at, sink| {
+        source.texts_of("csv", &texts, wanted.files(&arrangements), move |file, bytes, at, sink| {
             let mut parser = CsvParser::new(&heads[file]);
             wanted
                 .read_piece((&sizing, &arrangements[file]), at, sink, |at, rows| parser.parse_into(bytes, at, rows))?;
@@ -142,11 +147,11 @@ pub(super) fn open(source: &Source, files: &[&File], format: Format, notes: &Arc
 
 /// Lines are a table of one column, `line`.
 fn open_lines(source: &Source, files: &[&File]) -> Result<Opened> {
-    let texts = files.iter().map(|file| file.lines(source).map(Arc::new)).collect::<Result<Vec<_>>>()?;
+    let texts = source.checked_lines(files, |lines| check_utf8(lines, &mut 0).map(drop))?;
     let (source, columns) = (source.clone(), vec![Arc::from([Column::text("line")]); files.len()]);
     let scan = move |arrangements: Arc<[Arrangement]>, wanted: &Arc<Wanted>| {
         let (wanted, sizing) = (wanted.clone(), *source.ctx.sizing());
-        source.texts_of("lines", &texts, &wanted.files(&arrangements), move |file, bytes, at, sink| {
+        source.texts_of("lines", &texts, wanted.files(&arrangements), move |file, bytes, at, sink| {
             check_utf8(bytes, at)?;
             let mut row = RowBuilder::default();
             wanted.read_piece((&sizing, &arrangements[file]), at, sink, |at, rows| {

@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use brimful_formats::{Format, Framing, Input, ReadOptions, RecordError, check_utf8, find_files, for_each_line};
+use brimful_formats::{Format, Found, Framing, Input, ReadOptions, RecordError, check_utf8, find_files, for_each_line};
 use brimful_memory::{ByteSize, Error, Result};
 use parking_lot::Mutex;
 
 use super::bookkeeping::Bookkeeping;
 use super::pieces::Pieces;
+use super::presumed::Listing;
 use super::text::Text;
 use crate::dataset::Dataset;
 use crate::event::Event;
@@ -53,6 +54,10 @@ pub struct Source {
     pub(super) files: Arc<[File]>,
     pub(super) options: ReadOptions,
     pub(super) bookkeeping: Arc<Bookkeeping>,
+    /// All files of the table, if `files` are only some of them. See [`Context::presuming_columns`].
+    pub(super) listing: Option<Arc<Listing>>,
+    /// No more of the first rows than these are wanted.
+    pub(super) most_rows: u64,
 }
 
 #[derive(Clone)]
@@ -65,10 +70,32 @@ pub(super) struct File {
 impl Context {
     /// Finds the files that `paths` mean, and looks at their first bytes.
     pub fn open(&self, paths: impl IntoPaths, options: &ReadOptions) -> Result<Source> {
+        check_outside()?;
+        let mut found = find_files(&paths.into_paths(), self.sizing().most_files())?;
+        if options.skip_bad_rows {
+            self.deployment.require_all_data("a job that lists its bad rows")?;
+        }
+        if let Some(name) = &options.file_column {
+            for file in &mut found {
+                if file.partition.iter().any(|(key, _)| key.eq_ignore_ascii_case(name)) {
+                    return Err(Error::setting(format!(
+                        "{name:?} is a folder's column; give the file column another name"
+                    )));
+                }
+                file.partition.push((name.clone(), file.path.display().to_string()));
+            }
+        }
+        let source = match self.open_samples(&found, options)? {
+            Some(samples) => samples,
+            None => self.open_found(found, options)?,
+        };
+        self.note_pipes(&source);
+        Ok(source)
+    }
+
+    pub(super) fn open_found(&self, found: Vec<Found>, options: &ReadOptions) -> Result<Source> {
         /// What a source and a job on it keep for a file, besides its path and its columns.
         const PER_FILE: usize = 900;
-        check_outside()?;
-        let found = find_files(&paths.into_paths(), self.sizing().most_files())?;
         let bookkeeping = Bookkeeping::new(&self.runtime);
         let mut files = Vec::with_capacity(found.len());
         for found in found {
@@ -82,7 +109,8 @@ impl Context {
             let input = Input::open(&found.path, encoding, self.sizing(), |need| self.runtime.retain(need))?;
             files.push(File { input: input.into(), partition: found.partition, is_from_folder: found.is_from_folder });
         }
-        Ok(Source { ctx: self.clone(), files: files.into(), options: options.clone(), bookkeeping })
+        let (ctx, options) = (self.clone(), options.clone());
+        Ok(Source { ctx, files: files.into(), options, bookkeeping, listing: None, most_rows: u64::MAX })
     }
 
     /// The lines of UTF-8 text files, without their `\n` or `\r\n`. Compression and UTF-16 are decoded.
@@ -123,7 +151,7 @@ impl Context {
             if let Some(dataset) = kept {
                 return dataset.prepare(job, reads);
             }
-            let source = ctx.open(&paths, &ReadOptions::default())?;
+            let source = ctx.open(&paths, &ReadOptions::default())?.whole()?;
             let dataset = make(&source)?;
             if !source.is_repeatable() {
                 *pipe.lock() = Some(dataset.clone());
@@ -141,23 +169,23 @@ fn describe(mut names: impl ExactSizeIterator<Item = String>) -> String {
 }
 
 impl File {
-    /// The format that the options, the extension or Parquet's first bytes give.
+    /// The format that the options, the extension or the first bytes give.
     pub fn format(&self, options: &ReadOptions) -> Result<Option<Format>> {
         match options.format.or_else(|| self.input.named_format()) {
-            None if self.starts_as_parquet()? => Ok(Some(Format::Parquet)),
+            None => self.typed_format(),
             format => Ok(format),
         }
     }
 
-    fn starts_as_parquet(&self) -> Result<bool> {
-        Ok(self.input.head(5)?.starts_with(Input::PARQUET_MAGIC))
+    fn typed_format(&self) -> Result<Option<Format>> {
+        Ok(Format::of_content(&self.input.head(Format::MAGIC)?))
     }
 
     /// The file as lines, after those that the options skip.
     pub fn lines(&self, source: &Source) -> Result<Text> {
-        if self.starts_as_parquet()? {
+        if let Some(format) = self.typed_format()? {
             let advice = "read it as a table, or convert it to lines first";
-            return Err(Error::data(format!("{} is Parquet, and not text; {advice}", self.input.name())));
+            return Err(Error::data(format!("{} is {format}, and not text; {advice}", self.input.name())));
         }
         let options = &source.options;
         let mut wanted = 4096;
@@ -175,7 +203,7 @@ impl File {
         };
         let uses_crlf = memchr::memchr(b'\n', &head).is_some_and(|end| head[..end].ends_with(b"\r"));
         let line_end: &[u8] = if uses_crlf { b"\r\n" } else { b"\n" };
-        Ok(Text { input: self.input.clone(), framing: Framing::LINES, start, line_end })
+        Ok(Text::new(&self.input, Framing::LINES, start, line_end))
     }
 }
 
@@ -204,8 +232,10 @@ impl Source {
         let mut source = self.clone();
         for (number, file) in self.files.iter().enumerate() {
             if chosen(file)? {
-                self.ctx.deployment.require_all_data("a job that reads a pipe or a compressed Parquet file")?;
-                let copy = file.input.copied(self.ctx.runtime.spiller()?.writer())?;
+                self.ctx
+                    .deployment
+                    .require_all_data("a job that reads a pipe or a compressed Parquet or Arrow file")?;
+                let copy = file.input.copied(self.ctx.runtime.spiller()?.writer(), |_| None)?;
                 Arc::make_mut(&mut source.files)[number].input = copy.into();
             }
         }
@@ -237,10 +267,21 @@ impl Source {
         self.files.iter().map(|file| file.lines(self).map(Arc::new)).collect()
     }
 
+    /// Some files as lines, of which those that fail a `check` are bad.
+    pub(super) fn checked_lines(&self, files: &[&File], check: fn(&[u8]) -> Result<()>) -> Result<Vec<Arc<Text>>> {
+        let checked = |file: &&File| {
+            let mut text = file.lines(self)?;
+            text.check = self.options.skip_bad_rows.then(|| Box::new(check) as _);
+            Ok(Arc::new(text))
+        };
+        files.iter().map(checked).collect()
+    }
+
     /// The lines, without their `\n`. They may hold any bytes.
     pub fn lines(&self) -> Result<Rdd<[u8]>> {
         let comment = self.options.comment;
-        Ok(self.texts("lines", self.line_texts()?, move |_, bytes, at, sink| {
+        let source = self.whole()?;
+        Ok(source.texts("lines", source.line_texts()?, move |_, bytes, at, sink| {
             for_each_line(bytes, b'\n', at, |line| match comment {
                 Some(comment) if line.first() == Some(&comment) => Ok(()),
                 _ => sink(line, &()),
@@ -248,21 +289,38 @@ impl Source {
         }))
     }
 
-    /// [`Source::texts`] of those that are `wanted`.
+    /// [`Source::texts`] of those that are `wanted` when a job prepares the scan.
     pub(super) fn texts_of<T: ?Sized + 'static>(
         &self,
         name: &str,
         texts: &[Arc<Text>],
-        wanted: &[bool],
+        wanted: impl Fn() -> Vec<bool> + Send + Sync + 'static,
         parse: impl Fn(usize, &[u8], &mut usize, Sink<'_, T, ()>) -> Result<()> + Send + Sync + 'static,
     ) -> Rdd<T> {
-        let (kept, skipped): (Vec<usize>, Vec<usize>) = (0..texts.len()).partition(|&text| wanted[text]);
-        if !skipped.is_empty() {
-            let bytes = skipped.iter().filter_map(|&text| texts[text].input.size()).sum();
-            self.ctx.runtime.events.emit(Event::Skipped { files: skipped.len() as u64, row_groups: 0, bytes });
-        }
-        let texts = kept.iter().map(|&text| texts[text].clone()).collect();
-        self.texts(name, texts, move |text, bytes, at, sink| parse(kept[text], bytes, at, sink))
+        let step = format!("{name}({})", describe(texts.iter().map(|text| text.input.name())));
+        let size = size_of_texts(texts);
+        let (source, texts, parse) = (self.clone(), texts.to_vec(), Arc::new(parse));
+        Rdd(Dataset::new(&self.ctx, step, StepKind::Source(size), &[], move |job, _| {
+            let wanted = wanted();
+            let (kept, skipped): (Vec<usize>, Vec<usize>) = (0..texts.len()).partition(|&text| wanted[text]);
+            if !skipped.is_empty() {
+                let bytes = skipped.iter().filter_map(|&text| texts[text].input.size()).sum();
+                source.ctx.runtime.events.emit(Event::Skipped { files: skipped.len() as u64, row_groups: 0, bytes });
+            }
+            let texts: Arc<[_]> = kept.iter().map(|&text| texts[text].clone()).collect();
+            let pieces = Pieces::new(&texts, &source.ctx)?;
+            let needs = [&pieces.needs(job.sizing())[..], &[source.rejects_need()]].concat();
+            let origin = describe(texts.iter().map(|text| text.input.name()));
+            let mut properties = Properties::new(&origin, pieces.segments(), &needs);
+            properties.source_bytes = size_of_texts(&texts);
+            properties.repeatable = texts.iter().all(|text| text.input.size().is_some());
+            let parse = parse.clone();
+            let bookkeeping = source.bookkeeping.clone();
+            Ok(Pipeline::new(properties, move |task, part, sink| {
+                let _paid_while_the_pieces_live = &bookkeeping;
+                pieces.read(task, part, |bytes, at| parse(kept[part.segment as usize], bytes, at, sink))
+            }))
+        }))
     }
 
     /// The dataset that `parse` makes of the pieces of `texts`. It is told which of them a piece is from.
@@ -272,22 +330,12 @@ impl Source {
         texts: Vec<Arc<Text>>,
         parse: impl Fn(usize, &[u8], &mut usize, Sink<'_, T, ()>) -> Result<()> + Send + Sync + 'static,
     ) -> Rdd<T> {
-        let size = texts.iter().map(|text| text.input.size().unwrap_or(u64::MAX)).fold(0, u64::saturating_add);
-        let origin = describe(texts.iter().map(|text| text.input.name()));
-        let texts: Arc<[_]> = texts.into();
-        let parse = Arc::new(parse);
-        let source = self.clone();
-        Rdd(Dataset::new(&self.ctx, format!("{name}({origin})"), StepKind::Source(size), &[], move |job, _| {
-            let pieces = Pieces::new(&texts, &source.ctx)?;
-            let mut properties = Properties::new(&origin, pieces.segments(), &pieces.needs(job.sizing()));
-            properties.source_bytes = size;
-            properties.repeatable = texts.iter().all(|text| text.input.size().is_some());
-            let parse = parse.clone();
-            let bookkeeping = source.bookkeeping.clone();
-            Ok(Pipeline::new(properties, move |task, part, sink| {
-                let _paid_while_the_pieces_live = &bookkeeping;
-                pieces.read(task, part, |bytes, at| parse(part.segment as usize, bytes, at, sink))
-            }))
-        }))
+        let count = texts.len();
+        self.texts_of(name, &texts, move || vec![true; count], parse)
     }
+}
+
+/// A pipe counts as larger than any file.
+fn size_of_texts(texts: &[Arc<Text>]) -> u64 {
+    texts.iter().map(|text| text.input.size().unwrap_or(u64::MAX)).fold(0, u64::saturating_add)
 }

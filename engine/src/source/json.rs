@@ -3,7 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use brimful_formats::{Column, Format, JsonParser, MOST_COLUMNS, RowSink, for_each_line, json_keys, too_many_columns};
+use brimful_formats::{
+    Column, Format, JsonParser, MOST_COLUMNS, for_each_line, json_check, json_keys, too_many_columns,
+};
 use brimful_memory::Result;
 
 use super::Source;
@@ -15,9 +17,10 @@ use crate::Position;
 
 /// Any line may bring a new key, so finding `all_keys` takes a pass. Without it, the columns are the first lines' keys.
 pub(super) fn open(source: &Source, files: &[&File], all_keys: bool) -> Result<Opened> {
-    let texts = files.iter().map(|file| file.lines(source).map(Arc::new)).collect::<Result<Vec<_>>>()?;
+    let texts = source.checked_lines(files, |lines| for_each_line(lines, b'\n', &mut 0, json_check))?;
     let head = texts[0].input.head(FIRST_BYTES)?;
-    let first_lines = || head.split(|&byte| byte == b'\n').skip(source.options.skip).take(FIRST_ROWS);
+    let is_kept = |line: &&[u8]| !source.options.skip_bad_rows || json_check(line).is_ok();
+    let first_lines = || head.split(|&byte| byte == b'\n').skip(source.options.skip).take(FIRST_ROWS).filter(is_kept);
     let keys = if all_keys {
         let name = format!("keys of {} files from {}", texts.len(), texts[0].input.name());
         source
@@ -35,14 +38,9 @@ pub(super) fn open(source: &Source, files: &[&File], all_keys: bool) -> Result<O
         let mut is_wanted = vec![false; own.len()];
         wanted.cells.iter().filter_map(|&column| arrangements[0].own(column)).for_each(|own| is_wanted[own] = true);
         let (parser, wanted, sizing) = (JsonParser::only(&own, is_wanted), wanted.clone(), *source.ctx.sizing());
-        source.texts_of("jsonl", &texts, &wanted.files(&arrangements), move |file, bytes, at, sink| {
+        source.texts_of("jsonl", &texts, wanted.files(&arrangements), move |file, bytes, at, sink| {
             let mut parser = parser.clone();
-            wanted.read_piece((&sizing, &arrangements[file]), at, sink, |at, rows| {
-                for_each_line(bytes, b'\n', at, |line| {
-                    let offset = line.as_ptr().addr() - bytes.as_ptr().addr();
-                    parser.parse(line)?.map_or(Ok(()), |row| rows.push(row, offset))
-                })
-            })
+            wanted.read_piece((&sizing, &arrangements[file]), at, sink, |at, rows| parser.parse_into(bytes, at, rows))
         })
     };
     Ok(Opened {

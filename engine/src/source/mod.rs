@@ -1,6 +1,7 @@
 //! Where records come from.
 
 mod arrangement;
+mod arrow;
 mod bookkeeping;
 mod checkpoints;
 mod collections;
@@ -12,16 +13,23 @@ mod opened;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod pieces;
+mod presumed;
 mod pruning;
+mod rejects;
 #[cfg(feature = "parquet")]
 mod row_group;
+mod start;
 mod strays;
 mod stream;
 mod table;
 mod text;
+mod typed;
 
 pub use files::{IntoPaths, Source};
 pub use notes::Note;
 pub(crate) use notes::Notes;
+pub(crate) use presumed::Presumption;
 pub use pruning::{ColumnTest, Pruning};
+pub use rejects::Reject;
+pub(crate) use rejects::RejectLog;
 pub use table::TableSource;

@@ -85,10 +85,13 @@ impl RowSink for TextBatches<'_> {
 }
 
 impl Wanted {
-    /// Whether each file's folders pass the tests.
-    pub fn files(&self, arrangements: &[Arrangement]) -> Vec<bool> {
-        let tests = (self.pruning)();
-        arrangements.iter().map(|arrangement| arrangement.passes(&tests)).collect()
+    /// Tells whether each file's folders pass the tests, as those are at the time of asking.
+    pub fn files(&self, arrangements: &Arc<[Arrangement]>) -> impl Fn() -> Vec<bool> + Send + Sync + use<> {
+        let (pruning, arrangements) = (self.pruning.clone(), arrangements.clone());
+        move || {
+            let tests = pruning();
+            arrangements.iter().map(|arrangement| arrangement.passes(&tests)).collect()
+        }
     }
 
     /// Passes on the rows that `parse` finds in a piece. After an error, `at` is on the record at fault.

@@ -3,11 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, NullArray, StringViewArray};
 use brimful_formats::parquet::ParquetFile;
-use brimful_formats::{
-    Batch, Bounds, Cell, Column, Format, Input, RecordError, RowBuilder, RowsBuilder, Spelling, ValueType,
-};
+use brimful_formats::{Batch, Bounds, Column, Format, Input, ValueType};
 use brimful_memory::{Need, Reservation, Result};
 use parking_lot::Mutex;
 
@@ -15,6 +12,7 @@ use super::arrangement::Arrangement;
 use super::files::File;
 use super::opened::{Opened, Wanted, push_columns};
 use super::row_group::ReadingPlan;
+use super::typed::TypedRows;
 use super::{ColumnTest, Source};
 use crate::Rdd;
 use crate::batches::arrays_need;
@@ -116,23 +114,7 @@ struct Scan {
     wanted: Arc<Wanted>,
 }
 
-/// Where a file has the values of one of the table's columns.
-enum Origin<'a> {
-    /// Among the arrays that are read.
-    Array(usize, &'a ValueType),
-    Folder(&'a str),
-    Nowhere,
-}
-
 impl Scan {
-    /// The file's columns that are wanted, in ascending order.
-    fn own_columns(&self, file: usize) -> Vec<usize> {
-        let wanted = self.wanted.cells.iter().chain(self.wanted.typed.iter().map(|(column, _)| column));
-        let mut own = Vec::from_iter(wanted.filter_map(|&column| self.arrangements[file].own(column)));
-        own.sort_unstable();
-        own
-    }
-
     /// The rows of a row group from the first page to the last that may have one which passes all `tests`.
     fn wanted_rows(
         &self,
@@ -169,17 +151,22 @@ impl Scan {
         let mut plans: Vec<Plans> = Vec::new();
         let mut most = [0; 3];
         let mut bytes = 0;
+        let mut missing_rows = self.source.most_rows;
         for (number, input) in self.inputs.iter().enumerate() {
             if !self.arrangements[number].passes(&tests) {
                 runtime.events.emit(Event::Skipped { files: 1, row_groups: 0, bytes: input.size().unwrap_or(0) });
                 plans.push(Plans::new());
                 continue;
             }
-            let own = self.own_columns(number);
+            let own = self.wanted.own_columns(&self.arrangements[number]);
             let groups = with_footer(runtime, input, !tests.is_empty(), |file, memory| {
                 let mut groups = Plans::new();
                 for group in 0..file.row_groups() {
+                    if missing_rows == 0 {
+                        break;
+                    }
                     let rows = self.wanted_rows((number, file), group, &tests);
+                    missing_rows = missing_rows.saturating_sub(rows.len() as u64);
                     let unread = file.rows(group) - rows.len() as u64;
                     if rows.is_empty() && unread > 0 {
                         runtime.events.emit(Event::Skipped {
@@ -201,14 +188,18 @@ impl Scan {
             for (_, plan) in &groups {
                 most.iter_mut().zip(plan.needs(sizing)).for_each(|(most, need)| *most = need.bytes.max(*most));
             }
-            if most.iter().sum::<usize>() > sizing.parquet_reader() {
+            if most.iter().sum::<usize>() > sizing.typed_reader() {
                 let what = format!("reading the pages of {}", input.name());
-                return Err(sizing.too_small(what, most.iter().sum(), sizing.parquet_reader()));
+                return Err(sizing.too_small(what, most.iter().sum(), sizing.typed_reader()));
             }
             plans.push(groups);
         }
         let segments = plans.iter().map(|groups| Segment { parts: Some(groups.len() as u32), split: Split::Chosen });
-        let needs = [Need::new("a row group", most.iter().sum()), arrays_need(self.wanted.typed.len())];
+        let needs = [
+            Need::new("a row group", most.iter().sum()),
+            arrays_need(self.wanted.typed.len()),
+            self.source.rejects_need(),
+        ];
         let mut properties = Properties::new(&self.source.name(), segments, &needs);
         properties.source_bytes = bytes;
         Ok((properties, Need::new("parquet pages", most[0]), plans))
@@ -224,88 +215,12 @@ impl Scan {
     ) -> Result<()> {
         let (number, group) = (part.segment as usize, part.index as usize);
         let arrangement = &self.arrangements[number];
-        let own = self.own_columns(number);
-        let origin = |column: usize| {
-            let array = arrangement
-                .own(column)
-                .and_then(|it| Some((own.binary_search(&it).ok()?, file.columns()[it].value_type()?)));
-            let constant = || arrangement.constant(column).filter(|value| !value.is_empty());
-            array
-                .map(|(array, own)| Origin::Array(array, own))
-                .or_else(|| constant().map(Origin::Folder))
-                .unwrap_or(Origin::Nowhere)
-        };
-        let need = arrays_need(self.wanted.typed.len());
-        let _arrays = task.memory.reserve(need)?.charge(need.bytes)?;
-        let cells = Vec::from_iter(self.wanted.cells.iter().map(|&column| (column, origin(column))));
-        let typed = Vec::from_iter(self.wanted.typed.iter().map(|(column, value_type)| (origin(*column), value_type)));
-        // The columns that the file lacks would make a batch larger than it was planned.
-        let lacking = typed.iter().filter(|(origin, _)| !matches!(origin, Origin::Array(..))).count();
-        let most_rows = (task.memory.sizing().batch() / size_of::<u128>() / lacking.max(1)).clamp(16, Batch::MOST_ROWS);
-        let constant = |(origin, value_type): &(Origin<'_>, &ValueType)| match origin {
-            Origin::Array(..) => Ok(None),
-            Origin::Nowhere => Ok(Some(value_type.nulls(most_rows))),
-            Origin::Folder(value) => {
-                let one = value_type.adopt(&(Arc::new(StringViewArray::from(vec![*value])) as ArrayRef))?;
-                value_type.repeat(&one, most_rows).map(Some)
-            }
-        };
-        let constants = typed.iter().map(constant).collect::<Result<Vec<_>>>()?;
-
-        let mut rows = plan.rows.start as u64;
-        let mut read = 0;
-        plan.read(task, (file, group), &own, &mut |batch, bytes| {
-            read += bytes as u64;
-            batch.each_slice(most_rows, |batch| {
-                let mut arrays = vec![spell(batch, &cells, arrangement.width())?];
-                for ((origin, value_type), constant) in typed.iter().zip(&constants) {
-                    arrays.extend(constant.as_ref().map(|constant| constant.slice(0, batch.len)));
-                    if let Origin::Array(array, _) = origin {
-                        arrays.push(value_type.adopt(&batch.arrays[*array])?);
-                    }
-                }
-                let batch = Batch::new(batch.len, arrays).with_origins((0..batch.len as u32).collect());
-                sink(&batch, &()).map_err(|error| {
-                    match batch.blamed().filter(|_| RecordError::applies_to(&error)) {
-                        Some(row) => {
-                            let before: u64 = (0..group).map(|group| file.rows(group)).sum();
-                            RecordError::at(self.inputs[number].name(), before + rows + u64::from(row) + 1, error)
-                        }
-                        None => error,
-                    }
-                })?;
-                rows += batch.len as u64;
-                Ok(())
-            })
-        })?;
-        task.runtime.events.emit(Event::Read { bytes: read });
+        let file_and_columns = (&*self.inputs[number], file.columns());
+        let mut rows = TypedRows::new(task, file_and_columns, (&self.wanted, arrangement), &self.source.ctx.rejects)?;
+        rows.before = (0..group).map(|group| file.rows(group)).fold(plan.rows.start as u64, u64::saturating_add);
+        let own = self.wanted.own_columns(arrangement);
+        plan.read(task, (file, group), &own, &mut |batch, bytes| rows.push(batch, bytes, sink))?;
+        task.runtime.events.emit(Event::Read { bytes: rows.bytes });
         Ok(())
     }
-}
-
-/// The rows for the table's columns that have `cells`, since they are text in other files or have no common type.
-fn spell<'a>(batch: &'a Batch, cells: &[(usize, Origin<'a>)], width: usize) -> Result<ArrayRef> {
-    if cells.is_empty() {
-        return Ok(Arc::new(NullArray::new(batch.len)));
-    }
-    let spelling = |(_, origin): &(usize, Origin<'a>)| match *origin {
-        Origin::Array(array, own) => Spelling::new(own, &batch.arrays[array]).map(Some),
-        _ => Ok(None),
-    };
-    let spellings = cells.iter().map(spelling).collect::<Result<Vec<_>>>()?;
-    let (mut rows, mut builder) = (RowsBuilder::default(), RowBuilder::default());
-    for row in 0..batch.len {
-        for ((column, origin), spelling) in cells.iter().zip(&spellings) {
-            if let Some(spelling) = spelling {
-                builder.skip_to(*column);
-                spelling.push(row, &mut builder)?;
-            } else if let Origin::Folder(value) = origin {
-                builder.skip_to(*column);
-                builder.push(Cell::text(*value));
-            }
-        }
-        builder.skip_to(width);
-        rows.push(builder.finish().as_bytes());
-    }
-    Ok(rows.finish())
 }

@@ -8,7 +8,8 @@ use brimful_formats::RecordError;
 use brimful_memory::{Error, Need, Result, Sizing};
 
 use super::checkpoints::Checkpoints;
-use super::stream::{PIECE, Streams, buffer_need};
+use super::rejects::{RejectLog, Sieve};
+use super::stream::{PIECE, Piece, Streams, buffer_need};
 use super::text::{Text, TextCutter, count_lines};
 use crate::Context;
 use crate::event::Event;
@@ -24,11 +25,23 @@ pub(super) struct Pieces {
     /// `None` for a text that is a stream.
     files: Vec<Option<SeekableText>>,
     streams: Streams,
+    /// Whether each stream is one partition, which a task reads alone.
+    are_side_by_side: bool,
+    rejects: Arc<RejectLog>,
 }
 
 struct SeekableText {
     len: u64,
     checkpoints: Checkpoints,
+}
+
+/// Whether files of these sizes keep slots busier one each than one after another. It depends on the data alone.
+fn are_many(sizes: &[u64]) -> bool {
+    const FEWEST: u64 = 4;
+    sizes
+        .iter()
+        .max()
+        .is_some_and(|&largest| sizes.iter().sum::<u64>() >= (FEWEST - 1) * largest && sizes.len() as u64 >= FEWEST)
 }
 
 impl Pieces {
@@ -44,17 +57,19 @@ impl Pieces {
                 }
             });
         }
+        let sizes = texts.iter().zip(&files).filter(|(_, file)| file.is_none()).map(|(text, _)| text.input.size());
+        let are_side_by_side = sizes.collect::<Option<Vec<u64>>>().is_some_and(|sizes| are_many(&sizes));
         let limit = ctx.sizing().largest_record;
         let all = texts.clone();
         let streams =
             Streams::new(decoder, move |segment| Ok(Box::new(TextCutter::open(&all[segment as usize], limit)?)));
-        Ok(Self { texts: texts.clone(), files, streams })
+        Ok(Self { texts: texts.clone(), files, streams, are_side_by_side, rejects: ctx.rejects.clone() })
     }
 
     pub fn segments(&self) -> impl Iterator<Item = Segment> {
         self.texts.iter().zip(&self.files).map(|(text, file)| {
             let parts = file.as_ref().map(|file| file.len.saturating_sub(text.start).div_ceil(PIECE as u64) as u32);
-            Segment { parts, split: Split::Pieces }
+            Segment { parts: parts.or(self.are_side_by_side.then_some(1)), split: Split::Pieces }
         })
     }
 
@@ -73,15 +88,18 @@ impl Pieces {
         &self,
         task: &Task<'_>,
         partition: Partition,
-        parse: impl FnOnce(&[u8], &mut usize) -> Result<()>,
+        mut parse: impl FnMut(&[u8], &mut usize) -> Result<()>,
     ) -> Result<bool> {
         let text = &self.texts[partition.segment as usize];
-        let parse = |bytes: &[u8], is_cut_short: bool, lines_before: &dyn Fn() -> Result<u64>| {
+        let mut parse = |bytes: &[u8], is_cut_short: bool, lines_before: &dyn Fn() -> Result<u64>| {
             task.runtime.events.emit(Event::Read { bytes: bytes.len() as u64 });
             let mut at = 0;
-            let parsed = match is_cut_short {
-                true => Err(text.too_long(task.memory.sizing(), bytes, &mut at)),
-                false => parse(bytes, &mut at),
+            let parsed = match text.check.as_deref() {
+                _ if is_cut_short => Err(text.too_long(task.memory.sizing(), bytes, &mut at)),
+                Some(check) => {
+                    Sieve { task, text, check, log: &self.rejects, bytes, lines_before }.run(&mut at, &mut parse)
+                }
+                None => parse(bytes, &mut at),
             };
             parsed.map_err(|error| match bytes.get(..at) {
                 Some(parsed) => locate(error, text, parsed, lines_before),
@@ -89,9 +107,11 @@ impl Pieces {
             })
         };
         let Some(file) = &self.files[partition.segment as usize] else {
-            return self
-                .streams
-                .read(task, partition, |bytes, piece| parse(bytes, piece.is_cut_short, &|| Ok(piece.lines_before)));
+            let parse = |bytes: &[u8], piece: Piece| parse(bytes, piece.is_cut_short, &|| Ok(piece.lines_before));
+            return match self.are_side_by_side {
+                true => self.streams.read_alone(task, partition.segment, parse).map(|()| true),
+                false => self.streams.read(task, partition, parse),
+            };
         };
         text.read_stretch(task, file, partition.index as usize, |bytes, offset, is_cut_short| {
             parse(bytes, is_cut_short, &|| text.lines_before(offset))

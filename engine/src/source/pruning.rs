@@ -18,7 +18,7 @@ pub trait ColumnTest: Send + Sync {
     fn may_pass(&self, bounds: &Bounds) -> bool;
 }
 
-/// Gives the tests. A Parquet scan asks just before its stage, so they may come from an earlier stage of its job.
+/// Gives the tests. A scan asks just before its stage, so they may come from an earlier stage of its job.
 pub type Pruning = Arc<dyn Fn() -> Vec<Box<dyn ColumnTest>> + Send + Sync>;
 
 impl Arrangement {

@@ -12,6 +12,7 @@ use brimful_operators::frame;
 use brimful_storage::{RunReader, Spiller};
 use bytes::{Buf, Bytes};
 
+use super::typed::each_bounded;
 use crate::batches::arrays_need;
 use crate::exec::Task;
 
@@ -116,18 +117,6 @@ impl ReadingPlan {
             Ok(())
         })
     }
-}
-
-/// A row may stand for far more than it holds, so it gets its room before anything copies it.
-fn each_bounded(task: &Task<'_>, batch: &Batch, visit: &mut dyn FnMut(&Batch, usize) -> Result<()>) -> Result<()> {
-    let sizing = task.memory.sizing();
-    batch.each_bounded(sizing.batch(), &mut |batch, bytes| {
-        if bytes > sizing.largest_record {
-            return Err(sizing.too_small("one row of a Parquet file", bytes, sizing.largest_record / 2));
-        }
-        task.memory.allow_record(bytes)?;
-        visit(batch, bytes)
-    })
 }
 
 struct StoredBand {

@@ -11,7 +11,7 @@ use super::files::File;
 use super::opened::Opened;
 
 /// Whether the name is that of a description or a checksum.
-fn is_note(path: &Path) -> bool {
+pub(super) fn is_note(path: &Path) -> bool {
     const STEMS: [&str; 5] = ["readme", "license", "licence", "notice", "changelog"];
     const EXTENSIONS: [&str; 10] = ["md", "rst", "html", "pdf", "png", "yml", "yaml", "crc", "md5", "sha256"];
     const NAMES: [&str; 4] = ["manifest.json", "metadata.json", "schema.json", "datapackage.json"];
@@ -24,7 +24,7 @@ fn is_note(path: &Path) -> bool {
 }
 
 impl File {
-    fn is_note(&self) -> bool {
+    pub(super) fn is_note(&self) -> bool {
         self.is_from_folder && is_note(self.input.path())
     }
 }

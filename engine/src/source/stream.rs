@@ -1,6 +1,7 @@
 //! Sources that can only be read from the front. Whichever task needs a piece cuts all up to it.
 //!
-//! A source's streams are read one after another, so it keeps one open, and pays for one decoder.
+//! Streams that tasks share are read one after another, so one is open, and one decoder is paid for. Where there are
+//! many, each task can read one alone instead.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -63,6 +64,20 @@ pub(super) fn buffer_need(sizing: &Sizing) -> Need {
     Need::new("input", (PIECE + sizing.ordinary_record).next_power_of_two())
 }
 
+fn lend(
+    task: &Task<'_>,
+    spiller: &Spiller,
+    run: Arc<Run>,
+    piece: Piece,
+    parse: impl FnOnce(&[u8], Piece) -> Result<()>,
+) -> Result<()> {
+    let len = if piece.is_cut_short { PIECE } else { piece.len };
+    let need = buffer_need(task.memory.sizing());
+    let mut buffer = task.memory.reserve(need)?.page(len.max(need.bytes))?;
+    spiller.reader(run, 0).read_exact(&mut buffer[..len])?;
+    parse(&buffer[..len], piece)
+}
+
 impl Streams {
     /// Streams whose cutters take up to `decoder` bytes of the heap.
     pub fn new(decoder: usize, open: impl Fn(u32) -> Result<Box<dyn Cutter>> + Send + Sync + 'static) -> Self {
@@ -83,12 +98,28 @@ impl Streams {
     ) -> Result<bool> {
         let spiller = task.spiller()?;
         let Some((run, piece)) = self.take(task, &spiller, wanted)? else { return Ok(false) };
-        let len = if piece.is_cut_short { PIECE } else { piece.len };
-        let need = buffer_need(task.memory.sizing());
-        let mut buffer = task.memory.reserve(need)?.page(len.max(need.bytes))?;
-        spiller.reader(run, 0).read_exact(&mut buffer[..len])?;
-        parse(&buffer[..len], piece)?;
-        Ok(true)
+        lend(task, &spiller, run, piece, parse).map(|()| true)
+    }
+
+    /// Lends all pieces of a stream that no other task reads.
+    pub fn read_alone(
+        &self,
+        task: &Task<'_>,
+        segment: u32,
+        mut parse: impl FnMut(&[u8], Piece) -> Result<()>,
+    ) -> Result<()> {
+        let spiller = task.spiller()?;
+        let _decoder = self.charge_decoder(task)?;
+        let mut cutter = (self.open)(segment)?;
+        loop {
+            task.memory.check_cancelled()?;
+            let mut out = spiller.short_lived_writer();
+            let piece = cutter.cut(&mut out)?;
+            if piece.len == 0 {
+                return Ok(());
+            }
+            lend(task, &spiller, out.finish()?, piece, &mut parse)?;
+        }
     }
 
     /// The task that opens a stream pays for its decoder, and the charge goes on after that task has ended.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use brimful_formats::value::{CellRules, Survey};
-use brimful_formats::{Cell, Columns, Format, FormatError, Place, ReadOptions, RecordReader, Rewrite};
+use brimful_formats::{Cell, Column, Columns, Format, FormatError, Place, ReadOptions, RecordReader, Rewrite};
 use brimful_formats::{RowBuf, RowBuilder, WriteOptions};
 use brimful_memory::Result;
 use serde::de::DeserializeOwned;
@@ -13,7 +13,7 @@ use super::arrangement::{Arranged, Arrangement, arrange};
 use super::files::File;
 use super::notes::{Note, Notes};
 use super::opened::{FIRST_BYTES, FIRST_ROWS, Scan, Wanted};
-use super::{IntoPaths, Pruning, Source, csv, json};
+use super::{IntoPaths, Pruning, Source, arrow, csv, json};
 use crate::api::Table;
 use crate::batches::Batches;
 use crate::{Context, PairRdd, Rdd};
@@ -31,15 +31,15 @@ use crate::{Context, PairRdd, Rdd};
 /// # Ok::<(), brimful::Error>(())
 /// ```
 pub struct TableSource {
-    source: Source,
-    columns: Arc<Columns>,
+    pub(super) source: Source,
+    pub(super) columns: Arc<Columns>,
     has_all_columns: bool,
     conflicts: HashMap<usize, FormatError>,
     parts: Vec<Part>,
     first_rows: Vec<RowBuf>,
     style: WriteOptions,
     rows: Option<u64>,
-    notes: Arc<Notes>,
+    pub(super) notes: Arc<Notes>,
 }
 
 /// Neighbouring files of one format.
@@ -86,7 +86,7 @@ impl Context {
 }
 
 impl File {
-    fn table_format(&self, options: &ReadOptions) -> Result<Format> {
+    pub(super) fn table_format(&self, options: &ReadOptions) -> Result<Format> {
         Ok(match self.format(options)? {
             Some(format) => format,
             None if self.input.head(4096)?.trim_ascii_start().starts_with(b"{") => Format::Jsonl,
@@ -107,7 +107,7 @@ impl File {
             _ if self.input.is_rewritten() => None,
             Format::Jsonl => self.json_after_bracket()?.filter(|next| b"{]".contains(next)).map(|_| Rewrite::JsonArray),
             format @ (Format::Csv | Format::Tsv) => csv::rewrite(source, self, format)?,
-            Format::Lines | Format::Parquet => None,
+            Format::Lines | Format::Parquet | Format::Arrow => None,
         })
     }
 }
@@ -115,7 +115,7 @@ impl File {
 impl Source {
     fn records<T: DeserializeOwned + 'static>(&self) -> Result<Rdd<T>> {
         const MOST_NOTES: usize = 64;
-        let mut source = self.clone();
+        let mut source = self.rewritten()?;
         source.options.keep_empty_rows = RecordReader::<T>::is_all_optional();
         let mut table = source.table()?;
         if table.style.header && RecordReader::<T>::new(&table.columns, &[]).takes_header() {
@@ -143,20 +143,40 @@ impl Source {
         self.open_table(!self.files.iter().map(is_plain_json).collect::<Result<Vec<_>>>()?.iter().all(|&plain| plain))
     }
 
-    fn open_table(&self, has_all_columns: bool) -> Result<TableSource> {
-        let (mut source, passed_over) = self.without_notes();
-        for file in Arc::make_mut(&mut source.files) {
+    /// The same files, in the dialects that their parsers know.
+    pub(super) fn rewritten(&self) -> Result<Self> {
+        let mut source = self.clone();
+        for file in Arc::make_mut(&mut source.files).iter_mut().filter(|file| !file.is_note()) {
             if let Some(rewrite) = file.rewrite(self)? {
                 file.input = file.input.rewritten(rewrite)?.into();
             }
         }
-        let source = source.spooled(|file| {
+        Ok(source)
+    }
+
+    fn open_table(&self, has_all_columns: bool) -> Result<TableSource> {
+        self.for_table()?.table_of_files(has_all_columns)
+    }
+
+    /// The table of the files that are open.
+    pub(super) fn table_of_files(&self, has_all_columns: bool) -> Result<TableSource> {
+        self.table_after(&[], &Arc::default(), has_all_columns)
+    }
+
+    /// The same, whose first columns are the `known` ones.
+    pub(super) fn table_after(
+        &self,
+        known: &[Column],
+        notes: &Arc<Notes>,
+        has_all_columns: bool,
+    ) -> Result<TableSource> {
+        let (source, passed_over) = self.without_notes();
+        let source = source.rewritten()?.spooled(|file| {
             Ok(match file.table_format(&self.options)? {
-                Format::Parquet => file.input.seekable_len().is_none(),
+                Format::Parquet | Format::Arrow => file.input.seekable_len().is_none(),
                 format => format == Format::Jsonl && has_all_columns && file.input.size().is_none(),
             })
         })?;
-        let notes = Arc::new(Notes::default());
         passed_over.iter().for_each(|name| notes.remark(format!("{name}: skipped, since it is no part of the table")));
         let files = source.files.iter().map(|file| Ok((file, file.table_format(&self.options)?)));
         let files = files.collect::<Result<Vec<_>>>()?;
@@ -169,11 +189,12 @@ impl Source {
                 Format::Parquet => return Err(crate::error::no_parquet()),
                 #[cfg(feature = "parquet")]
                 Format::Parquet => super::parquet::open(&source, &files)?,
-                Format::Csv | Format::Tsv | Format::Lines => csv::open(&source, &files, format, &notes)?,
+                Format::Csv | Format::Tsv | Format::Lines => csv::open(&source, &files, format, notes)?,
+                Format::Arrow => arrow::open(&source, &files)?,
             });
         }
         source.check_for_strays(&opened)?;
-        let Arranged { columns, arrangements, conflicts } = arrange(&source, &opened)?;
+        let Arranged { columns, arrangements, conflicts } = arrange(&source, &opened, known)?;
 
         let style = opened.first().map_or(Format::Csv.into(), |part| part.style);
         let rows = opened.iter().try_fold(0u64, |sum, part| sum.checked_add(part.rows?));
@@ -196,7 +217,7 @@ impl Source {
             first_rows,
             style,
             rows,
-            notes,
+            notes: notes.clone(),
         })
     }
 }
@@ -214,6 +235,10 @@ impl TableSource {
 
     /// The size of its files, unless one is a pipe.
     pub fn bytes(&self) -> Option<u64> {
+        self.source.listing.as_ref().map(|listing| listing.bytes()).or_else(|| self.opened_bytes())
+    }
+
+    fn opened_bytes(&self) -> Option<u64> {
         self.source.files.iter().map(|file| file.input.size()).sum()
     }
 
@@ -221,7 +246,11 @@ impl TableSource {
     pub fn estimated_rows(&self) -> u64 {
         let first_bytes: usize = self.first_rows.iter().map(|row| row.as_bytes().len()).sum();
         let row_bytes = (first_bytes / self.first_rows.len().max(1)).max(1) as u64;
-        self.rows.unwrap_or_else(|| (self.bytes().unwrap_or(1 << 30) / row_bytes).max(self.first_rows.len() as u64))
+        let bytes = self.bytes().unwrap_or(1 << 30);
+        match (self.rows, self.opened_bytes()) {
+            (Some(rows), Some(opened @ 1..)) => (u128::from(rows) * u128::from(bytes) / u128::from(opened)) as u64,
+            _ => (bytes / row_bytes).max(self.first_rows.len() as u64),
+        }
     }
 
     /// For each of some typed columns, its bounds in a few places of the first and the last file. They are a sample.
@@ -266,11 +295,12 @@ impl TableSource {
     /// Up to a thousand rows from the start, for a look at the data, in which all but the `needed` cells may be absent.
     /// Reading them does not use up a pipe.
     pub fn first_rows(&self, needed: &[usize]) -> Result<Vec<RowBuf>> {
-        if self.style.format != Format::Parquet || needed.is_empty() {
+        if !self.style.format.is_typed() || needed.is_empty() {
             return Ok(self.first_rows.clone());
         }
         // Its pages may be large, so it takes a job to read them inside the budget.
-        let short = self.only(needed.iter().copied()).rows.flat_map_with(RowBuilder::default, |builder, row, out| {
+        let table = self.table_of(needed.iter().copied(), |needed| self.opened_batches(needed, Arc::new(Vec::new)));
+        let short = table.rows.flat_map_with(RowBuilder::default, |builder, row, out| {
             row.cells().for_each(|cell| builder.push(if cell.text.len() > 100 { Cell::text("long") } else { cell }));
             out.push(builder.finish());
             Ok(())
@@ -290,9 +320,13 @@ impl TableSource {
 
     /// The table, in whose rows the cells of all but the `needed` columns may be absent, if that saves reading them.
     pub fn only(&self, needed: impl IntoIterator<Item = usize>) -> Table {
+        self.table_of(needed, |needed| self.batches(needed))
+    }
+
+    fn table_of(&self, needed: impl IntoIterator<Item = usize>, batches: impl FnOnce(&[usize]) -> Batches) -> Table {
         let width = self.columns.len();
         let needed = Vec::from_iter(needed.into_iter().filter(|&column| column < width));
-        let mut batches = self.batches(&needed);
+        let mut batches = batches(&needed);
         // The rows of a scan have no cell where a column has values or is not read.
         let mut places = Vec::from_iter((0..width).map(|index| Place::Cell { array: 0, index, width }));
         needed.iter().zip(batches.places.drain(..)).for_each(|(&column, place)| places[column] = place);
@@ -319,6 +353,23 @@ impl TableSource {
 
     /// The same without the files and row groups that `pruning` rules out.
     pub fn pruned_batches(&self, needed: &[usize], pruning: Pruning) -> Batches {
+        let opened = self.opened_batches(needed, pruning.clone());
+        match &self.source.listing {
+            Some(listing) => {
+                Batches::new(self.listed_batches(listing, needed, pruning), opened.arrays(), opened.places)
+            }
+            None => opened,
+        }
+    }
+
+    /// The columns that the first file has from its folders.
+    pub(super) fn folder_columns(&self) -> Vec<usize> {
+        let first = self.parts.first().and_then(|part| part.arrangements.first());
+        (0..self.columns.len()).filter(|&column| first.is_some_and(|it| it.constant(column).is_some())).collect()
+    }
+
+    /// The batches of the files that are open.
+    pub(super) fn opened_batches(&self, needed: &[usize], pruning: Pruning) -> Batches {
         self.note_lacking(needed);
         let mut distinct = needed.to_vec();
         distinct.sort_unstable();

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use brimful_formats::{FormatError, Framing, Input, ScanState};
 use brimful_memory::{ByteSize, Error, Result, Sizing};
 use brimful_storage::RunWriter;
+use parking_lot::Mutex;
 
+use super::rejects::Check;
 use super::stream::{Cutter, PIECE, Piece};
 
 /// The buffer of a reader.
@@ -20,6 +22,10 @@ pub(super) struct Text {
     pub start: u64,
     /// What the last record is given if it has no newline.
     pub line_end: &'static [u8],
+    /// Set if bad records are passed over.
+    pub check: Option<Box<Check>>,
+    /// The offset that lines were last counted to, and how many there are before it.
+    counted: Mutex<(u64, u64)>,
 }
 
 pub(super) fn count_lines(bytes: &[u8], framing: &Framing) -> u64 {
@@ -27,10 +33,23 @@ pub(super) fn count_lines(bytes: &[u8], framing: &Framing) -> u64 {
 }
 
 impl Text {
-    /// Lines are counted only for a message.
+    pub fn new(input: &Arc<Input>, framing: Framing, start: u64, line_end: &'static [u8]) -> Self {
+        Self { input: input.clone(), framing, start, line_end, check: None, counted: Mutex::default() }
+    }
+
+    /// The lines of a seekable text are counted only for a message, and from where the last count ended.
     pub fn lines_before(&self, offset: u64) -> Result<u64> {
-        let mut reader = BufReader::with_capacity(BUFFER, self.input.stream()?.take(offset));
-        skip_lines(&mut reader, &self.framing).map_err(|error| self.input.error(error))
+        let mut counted = self.counted.lock();
+        let (known, known_lines) = if offset < counted.0 / 2 { (0, 0) } else { *counted };
+        let mut buffer = vec![0; BUFFER];
+        let mut between = 0;
+        for start in (known.min(offset)..known.max(offset)).step_by(BUFFER) {
+            let part = &mut buffer[..BUFFER.min((known.max(offset) - start) as usize)];
+            self.input.read_at(part, start)?;
+            between += count_lines(part, &self.framing);
+        }
+        *counted = (offset, if offset < known { known_lines - between } else { known_lines + between });
+        Ok(counted.1)
     }
 
     /// The error for the last record that starts in `bytes`.

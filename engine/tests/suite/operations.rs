@@ -204,3 +204,45 @@ fn a_thousand_steps_overflow_no_stack() {
         assert_eq!(on_small_stack.unwrap().join().unwrap(), [10_045, 1045, 45]);
     });
 }
+
+#[test]
+fn a_join_with_a_test_is_a_nested_loop() {
+    use brimful::JoinKind::*;
+    let lefts = Vec::from_iter((0..3000).map(|n| (scatter(n) % 40, n)));
+    let rights = Vec::from_iter((0..500).map(|n| (20 + scatter(!n) % 40, 3 * n)));
+    let pairs = Vec::from_iter(
+        lefts.iter().flat_map(|l| rights.iter().filter(|r| r.0 == l.0 && l.1 < r.1).map(move |r| (l, r))),
+    );
+    at_each_budget(|ctx| {
+        for kind in [Inner, Left, Right, Full, Semi, Anti] {
+            let mut model =
+                Vec::from_iter(pairs.iter().map(|(l, r)| (l.0, (Some(l.1), Some(r.1)))).filter(|_| !kind.is_filter()));
+            let is_matched = |left: &(u64, u64)| pairs.iter().any(|(other, _)| *other == left);
+            let lone = lefts
+                .iter()
+                .filter(|left| if is_matched(left) { kind == Semi } else { matches!(kind, Left | Full | Anti) });
+            model.extend(lone.map(|left| (left.0, (Some(left.1), None))));
+            let lone = rights
+                .iter()
+                .filter(|right| matches!(kind, Right | Full) && pairs.iter().all(|(_, other)| other != right));
+            model.extend(lone.map(|right| (right.0, (None, Some(right.1)))));
+            model.sort();
+            let joined =
+                ctx.parallelize(lefts.clone()).join_where(&ctx.parallelize(rights.clone()), kind, |l, r| l < r);
+            let mut joined = joined.collect().unwrap();
+            joined.sort();
+            assert!(joined == model, "{kind:?}");
+        }
+    });
+}
+
+#[test]
+fn keys_that_come_in_the_order_of_a_shuffle_are_still_combined() {
+    let ctx = Context::builder().memory("64m").slots(1).build().unwrap();
+    let shuffled = ctx.range(0..300_000).distinct();
+    let often =
+        shuffled.flat_map(|&n, out| (0..20).for_each(|step| out.push(&if step == 0 { n } else { (n + step) % 5000 })));
+    assert_eq!(often.count_by_value().count().unwrap(), 300_000);
+    // Runs that were written every few hundred keys would not have fitted.
+    assert_eq!(ctx.metrics().spilled_disk, 0);
+}

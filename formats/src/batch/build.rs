@@ -90,7 +90,7 @@ impl ArrayBuilder {
 
     /// Adds the value that is the first `len` of `bytes`. With more behind it, it is copied in one step.
     #[inline(always)]
-    pub(super) fn push_first(&mut self, bytes: &[u8], len: Option<usize>) {
+    pub(crate) fn push_first(&mut self, bytes: &[u8], len: Option<usize>) {
         if len.is_none() {
             self.nulls.push(self.len as u32);
         }

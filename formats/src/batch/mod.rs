@@ -29,9 +29,9 @@ pub(crate) use rows::row_at;
 pub use rows::{Batcher, Cells, RowsBuilder};
 pub use spell::Spelling;
 pub use types::{Class, ValueType};
-pub(crate) use types::{EXTENSION, JSON, StoredType};
+pub(crate) use types::{EXTENSION, JSON, StoredType, map_leaves};
 #[cfg(feature = "parquet")]
-pub(crate) use types::{INTERVAL, in_flight, map_leaves};
+pub(crate) use types::{INTERVAL, in_flight};
 
 #[cfg(doc)]
 use crate::Row;
@@ -122,9 +122,21 @@ impl Batch {
         Self { len: self.len, arrays, origins: self.origins.clone() }
     }
 
+    /// The same rows with an array for each of `places`, which all have values.
+    pub fn columns(&self, places: &[Place]) -> Self {
+        self.with_arrays(places.iter().map(|place| self.arrays[place.array()].clone()).collect())
+    }
+
     /// The origin of the row at which [`Batch::each_row`] failed, in this batch or in one that was made of it.
     pub fn blamed(&self) -> Option<u32> {
         self.origins.as_ref()?.blamed.get()
+    }
+
+    /// The same with the number of that row in this batch. The blame is forgotten.
+    pub fn take_blamed(&self) -> Option<(usize, u32)> {
+        let Origins { rows, blamed } = self.origins.as_ref()?;
+        let origin = blamed.take()?;
+        Some((rows.iter().position(|&own| own == origin)?, origin))
     }
 
     /// Notes that `row` is the cause of an error.

@@ -218,6 +218,21 @@ impl<'a> Cells<'a> {
         }
     }
 
+    /// What [`Cells::decimal`] gives for a row, where that takes no call, with the length of its text.
+    #[inline(always)]
+    pub fn quick_decimal(self, row: usize, mark: u8) -> Option<(i64, u8, usize)> {
+        let cell = self.find(row)?;
+        let len = cell.end.wrapping_sub(cell.start);
+        quick_decimal(self.bytes, cell, mark).map(|(units, decimals)| (units, decimals, len))
+    }
+
+    /// The bytes from the start of a short row's cell on, and its length.
+    #[inline(always)]
+    pub(crate) fn text_and_rest(self, row: usize) -> Option<(&'a [u8], usize)> {
+        let cell = self.find(row)?;
+        Some((self.bytes.get(cell.start..)?, cell.end - cell.start))
+    }
+
     #[inline(never)]
     fn other_decimal(&self, row: usize, mark: u8) -> Option<(i64, u8)> {
         short_decimal(self.get(row).text, mark)

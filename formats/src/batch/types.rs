@@ -67,9 +67,11 @@ pub(crate) struct StoredType {
 pub(crate) fn map_leaves(field: &Field, change: &mut dyn FnMut(Field) -> Field) -> Field {
     let mut inner = |field: &FieldRef| Arc::new(map_leaves(field, change));
     let data_type = match field.data_type() {
-        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
-            DataType::List(inner(item))
-        }
+        DataType::List(item)
+        | DataType::LargeList(item)
+        | DataType::FixedSizeList(item, _)
+        | DataType::ListView(item)
+        | DataType::LargeListView(item) => DataType::List(inner(item)),
         DataType::Map(entries, sorted) => DataType::Map(inner(entries), *sorted),
         DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
         _ => return change(field.clone()),

@@ -217,6 +217,7 @@ pub(super) fn unquote(dialect: &Dialect, cell: &[u8], out: &mut Vec<u8>) -> Resu
 }
 
 /// Turns pieces of one file into rows as wide as its header.
+#[derive(Clone)]
 pub struct CsvParser {
     dialect: Dialect,
     width: usize,

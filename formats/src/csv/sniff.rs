@@ -206,6 +206,12 @@ impl CsvHead {
         Ok(Some(head))
     }
 
+    /// Whether whole lines have a header and rows below it, all with the same number of cells and with more than one.
+    pub fn is_table(lines: &[u8]) -> bool {
+        let reading = Reading::best(lines, false, &ReadOptions::default());
+        reading.is_ok_and(|reading| reading.width() > 1 && reading.lines.len() > 1 && reading.is_even())
+    }
+
     /// The change that makes the file's quoting the usual one, if it needs any. `sample` is what was sniffed.
     pub fn rewrite(&self, sample: &[u8], options: &ReadOptions) -> Option<Rewrite> {
         let Framing { delimiter, quotes, .. } = self.dialect.framing;

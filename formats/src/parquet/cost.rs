@@ -48,7 +48,7 @@ impl Cost {
         let has_prefixes = is_bytes && chunk.encodings().any(|encoding| encoding == Encoding::DELTA_BYTE_ARRAY);
         let values = chunk.num_values().max(0) as usize;
         let has_lists = values > rows;
-        let can_look = own <= memory.task().sizing().parquet_reader();
+        let can_look = own <= memory.task().sizing().typed_reader();
         let _pages = memory.charge(if can_look && (has_prefixes || has_lists) { own } else { 0 })?;
         let reader = || SerializedPageReader::new(Arc::new(Chunks::new(input)), chunk, rows, None);
         let longest_row = match has_lists && can_look {

@@ -1,7 +1,6 @@
 //! Reading a row group, some columns at a time.
 
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -16,7 +15,7 @@ use super::Cost;
 use super::bounds::{bounds, page_bounds};
 use super::pages::Chunks;
 use super::schema::{columns, without_intervals};
-use crate::{Batch, Bounds, Column, Input, ValueType};
+use crate::{Batch, Bounds, Column, Format, Input, ValueType};
 
 /// A file whose footer has been read.
 pub struct ParquetFile {
@@ -28,12 +27,7 @@ pub struct ParquetFile {
 
 /// Runs a step of the `parquet` crate, which panics on some damaged files.
 pub(super) fn guarded<T, E: std::fmt::Display>(input: &Input, step: impl FnOnce() -> Result<T, E>) -> Result<T> {
-    let reason = match catch_unwind(AssertUnwindSafe(step)) {
-        Ok(Ok(done)) => return Ok(done),
-        Ok(Err(error)) => error.to_string(),
-        Err(_) => "its content is not valid".into(),
-    };
-    Err(input.error(std::io::Error::other(format!("{reason}; it may be cut short, damaged or not Parquet"))))
+    input.guarded(Format::Parquet, step)
 }
 
 /// Some writers give the file no rows, and the reader would believe that over its row groups.

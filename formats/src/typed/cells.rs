@@ -1,9 +1,12 @@
 //! A row as a struct or a tuple whose fields each take one cell. A field that asks for a number parses its cell,
 //! whichever format or folder that came from.
 
+use std::str::FromStr;
+
 use serde::de::value::{BorrowedStrDeserializer, Error};
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
+use crate::value::{quick_decimal, short_double};
 use crate::{Cell, Kind, Row};
 
 /// A field, and the column that it is read from.
@@ -19,6 +22,9 @@ pub(super) struct Fields<'a> {
     pub row: &'a Row,
     pub bindings: &'a [Binding],
     pub nulls: &'a [String],
+    /// Whether the bindings are all fields of a struct, in their order, and no cell can be absent. Such a struct is
+    /// read as a sequence, which saves comparing names.
+    pub is_in_order: bool,
 }
 
 /// What is not read here is left to the general reader, which also has the messages.
@@ -33,7 +39,8 @@ impl<'a> Fields<'a> {
         let binding = self.bindings.split_off_first()?;
         let cell = self.row.cell(binding.column);
         let is_listed = binding.is_text && self.nulls.iter().any(|null| null.as_bytes() == cell.text);
-        Some(Value { cell: if is_listed { Cell::text("") } else { cell }, is_text: binding.is_text })
+        let cell = if is_listed { Cell::text("") } else { cell };
+        Some(Value { cell, row: Some(self.row).filter(|_| !is_listed), binding })
     }
 }
 
@@ -45,8 +52,13 @@ impl<'de> Deserializer<'de> for Fields<'de> {
     }
 
     #[inline]
-    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_map(self)
+    fn deserialize_struct<V: Visitor<'de>>(mut self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Error> {
+        if !self.is_in_order {
+            return visitor.visit_map(self);
+        }
+        let record = visitor.visit_seq(&mut self)?;
+        // An alias counts among the fields, and takes no cell of its own.
+        if self.bindings.is_empty() { Ok(record) } else { Err(unusual()) }
     }
 
     #[inline]
@@ -88,13 +100,38 @@ impl<'de> SeqAccess<'de> for Fields<'de> {
 
 struct Value<'a> {
     cell: Cell<'a>,
-    is_text: bool,
+    /// Unless the cell stands for one that is listed as missing.
+    row: Option<&'a Row>,
+    binding: &'a Binding,
 }
 
 impl<'a> Value<'a> {
     #[inline(always)]
     fn text(&self) -> Result<&'a str, Error> {
         str::from_utf8(self.cell.text).map_err(|_| unusual())
+    }
+
+    /// The units and the decimals of a usual number.
+    #[inline(always)]
+    fn decimal(&self) -> Option<(i64, u8)> {
+        let row = self.row?;
+        // Zero may have a sign.
+        quick_decimal(row.as_bytes(), row.short_cell(self.binding.column)?, b'.').filter(|(units, _)| *units != 0)
+    }
+
+    #[inline(always)]
+    fn integer<T: TryFrom<i64>>(&self) -> Option<T> {
+        self.decimal().filter(|(_, decimals)| *decimals == 0)?.0.try_into().ok()
+    }
+
+    #[inline(always)]
+    fn double(&self) -> Option<f64> {
+        let (units, decimals) = self.decimal()?;
+        short_double(units, decimals)
+    }
+
+    fn parse<T: FromStr>(cell: Cell<'_>) -> Result<T, Error> {
+        str::from_utf8(cell.text).ok().and_then(|text| text.parse().ok()).ok_or_else(unusual)
     }
 
     fn json(&self) -> Result<serde_json::Deserializer<serde_json::de::SliceRead<'a>>, Error> {
@@ -104,10 +141,10 @@ impl<'a> Value<'a> {
 }
 
 macro_rules! parsed {
-    ($($method:ident $visit:ident),*) => {$(
+    ($quickly:expr; $($method:ident $visit:ident),*) => {$(
         #[inline(always)]
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-            visitor.$visit(self.text()?.parse().map_err(|_| unusual())?)
+            visitor.$visit($quickly(&self).map_or_else(|| Self::parse(self.cell), Ok)?)
         }
     )*};
 }
@@ -123,17 +160,18 @@ macro_rules! nested {
 impl<'de> Deserializer<'de> for Value<'de> {
     type Error = Error;
 
-    parsed!(deserialize_u8 visit_u8, deserialize_u16 visit_u16, deserialize_u32 visit_u32, deserialize_u64 visit_u64);
-    parsed!(deserialize_i8 visit_i8, deserialize_i16 visit_i16, deserialize_i32 visit_i32, deserialize_i64 visit_i64);
-    parsed!(deserialize_u128 visit_u128, deserialize_i128 visit_i128, deserialize_bool visit_bool);
-    parsed!(deserialize_f32 visit_f32, deserialize_f64 visit_f64);
+    parsed!(Self::integer; deserialize_u8 visit_u8, deserialize_u16 visit_u16, deserialize_u32 visit_u32, deserialize_u64 visit_u64);
+    parsed!(Self::integer; deserialize_i8 visit_i8, deserialize_i16 visit_i16, deserialize_i32 visit_i32, deserialize_i64 visit_i64);
+    parsed!(Self::integer; deserialize_u128 visit_u128, deserialize_i128 visit_i128);
+    parsed!(Self::double; deserialize_f64 visit_f64);
+    parsed!(|_| None; deserialize_f32 visit_f32, deserialize_bool visit_bool);
     nested!(deserialize_seq(), deserialize_map(), deserialize_tuple(len: usize), deserialize_bytes(), deserialize_byte_buf());
     nested!(deserialize_struct(name: &'static str, fields: &'static [&'static str]), deserialize_unit());
     nested!(deserialize_tuple_struct(name: &'static str, len: usize), deserialize_unit_struct(name: &'static str));
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match self.cell.kind {
-            Kind::Text if !self.is_text => self.deserialize_str(visitor),
+            Kind::Text if !self.binding.is_text => self.deserialize_str(visitor),
             _ => (&mut self.json()?).deserialize_any(visitor).map_err(|_| unusual()),
         }
     }
@@ -154,7 +192,7 @@ impl<'de> Deserializer<'de> for Value<'de> {
 
     #[inline(always)]
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        let is_missing = self.cell.text.is_empty() && (self.is_text || self.cell.kind != Kind::Text);
+        let is_missing = self.cell.text.is_empty() && (self.binding.is_text || self.cell.kind != Kind::Text);
         if is_missing { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 

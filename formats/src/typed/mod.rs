@@ -74,6 +74,7 @@ pub struct RecordReader<T> {
     nulls: Arc<[String]>,
     /// The column of each field, unless `T` is no struct or tuple, or must see the other columns too.
     bindings: Option<Arc<[Binding]>>,
+    is_in_order: bool,
     /// Typed cells go through JSON, and text cells through the `csv` crate, which parses them.
     as_json: Option<Arc<RowWriter>>,
     by_position: bool,
@@ -91,6 +92,7 @@ impl<T> Clone for RecordReader<T> {
             names,
             nulls,
             bindings: self.bindings.clone(),
+            is_in_order: self.is_in_order,
             as_json,
             by_position: self.by_position,
             cells,
@@ -116,10 +118,14 @@ impl<T: DeserializeOwned> RecordReader<T> {
             }
         }
         let bind = |column: usize, field| Binding { field, column, is_text: columns[column].is_text };
+        let mut is_in_order = false;
         let bindings = match shape {
             Shape::Struct(fields) => {
                 let field = |column: usize| Some(bind(column, fields.iter().find(|it| **it == named[column].name)?));
-                let bindings = Vec::from_iter((0..named.len()).filter_map(field));
+                let mut bindings = Vec::from_iter((0..named.len()).filter_map(field));
+                bindings.sort_by_key(|binding| fields.iter().position(|field| *field == binding.field));
+                is_in_order = bindings.iter().map(|it| it.field).eq(fields.iter().copied())
+                    && bindings.iter().all(|it| it.is_text);
                 (bindings.len() == named.len() || !rejects_unknown_fields::<T>()).then(|| bindings.into())
             }
             Shape::Tuple(len) => (len == named.len()).then(|| (0..len).map(|column| bind(column, "")).collect()),
@@ -130,7 +136,7 @@ impl<T: DeserializeOwned> RecordReader<T> {
         let names = Arc::new(named.iter().map(|column| &column.name).collect());
         let (cells, text, json, record) = Default::default();
         let by_position = matches!(shape, Shape::Tuple(_));
-        Self { names, nulls: nulls.into(), bindings, as_json, by_position, cells, text, json, record }
+        Self { names, nulls: nulls.into(), bindings, is_in_order, as_json, by_position, cells, text, json, record }
     }
 
     /// The columns that `T` has a use for.
@@ -144,11 +150,22 @@ impl<T: DeserializeOwned> RecordReader<T> {
     /// Reads one row.
     #[inline]
     pub fn read(&mut self, row: &Row) -> Result<T> {
-        let fields = self.bindings.as_deref().map(|bindings| Fields { row, bindings, nulls: &self.nulls });
-        match fields.map(T::deserialize) {
-            Some(Ok(record)) => Ok(record),
-            _ => self.read_unusual(row),
+        self.read_usual(row).map_or_else(|| self.read_unusual(row), Ok)
+    }
+
+    /// Lends the record of one row, which saves moving it.
+    #[inline(always)]
+    pub fn lend(&mut self, row: &Row, visit: impl FnOnce(&T) -> Result<()>) -> Result<()> {
+        match &self.read_usual(row) {
+            Some(record) => visit(record),
+            None => visit(&self.read_unusual(row)?),
         }
+    }
+
+    #[inline(always)]
+    fn read_usual(&self, row: &Row) -> Option<T> {
+        let bindings = self.bindings.as_deref()?;
+        T::deserialize(Fields { row, bindings, nulls: &self.nulls, is_in_order: self.is_in_order }).ok()
     }
 
     fn takes<'a>(&mut self, cells: impl IntoIterator<Item = &'a str>) -> bool {

@@ -2,10 +2,13 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::ops::Range;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
+use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, BinaryViewArray};
+use arrow_data::MAX_INLINE_VIEW_LEN;
 use arrow_schema::{DataType, Field, TimeUnit};
 use brimful_memory::{Error, Result};
 
@@ -63,8 +66,9 @@ impl CellRules {
         self.nulls.iter().any(|null| null.as_bytes() == cell.text)
     }
 
+    /// The number that a cell holds, if any.
     #[inline]
-    pub(super) fn digits<'a>(&self, cell: Cell<'a>) -> Option<Digits<'a>> {
+    pub fn digits<'a>(&self, cell: Cell<'a>) -> Option<Digits<'a>> {
         match (cell.kind, self.mark) {
             (Kind::Number, _) => Digits::parse(cell.text, b'.'),
             (Kind::Text, Some(mark)) => Digits::parse(cell.text, mark),
@@ -90,6 +94,38 @@ fn scaled(cell: Cell<'_>, short: Option<(i64, u8)>, scale: i8, rules: &CellRules
     }
 }
 
+/// Adds cells for as long as they are short numbers that fit. Returns the first row that is not such.
+#[inline(never)]
+fn push_usual_numbers(
+    array: &mut ArrayBuilder,
+    cells: Cells<'_>,
+    mut rows: Range<usize>,
+    (scale, precision): (usize, usize),
+    mark: u8,
+) -> usize {
+    let scaled = |row: usize| {
+        let (units, decimals, _) = cells.quick_decimal(row, mark)?;
+        let zeros = scale.checked_sub(decimals.into()).filter(|&zeros| zeros <= precision)?;
+        (units.unsigned_abs() < POWERS[precision - zeros] as u64).then(|| units * POWERS[zeros] as i64)
+    };
+    rows.find(|&row| scaled(row).map(|units| array.push_bits(units.into())).is_none()).unwrap_or(rows.end)
+}
+
+/// The same for cells of short rows, which are missing if they are empty.
+#[inline(never)]
+fn push_usual_texts(array: &mut ArrayBuilder, cells: Cells<'_>, mut rows: Range<usize>) -> usize {
+    let mut push = |(bytes, len): (&[u8], usize)| array.push_first(bytes, (len > 0).then_some(len));
+    rows.find(|&row| cells.text_and_rest(row).map(&mut push).is_none()).unwrap_or(rows.end)
+}
+
+/// Whether all strings of an array are ASCII, which is found without a look at each.
+fn is_ascii(strings: &BinaryViewArray) -> bool {
+    const TEXT_OF_A_VIEW: u128 = (u128::MAX / 0xFF * 0x80) << 32;
+    let inline =
+        strings.views().iter().fold(0, |all, &view| all | if view as u32 <= MAX_INLINE_VIEW_LEN { view } else { 0 });
+    inline & TEXT_OF_A_VIEW == 0 && strings.data_buffers().iter().all(|buffer| buffer.is_ascii())
+}
+
 impl CellType {
     /// A column of this type.
     pub fn column(self, name: &str) -> Column {
@@ -112,6 +148,7 @@ impl CellType {
     pub fn parse(self, batch: &Batch, cells: Cells<'_>, column: &Column, rules: &CellRules) -> Result<ArrayRef> {
         let value_type: &ValueType = column.value_type().expect("the column is of this type");
         let mut array = ArrayBuilder::new(value_type, batch.len)?;
+        let is_plain = rules.is_text && rules.nulls.is_empty();
         let mut scratch = Vec::new();
         let is_number = matches!(self, Self::Integer | Self::Decimal { .. } | Self::Double);
         let short_scale = match self {
@@ -119,16 +156,8 @@ impl CellType {
             Self::Decimal { precision, scale } => Some((scale as usize, usize::from(precision).min(18))),
             _ => None,
         };
-        let quick = short_scale.zip(rules.mark.filter(|_| rules.is_text && rules.nulls.is_empty()));
-        batch.each_row(|row| {
-            if let Some(((scale, precision), mark)) = quick
-                && let Some((units, decimals)) = cells.decimal(row, mark)
-                && let Some(zeros) = scale.checked_sub(decimals.into()).filter(|&zeros| zeros <= precision)
-                && units.unsigned_abs() < POWERS[precision - zeros] as u64
-            {
-                array.push_bits((units * POWERS[zeros] as i64).into());
-                return Ok(());
-            }
+        let quick = short_scale.zip(rules.mark.filter(|_| is_plain));
+        let mut push = |array: &mut ArrayBuilder, row: usize| {
             let cell = cells.get(row);
             if rules.is_missing(cell) {
                 array.push(None);
@@ -148,11 +177,23 @@ impl CellType {
                 }
             }
             Ok(())
-        })?;
+        };
+        let mut row = 0;
+        while row < batch.len {
+            row = match quick {
+                Some((scale, mark)) => push_usual_numbers(&mut array, cells, row..batch.len, scale, mark),
+                None if self == Self::Text && is_plain => push_usual_texts(&mut array, cells, row..batch.len),
+                None => row,
+            };
+            if row < batch.len {
+                push(&mut array, row).inspect_err(|_| batch.blame(row))?;
+                row += 1;
+            }
+        }
         let array = array.finish()?;
-        if matches!(self, Self::Text | Self::Json) {
+        if matches!(self, Self::Text | Self::Json) && !is_ascii(array.as_binary_view()) {
             // Words and lines may hold any bytes, and a string may not.
-            let strings = arrow_array::cast::AsArray::as_binary_view(&array);
+            let strings = array.as_binary_view();
             batch.each_row(|row| match strings.value(row) {
                 text if text.is_ascii() => Ok(()),
                 text => check_utf8(text, &mut 0).map(drop),

@@ -1,9 +1,11 @@
 //! Finding the narrowest type that loses no value of any cell of a column.
 
+use std::ops::Range;
+
 use arrow_schema::TimeUnit;
 use serde::{Deserialize, Serialize};
 
-use super::{CellRules, CellType, Date, DateOrder, Digits, infinity};
+use super::{CellRules, CellType, Date, DateOrder, Digits, POWERS, infinity};
 use crate::{Cell, Cells, Kind};
 
 /// The most digits of a decimal that is stored in 64 bits, and in 128.
@@ -82,21 +84,34 @@ impl Survey {
     /// Looks at the first `len` cells of a column.
     pub fn add_all(&mut self, cells: Cells<'_>, len: usize, rules: &CellRules) {
         let quick_mark = rules.mark.filter(|_| rules.is_text && rules.nulls.is_empty());
-        for row in 0..len {
-            if self.is_settled(rules) {
-                return;
-            }
-            let cell = cells.get(row);
-            let is_short = cell.text.len() <= DOUBLE_DIGITS && !is_code(cell.text);
-            match quick_mark.filter(|_| is_short).and_then(|mark| cells.decimal(row, mark)) {
-                Some((_, decimals)) => {
-                    let decimals = usize::from(decimals);
-                    let others = usize::from(decimals > 0) + usize::from(cell.text[0] == b'-');
-                    self.add_number(cell.text.len() - decimals - others, decimals);
-                }
-                None => self.add(cell, rules),
+        let mut row = 0;
+        while row < len && !self.is_settled(rules) {
+            row = quick_mark.map_or(row, |mark| self.add_usual(cells, row..len, mark));
+            if row < len {
+                self.add(cells.get(row), rules);
+                row += 1;
             }
         }
+    }
+
+    /// Looks at cells for as long as they are short numbers and no codes. Returns the first row that is not such.
+    #[inline(never)]
+    fn add_usual(&mut self, cells: Cells<'_>, mut rows: Range<usize>, mark: u8) -> usize {
+        let mut own = *self;
+        let unusual = rows.find(|&row| {
+            let Some((units, decimals, len)) = cells.quick_decimal(row, mark) else { return true };
+            let digits = len - usize::from(decimals > 0) - usize::from(units < 0);
+            let whole = digits - usize::from(decimals);
+            // A leading zero leaves the units short of their digits, and so does the sign of `-0`.
+            let least = if whole > 1 { POWERS[digits - 1] as u64 } else { 0 };
+            if len > DOUBLE_DIGITS || units.unsigned_abs() < least || whole == 0 {
+                return true;
+            }
+            own.add_number(whole, decimals.into());
+            false
+        });
+        *self = own;
+        unusual.unwrap_or(rows.end)
     }
 
     #[inline(always)]

@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod assembly;
+mod describe;
 mod distinct;
 mod filter;
 mod join;

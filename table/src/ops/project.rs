@@ -154,8 +154,13 @@ impl DataFrame {
 
     /// The rows as your own records, which find their columns as those of [`Context::records`](brimful::Context::records) do.
     pub fn records<T: DeserializeOwned + 'static>(&self) -> Result<Rdd<T>> {
+        Ok(self.to_rows()?.records(&self.plan.conventions().nulls))
+    }
+
+    /// The rows as cells, in which typed values have their spelling. [`DataFrame::of_rows`] leads back.
+    pub fn to_rows(&self) -> Result<Table> {
         let rows = self.plan.batches(&self.plan.operands()?)?.rows();
-        Ok(Table { columns: self.columns()?.iter().cloned().collect(), rows }.records(&self.plan.conventions().nulls))
+        Ok(Table { columns: self.columns()?.iter().cloned().collect(), rows })
     }
 
     /// The table of rows of cells, as [`Rdd::to_table`] makes them of your own records.

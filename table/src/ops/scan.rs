@@ -6,10 +6,8 @@ use std::sync::Arc;
 
 use arrow_buffer::BooleanBuffer;
 use brimful::batch::value::{CellRules, CellType, Survey};
-use brimful::batch::{Batches, Place};
-use brimful::table::{
-    Column, Columns, Format, Note, ReadOptions, RowBuf, RowBuilder, Source, TableSource, WriteOptions,
-};
+use brimful::batch::{Batches, Cells, Place};
+use brimful::table::{Column, Columns, Note, ReadOptions, RowBuf, RowBuilder, Source, TableSource, WriteOptions};
 use brimful::{Context, Error, IntoPaths, Result};
 use parking_lot::Mutex;
 
@@ -40,7 +38,7 @@ pub struct Scan {
 }
 
 impl DataFrame {
-    /// The table in CSV, TSV, JSON Lines or Parquet files. A folder means the files below it.
+    /// The table in CSV, TSV, JSON, Parquet or Arrow IPC files. A folder means the files below it.
     pub fn read(ctx: &Context, paths: impl IntoPaths) -> Result<Self> {
         Self::scan(&ctx.open(paths, &ReadOptions::default())?, &ScanOptions::default())
     }
@@ -153,6 +151,10 @@ impl Scan {
         self.table().bytes().unwrap_or(u64::MAX)
     }
 
+    pub fn skips_bad_rows(&self) -> bool {
+        self.table().options().skip_bad_rows
+    }
+
     pub fn notes(&self) -> Vec<Note> {
         self.table().notes()
     }
@@ -163,7 +165,7 @@ impl Scan {
 
     pub fn sample(&self, column: usize) -> Result<Sample> {
         let table = self.table();
-        let read = (table.style().format == Format::Parquet).then(|| table.first_rows(&[column])).transpose()?;
+        let read = table.style().format.is_typed().then(|| table.first_rows(&[column])).transpose()?;
         let mut builder = RowBuilder::default();
         let rows = read.as_ref().unwrap_or(&self.first_rows).iter().map(|row| {
             builder.push(row.cell(column));
@@ -242,7 +244,13 @@ impl Scan {
             };
             if let Entry::Vacant(entry) = parsed.entry(column) {
                 let cells = batches.spelled(&batches.places[i].clone());
-                entry.insert(batches.parse(&cells, &own.name, cell_type, self.rules(column, own)?.0).1);
+                let rules = self.rules(column, own)?.0;
+                if self.skips_bad_rows() {
+                    let (cells, typed, rules) = (cells.clone(), cell_type.column(&own.name), rules.clone());
+                    batches = batches
+                        .sift(move |batch| cell_type.parse(batch, Cells::of(batch, &cells), &typed, &rules).map(drop));
+                }
+                entry.insert(batches.parse(&cells, &own.name, cell_type, rules).1);
             }
             batches.places[i] = parsed[&column].clone();
         }

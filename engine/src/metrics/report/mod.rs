@@ -39,7 +39,7 @@ impl Stage {
 
 impl Metrics {
     /// A page that opens with the [`diagnosis`](Self::diagnosis), and shows memory over time, tasks on their slots, and
-    /// each stage. Give it the job's error, if it failed.
+    /// each stage. Give it the job's error, if it failed, and it opens with that instead.
     ///
     /// ```
     /// let ctx = brimful::Context::builder().memory("32m").build()?;
@@ -61,11 +61,17 @@ impl Metrics {
                 body {
                     h1 { "Where the memory went" }
                     @if let Some(failure) = failure {
-                        section.finding.failure { h2 { "The job failed" } p { (failure) } }
+                        section.finding.failure {
+                            h2 { "The job failed" }
+                            p { (failure) }
+                            p.note { "The figures below end where it stopped, so they give no advice." }
+                        }
+                    } @else {
+                        @for finding in self.diagnosis() {
+                            section.finding { h2 { (finding.title) } p { (finding.text) } }
+                        }
                     }
-                    @for finding in self.diagnosis() {
-                        section.finding { h2 { (finding.title) } p { (finding.text) } }
-                    }
+                    @if let Some(command) = &self.command { pre.command { (command) } }
                     (self.totals()) (self.charts()) (self.stage_table()) (self.cache_and_decisions())
                 }
             }
@@ -171,11 +177,14 @@ impl Metrics {
             ("Recomputes", self.recomputes),
         ];
         html! {
-            h2 { "Cache" }
-            dl { @for (label, number) in counts { div { dt { (label) } dd { (count(number)) } } } }
-            h2 { "Adaptive decisions" }
-            @if self.decisions.is_empty() { p.note { "There were none." } }
-            ol { @for decision in &self.decisions { li { (decision) } } }
+            @if counts.iter().any(|(_, number)| *number > 0) {
+                h2 { "Cache" }
+                dl { @for (label, number) in counts { div { dt { (label) } dd { (count(number)) } } } }
+            }
+            @if !self.decisions.is_empty() {
+                h2 { "Adaptive decisions" }
+                ol { @for decision in &self.decisions { li { (decision) } } }
+            }
         }
     }
 }

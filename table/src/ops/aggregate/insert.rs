@@ -13,7 +13,7 @@ use super::measure::{Aggregation, Listed};
 use super::pick::Picks;
 use super::state::{Fold, Layout};
 use super::terms::{Terms, Word};
-use crate::ops::{prepared, prepared_keys};
+use crate::ops::{Scan, prepared, prepared_keys};
 use crate::plan::Plan;
 use crate::value::{Equality, Field, KeyForm, Keys};
 
@@ -30,7 +30,7 @@ pub struct Places {
 }
 
 impl Places {
-    pub fn prepare(input: &Plan, aggregation: &Aggregation) -> Result<(Batches, Self)> {
+    pub fn prepare(input: &Plan, aggregation: &Arc<Aggregation>) -> Result<(Batches, Self)> {
         let values = |list: &Listed| if let Listed::Values(field) = list { Some(Field::clone(field)) } else { None };
         let fields: [Vec<Field>; 4] = [
             aggregation.keys.clone(),
@@ -46,6 +46,14 @@ impl Places {
             picks: own[2].iter().cloned().zip(prepared(&mut batches, &fields[2], &own[2])).collect(),
             lists: prepared_keys(&mut batches, &fields[3], &own[3]),
         };
+        if input.scans().all(Scan::skips_bad_rows) && input.scans().count() == 1 {
+            let (aggregation, inputs) = (aggregation.clone(), places.inputs.clone());
+            batches = batches.sift(move |batch| {
+                let mut words = Vec::new();
+                let mut inputs = aggregation.inputs.iter().zip(&inputs);
+                inputs.try_for_each(|(input, (_, place))| input.read(batch, place, &mut words).map(drop))
+            });
+        }
         Ok((batches, places))
     }
 }

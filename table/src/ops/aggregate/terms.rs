@@ -171,15 +171,15 @@ impl Input {
             (_, Source::Numbers(Numbers::Float(values), _)) => push_doubles(values, words),
             (_, &Source::Cells(cells)) => {
                 let mark = field.sole_mark();
-                words.resize(batch.len, Word::MISSING);
-                let words = &mut words[..batch.len];
-                batch.each_row(|row| {
-                    words[row] = match mark.and_then(|mark| cells.decimal(row, mark)) {
+                let are_all_read = mark.is_some_and(|mark| push_usual(cells, batch.len, mark, words));
+                words.resize(batch.len, Word::LARGE);
+                let unread = if are_all_read { &mut [] } else { &mut words[..] };
+                for (row, word) in unread.iter_mut().enumerate().filter(|(_, word)| **word == Word::LARGE) {
+                    *word = match mark.and_then(|mark| cells.decimal(row, mark)) {
                         Some((units, decimals)) => Word::short(units, decimals),
-                        None => unusual_word(field, cells, row)?,
+                        None => unusual_word(field, cells, row).inspect_err(|_| batch.blame(row))?,
                     };
-                    Ok(())
-                })?;
+                }
             }
         }
         if let (Source::Numbers(..), Some(nulls)) =
@@ -189,6 +189,20 @@ impl Input {
         }
         Ok(Terms { words, source, field })
     }
+}
+
+/// Adds the word of each usual number, and `LARGE` for any other cell. Returns whether there was no other.
+#[inline(never)]
+fn push_usual(cells: Cells<'_>, rows: usize, mark: u8, words: &mut Vec<Word>) -> bool {
+    let mut are_all_usual = true;
+    words.extend((0..rows).map(|row| match cells.quick_decimal(row, mark) {
+        Some((units, decimals, _)) => Word::short(units, decimals),
+        None => {
+            are_all_usual = false;
+            Word::LARGE
+        }
+    }));
+    are_all_usual
 }
 
 fn unusual_word(field: &Field, cells: Cells<'_>, row: usize) -> Result<Word> {

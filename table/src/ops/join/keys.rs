@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBuffer;
+use brimful::Key;
+use brimful::batch::value::{Digits, short_decimal};
 use brimful::batch::{Batch, Cells, Charge, Class, Numbers, Place};
 use parking_lot::RwLock;
 
@@ -20,6 +22,8 @@ const LONGEST_TEXT: usize = 256;
 /// that runs again finds no fewer than it needs.
 pub struct JoinKeys {
     are_text: bool,
+    /// Whether the other side's are cells, and not typed values.
+    meet_cells: bool,
     seen: RwLock<Seen>,
     /// How many rows the filter has been shown, and how many of them passed.
     rows: [AtomicU64; 2],
@@ -67,6 +71,16 @@ impl BloomFilter {
     }
 }
 
+fn whole_number(text: &[u8]) -> Option<i64> {
+    short_decimal(text, b'.').filter(|(_, decimals)| *decimals == 0).map(|(units, _)| units)
+}
+
+fn number_cell(number: i64) -> Literal {
+    let digits = number.to_string();
+    let key = Digits::parse(digits.as_bytes(), b'.').expect("it is a number").key_bytes(&mut Vec::new()).to_vec();
+    Literal::Number(key, Some((number, 0)))
+}
+
 impl JoinKeys {
     /// An empty set, if the keys of `held` can be had in the units of `probing`.
     pub fn new(held: &Field, probing: &Field) -> Option<Self> {
@@ -78,18 +92,24 @@ impl JoinKeys {
         let are_text = is_text(held) && is_text(probing);
         let are_alike = match (held.class(), probing.class()) {
             (None, Some(Class::Exact(0))) => held.sole_mark().is_some(),
+            (Some(Class::Exact(0)), None) => probing.rules.is_text,
             (own @ Some(Class::Exact(_) | Class::Instant(_)), other) => own == other,
             _ => are_text,
         };
         // A member of a cluster sees only a part of the keys.
         let can_prune = are_alike && is_plain(held) && is_plain(probing) && !brimful::cluster::is_member();
-        can_prune.then(|| Self { are_text, seen: RwLock::default(), rows: Default::default() })
+        can_prune.then(|| Self {
+            are_text,
+            meet_cells: probing.class().is_none(),
+            seen: RwLock::default(),
+            rows: Default::default(),
+        })
     }
 
     /// Says that the stage which has the keys is about to run. No other does until it has ended.
     pub fn begin(&self, filter: Option<Charge>) {
         let seen = &mut *self.seen.write();
-        if !seen.has_begun && !self.are_text {
+        if !seen.has_begun && !self.are_text && !self.meet_cells {
             seen.filter =
                 filter.map(|charge| BloomFilter { words: vec![0; charge.bytes() / size_of::<u64>()], charge });
         }
@@ -136,9 +156,10 @@ impl JoinKeys {
     fn add_texts(&self, batch: &Batch, field: &Field, cells: Cells<'_>) {
         let seen = &mut *self.seen.write();
         for cell in (0..batch.len).map(|row| cells.get(row)).filter(|&cell| !field.rules.is_missing(cell)) {
-            // A number has other spellings that match it, and an empty folder name is a null.
+            // A fraction may be read in two ways, and an empty folder name is a null.
             let is_unsure = cell.text.iter().all(|byte| b"-0123456789.,".contains(byte))
-                && !cell.text.get(1..).is_some_and(|rest| rest.contains(&b'-'));
+                && !cell.text.get(1..).is_some_and(|rest| rest.contains(&b'-'))
+                && whole_number(cell.text).is_none();
             if is_unsure || cell.text.len() > LONGEST_TEXT || seen.texts.len() > MOST_KEYS {
                 return seen.is_unknown = true;
             }
@@ -156,10 +177,18 @@ impl JoinKeys {
             filter.fit(seen.count);
         }
         let compares = |accepted, literals| Condition::Compares { accepted, literals, negated: false };
-        let units = |&key: &i64| Literal::Units { floor: key.into(), is_exact: true };
+        let units = |&key: &i64| match self.meet_cells {
+            true => number_cell(key),
+            false => Literal::Units { floor: key.into(), is_exact: true },
+        };
         match seen.range {
             _ if seen.is_unknown => Vec::new(),
-            _ if self.are_text => vec![compares(&[Equal], seen.texts.iter().cloned().map(Literal::Text).collect())],
+            _ if self.are_text => {
+                // A whole number has other spellings that match it.
+                let literals =
+                    |text: &Vec<u8>| [Some(Literal::Text(text.clone())), whole_number(text).map(number_cell)];
+                vec![compares(&[Equal], seen.texts.iter().flat_map(literals).flatten().collect())]
+            }
             Some((least, greatest)) if seen.numbers.len() > MOST_KEYS => {
                 vec![compares(&[Greater, Equal], vec![units(&least)]), compares(&[Less, Equal], vec![units(&greatest)])]
             }

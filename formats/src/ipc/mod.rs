@@ -1,0 +1,17 @@
+//! Arrow IPC to batches and back.
+//!
+//! A stream is a schema and then messages, each a header and a body. The file form is a stream between a magic word and
+//! a footer, which says where the messages are.
+
+mod read;
+mod write;
+
+pub use read::{IpcFile, Lot};
+pub use write::{IpcEncoder, IpcFooter, IpcWriter};
+
+pub(crate) const FILE_START: &[u8] = b"ARROW1\0\0";
+const FILE_END: &[u8] = b"ARROW1";
+/// What stands before the length of a message's header.
+const CONTINUATION: [u8; 4] = [0xFF; 4];
+/// The bytes of those two.
+const PREFIX: usize = 8;
