@@ -1,6 +1,7 @@
 //! The same sort and aggregation on a boxed object for each record, on on-heap pages and on off-heap pages; and the
-//! cost of a page itself.
+//! cost of a page itself. It ends with a table, and writes that as the chart `paging.svg`.
 
+mod bars;
 mod rig;
 
 use std::alloc::System;
@@ -35,7 +36,9 @@ fn boxed(job: &str, keys: &[[u8; 8]]) -> u64 {
     (sums.capacity() * 8 / 7 * 17 + sums.len() * footprint(8)) as u64
 }
 
-fn records(criterion: &mut Criterion, table: &mut String) -> Result<()> {
+/// For each job and layout, the nanoseconds, the bytes and the allocations of one record.
+fn records(criterion: &mut Criterion) -> Result<Vec<(String, [f64; 3])>> {
+    let mut rows = Vec::new();
     for (job, keys) in [("sort", rig::keys(u64::MAX)), ("aggregation", rig::keys(RECORDS))] {
         let mut group = criterion.benchmark_group(job);
         group.throughput(Throughput::Elements(RECORDS));
@@ -50,9 +53,11 @@ fn records(criterion: &mut Criterion, table: &mut String) -> Result<()> {
                     fastest = fastest.min(started.elapsed().as_secs_f64());
                 });
             });
-            let [time, allocations, bytes] =
-                [fastest * 1e9, allocations as f64, bytes as f64].map(|total| total / RECORDS as f64);
-            *table += &format!("{job:<12} {name:<15} {time:>10.0} {allocations:>12.4} {bytes:>6.1}\n");
+            // A benchmark that the command line leaves out has no time.
+            if fastest < f64::MAX {
+                let figures = [fastest * 1e9, bytes as f64, allocations as f64].map(|total| total / RECORDS as f64);
+                rows.push((format!("{job}, {name}"), figures));
+            }
         };
         measure("boxed", &|| boxed(job, &keys));
         for (name, kind) in KINDS {
@@ -70,7 +75,7 @@ fn records(criterion: &mut Criterion, table: &mut String) -> Result<()> {
             });
         }
     }
-    Ok(())
+    Ok(rows)
 }
 
 /// Takes 64 MiB of pages and touches all of it, since the first touch is what costs.
@@ -84,10 +89,9 @@ fn fill(rig: &Rig) -> Result<()> {
     Ok(())
 }
 
-fn main() -> Result<()> {
+fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut criterion = rig::quick();
-    let mut table = String::from("Per record:\njob          layout          fastest ns  allocations  bytes\n");
-    records(&mut criterion, &mut table)?;
+    let rows = records(&mut criterion)?;
     let mut group = criterion.benchmark_group("64 MiB of pages");
     for (name, kind) in KINDS {
         let rig = || Rig::new(256, kind, Events::default()).expect("the budget is valid");
@@ -97,6 +101,10 @@ fn main() -> Result<()> {
         let used = rig();
         group.bench_function(format!("{name}, recycled"), |it| it.iter(|| fill(&used)));
     }
-    print!("{table}");
-    Ok(())
+    println!("{:<28} fastest ns  bytes  allocations", "for each record");
+    for (name, [time, bytes, allocations]) in &rows {
+        println!("{name:<28} {time:>10.0} {bytes:>6.1} {allocations:>12.4}");
+    }
+    let bars = Vec::from_iter(rows.into_iter().map(|(name, [time, bytes, _])| (name, [time, bytes])));
+    bars::draw("paging.svg", ["Nanoseconds for each record", "Bytes for each record"], &bars)
 }

@@ -57,5 +57,6 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     outcomes.sort_by(|a, b| a.0.total_cmp(&b.0));
     let (before, after) = outcomes.iter().map(|&(x, before, after)| ((x, before as f64), (x, after as f64))).unzip();
     let lines = vec![("before the aggregation", before), ("after it", after)];
-    chart::draw("borrowing.svg", "spark.memory.storageFraction", &[("Cached blocks of 8 MiB", lines)])
+    let panel = chart::Panel { title: "Cached blocks of 8 MiB", lines, mark: None };
+    chart::draw("borrowing.svg".as_ref(), "spark.memory.storageFraction", &[panel])
 }

@@ -48,6 +48,10 @@ pub enum Event {
     Tick,
     /// A stage began. A stream's number of partitions is not known.
     StageStarted { stage: u64, name: String, partitions: Option<u64> },
+    /// What a stage that has just begun holds beside its sorters and aggregates: the `merges` in each first grant, the
+    /// memory that is `retained` apart from joins' tables, and the size that the table of each join above its source
+    /// would have if it were whole. If it probes the last of those, it shuffles the `unsettled` share of its rows.
+    StageOverhead { stage: u64, merges: u64, retained: u64, tables: Vec<u64>, unsettled: Option<f64> },
     /// A stage's last task ended.
     StageEnded { stage: u64 },
     /// A task was admitted and began on a slot.
@@ -56,6 +60,11 @@ pub enum Event {
     PartitionEnded { task: TaskId, records: u64, time: Duration },
     /// A task ended.
     TaskEnded { task: TaskId },
+    /// An operator of a query is being set up. Its inputs come next.
+    OperatorStarted { operator: u64, name: String },
+    /// An operator gave `rows` for one partition. The `time` includes that of its inputs in the same stage, and the
+    /// `need` is its own part of the first grant.
+    OperatorRan { operator: u64, rows: u64, time: Duration, need: u64 },
     /// The engine chose how to go on from the measured size of a shuffle.
     Adapted(Decision),
 }

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use brimful_memory::Result;
 use brimful_operators::stable_hash;
 use percent_encoding::percent_encode_byte;
+use rayon::iter::{ParallelBridge, ParallelIterator};
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
@@ -78,6 +79,15 @@ fn check_replaceable(target: &Path) -> io::Result<bool> {
     if is_ours { Ok(true) } else { Err(io::Error::other(reason)) }
 }
 
+/// Each sync waits for the disk, and a file system commits those that wait together in one go.
+fn sync_all_below(root: &Path) -> io::Result<()> {
+    const AT_ONCE: usize = 8;
+    // A pool of its own leaves rayon's global one for the host to set up.
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(AT_ONCE).stack_size(256 << 10).build();
+    let entries = WalkDir::new(root).into_iter().par_bridge();
+    pool.map_err(io::Error::other)?.install(|| entries.try_for_each(|entry| File::open(entry?.path())?.sync_all()))
+}
+
 impl FolderDraft {
     /// Starts the folder for `path`.
     pub fn create(path: &Path) -> Result<Self> {
@@ -128,9 +138,7 @@ impl FolderDraft {
         }
         fs::set_permissions(&new, self.target.metadata()?.permissions())?;
         // What is replaced may be the only copy of the input, so a crash must leave either that or all of this.
-        for entry in WalkDir::new(&new) {
-            File::open(entry?.path())?.sync_all()?;
-        }
+        sync_all_below(&new)?;
         let old = self.hidden.path().join("old");
         fs::rename(&self.target, &old)?;
         fs::rename(new, &self.target).inspect_err(|_| _ = fs::rename(old, &self.target))

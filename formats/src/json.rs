@@ -240,7 +240,7 @@ pub struct JsonParser {
 
 struct Keys {
     names: Vec<String>,
-    places: HashMap<String, usize>,
+    places: HashMap<String, usize, ahash::RandomState>,
     is_wanted: Vec<bool>,
     starts: Vec<MemberStart>,
 }

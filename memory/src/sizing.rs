@@ -56,7 +56,8 @@ impl Sizing {
         (slots as u64).min(execution / Self::WORTHWHILE_SHARE).max(1) as usize
     }
 
-    pub(crate) fn new(budget: u64, execution: u64, slots: usize) -> Self {
+    /// The sizes for a `budget` of which tasks can hold `execution` bytes, when up to `slots` are asked for.
+    pub fn new(budget: u64, execution: u64, slots: usize) -> Self {
         let slots = Self::usable_slots(execution, slots);
         // Looking up the cores reads several files, so one slot does without.
         let cores = if slots > 1 { available_parallelism().map_or(slots, |cores| slots.min(cores.get())) } else { 1 };

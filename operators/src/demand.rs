@@ -1,48 +1,46 @@
-//! How much memory a hash aggregate would have needed never to spill.
+//! How much memory an aggregate would have needed never to spill.
 //!
 //! The sum of its spills says little, since a key may be in every one. So the distinct keys are estimated from the
 //! lowest hashes, which a run has at its front.
-
-use std::collections::BTreeSet;
 
 use crate::hash_index::HashIndex;
 use crate::key_hash;
 
 /// The estimate's error is about one over the root of this.
-const HASHES_KEPT: usize = 512;
+const HASHES_KEPT: usize = 2048;
 
 #[derive(Default)]
 pub(crate) struct Demand {
-    lowest_hashes: BTreeSet<u64>,
+    /// In ascending order.
+    lowest_hashes: Vec<u64>,
     entries: u64,
-    /// The pages of all runs.
+    /// The memory of all runs.
     held: u64,
-    /// The part of them for states that grew, which one table would have had to hold too.
+    /// The part of it for states that grew, which one table would have had to hold too.
     grown: u64,
 }
 
 impl Demand {
-    /// Notes a run that was held in this many bytes of pages, and whose keys are in bucket order.
+    /// Notes a run that was held in this many bytes, and whose keys are in bucket order.
     pub fn add_run<'a>(&mut self, held: u64, keys: impl ExactSizeIterator<Item = &'a [u8]>) {
         self.entries += keys.len() as u64;
         self.held += held;
-        self.lowest_hashes.extend(keys.take(HASHES_KEPT).map(key_hash));
-        while self.lowest_hashes.len() > HASHES_KEPT {
-            self.lowest_hashes.pop_last();
-        }
+        let highest = self.lowest_hashes.get(HASHES_KEPT - 1).copied().unwrap_or(u64::MAX);
+        self.lowest_hashes.extend(keys.take(HASHES_KEPT).map(key_hash).take_while(|&hash| hash <= highest));
+        self.lowest_hashes.sort();
+        self.lowest_hashes.dedup();
+        self.lowest_hashes.truncate(HASHES_KEPT);
     }
 
-    pub fn add_growth(&mut self, state: usize) {
-        self.grown += state.next_power_of_two() as u64;
+    pub fn add_growth(&mut self, bytes: usize) {
+        self.grown += bytes as u64;
     }
 
     fn keys(&self) -> u64 {
-        match self.lowest_hashes.last() {
-            Some(&highest) if self.lowest_hashes.len() == HASHES_KEPT => {
-                (u64::MAX / (highest / HASHES_KEPT as u64).max(1)).min(self.entries)
-            }
-            _ => self.lowest_hashes.len() as u64,
-        }
+        let Some(&highest) = self.lowest_hashes.get(HASHES_KEPT - 1) else { return self.lowest_hashes.len() as u64 };
+        let estimate = u64::MAX / (highest / HASHES_KEPT as u64).max(1);
+        // An estimate this near to the entries is within its own error of them.
+        if estimate * 20 > self.entries * 19 { self.entries } else { estimate }
     }
 
     /// Whether few keys came back after a spill, so that a task with half the input would need half the memory.
@@ -50,10 +48,25 @@ impl Demand {
         self.keys() * 10 > self.entries * 9
     }
 
-    pub fn bytes(&self) -> u64 {
+    /// What one state for each key takes.
+    pub fn states(&self) -> u64 {
         let grown = self.grown.min(self.held);
-        let frames = (self.held - grown) as f64 * self.keys() as f64 / self.entries.max(1) as f64;
-        let bits = (2 * self.keys()).next_power_of_two().ilog2().clamp(HashIndex::FEWEST_BITS, HashIndex::MOST_BITS);
-        frames as u64 + grown + HashIndex::memory(bits) as u64
+        grown + ((self.held - grown) as f64 * self.keys() as f64 / self.entries.max(1) as f64) as u64
+    }
+
+    /// The same with a [`HashIndex`]. That doubles when it is half full, or else is filled to three quarters.
+    pub fn indexed_states(&self) -> u64 {
+        let keys = self.keys().max(1);
+        let likely_most = keys + keys / 25;
+        let bits =
+            (likely_most * 4 / 3).next_power_of_two().ilog2().clamp(HashIndex::FEWEST_BITS, HashIndex::MOST_BITS);
+        let index = HashIndex::memory(bits) as u64;
+        let states_at_load =
+            |load: f64| (self.states() as f64 * (load * (1u64 << bits) as f64 / keys as f64).min(1.0)) as u64;
+        let states = states_at_load(0.75);
+        let least = (states + index).max(states_at_load(0.25) + index * 3 / 2);
+        // With room to double once more, it does so, and then needs room for its other states beside the larger index.
+        let doubling = states_at_load(0.5) + 3 * index;
+        if bits < HashIndex::MOST_BITS && doubling < least + least / 8 { states + 2 * index } else { least }
     }
 }

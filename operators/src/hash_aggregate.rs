@@ -126,7 +126,7 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
     pub fn finish(&mut self) -> Result<()> {
         self.drain()?;
         self.flush()?;
-        self.memory.report_wanted(self.demand.bytes(), self.demand.keys_are_unique());
+        self.memory.report_wanted(self.demand.indexed_states(), self.demand.keys_are_unique());
         Ok(())
     }
 
@@ -197,7 +197,7 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
         }
         let state = [&bytes[start..start + kept], &std::mem::take(&mut self.tail)].concat();
         self.remove(slot);
-        self.demand.add_growth(len);
+        self.demand.add_growth(len.next_power_of_two());
         if key.len() + len > self.sizing.ordinary_record {
             return self.shuffle.write_large(&self.spiller, &bucket_bytes(pointer.bucket()), key, &state);
         }

@@ -17,6 +17,7 @@ use serde::de::DeserializeOwned;
 
 use crate::bucket::{BUCKET_BYTES, bucket, bucket_bytes};
 use crate::codec::{self, heap_bytes};
+use crate::demand::Demand;
 use crate::{Compact, Key, Merge, ReadKey, Shuffle, key_hash, short};
 
 /// Folds the values of a key into a state. Each task has states of its own, which merge in any order.
@@ -86,11 +87,11 @@ pub struct LiveAggregate<V: ?Sized, F: Fold<V>> {
     entries: Vec<Entry<F::State>>,
     keys: Vec<u8>,
     scratch: Vec<u8>,
-    /// What all that is allowed, and what the runs so far were.
+    /// What all that is allowed.
     allowed: usize,
     /// The part of that which is for the copies of the largest state, once it is written.
     for_copies: usize,
-    wanted: u64,
+    demand: Demand,
     charge: Option<Charge>,
     memory: Reservation,
     spiller: Spiller,
@@ -117,7 +118,7 @@ impl<V: ?Sized + 'static, F: Fold<V>> LiveAggregate<V, F> {
             scratch: Vec::new(),
             allowed: 0,
             for_copies: 0,
-            wanted: 0,
+            demand: Demand::default(),
             charge: None,
             memory,
             spiller,
@@ -197,7 +198,7 @@ impl<V: ?Sized + 'static, F: Fold<V>> LiveAggregate<V, F> {
     /// Writes out what is held, which is no spill.
     pub fn finish(&mut self) -> Result<()> {
         self.write_run()?;
-        self.memory.report_wanted(self.wanted, false);
+        self.memory.report_wanted(self.demand.states(), self.demand.keys_are_unique());
         Ok(())
     }
 
@@ -205,7 +206,6 @@ impl<V: ?Sized + 'static, F: Fold<V>> LiveAggregate<V, F> {
     fn write_run(&mut self) -> Result<()> {
         self.index = HashTable::new();
         self.for_copies = 0;
-        self.wanted += std::mem::take(&mut self.allowed) as u64;
         let (mut entries, keys) = (std::mem::take(&mut self.entries), std::mem::take(&mut self.keys));
         let key_of = |entry: &Entry<F::State>| &keys[entry.key.clone()];
         let mut order = Vec::from_iter(entries.iter().map(|entry| bucket(key_of(entry))).zip(0u32..));
@@ -213,6 +213,11 @@ impl<V: ?Sized + 'static, F: Fold<V>> LiveAggregate<V, F> {
             let key = |number: u32| key_of(&entries[number as usize]);
             a.0.cmp(&b.0).then_with(|| key(a.1).cmp(key(b.1)))
         });
+        let ordered_keys = order.iter().map(|&(_, number)| key_of(&entries[number as usize]));
+        self.demand.add_run(std::mem::take(&mut self.allowed) as u64, ordered_keys);
+        let growth =
+            |entry: &Entry<F::State>| entry.allowed.saturating_sub(allowance(entry.first_size, entry.first_size));
+        self.demand.add_growth(entries.iter().map(growth).sum());
         let ordinary = self.memory.task().sizing().ordinary_record;
         let mut stored = Vec::new();
         let mut large = Vec::new();

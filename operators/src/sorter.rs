@@ -27,8 +27,9 @@ pub struct Sorter {
     capacity: usize,
     /// Under a limit, the keys from this one on are known to be past it.
     cutoff: Option<Vec<u8>>,
-    /// The memory given up in spills so far.
-    spilled: u64,
+    /// What the records that it has spilled would take in memory, and how many they are.
+    spilled_bytes: u64,
+    spilled_records: u64,
     memory: Reservation,
     spiller: Spiller,
 }
@@ -59,7 +60,8 @@ impl Sorter {
             array_growth,
             capacity: 0,
             cutoff: None,
-            spilled: 0,
+            spilled_bytes: 0,
+            spilled_records: 0,
             memory,
             spiller,
         }))
@@ -120,8 +122,17 @@ impl Sorter {
 
     /// Writes out what is held, which is no spill.
     pub fn finish(&mut self) -> Result<()> {
-        self.memory.report_wanted(self.spilled + self.memory.bytes() as u64, true);
+        let records = self.spilled_records + self.records as u64;
+        // Under a limit it never holds much more than twice that.
+        let most_held = self.shuffle.limit().map_or(records, |limit| limit.saturating_mul(2).min(records));
+        let wanted = (self.spilled_bytes + self.used_bytes()) as f64 * most_held as f64 / records.max(1) as f64;
+        self.memory.report_wanted(wanted as u64, most_held == records);
         self.flush()
+    }
+
+    /// Its pages, and the part of its array that their records take.
+    fn used_bytes(&self) -> u64 {
+        self.memory.bytes().saturating_sub((self.capacity - self.records) * size_of::<Entry>()) as u64
     }
 
     fn flush(&mut self) -> Result<()> {
@@ -129,11 +140,12 @@ impl Sorter {
         const LARGE: usize = 4 << 20;
         // A run is a copy. Made in slices, it takes the place of the pages as they are freed, and not of the disk or
         // of memory that has yet to be touched.
-        self.write_runs(if self.spilled == 0 && self.memory.bytes() > LARGE { 8 } else { 1 }, false)
+        self.write_runs(if self.spilled_records == 0 && self.memory.bytes() > LARGE { 8 } else { 1 }, false)
     }
 
     fn spill_keeping(&mut self, array: bool) -> Result<()> {
-        self.spilled += self.memory.bytes() as u64;
+        self.spilled_bytes += self.used_bytes();
+        self.spilled_records += self.records as u64;
         self.write_runs(1, array)?;
         self.memory.spilled();
         Ok(())

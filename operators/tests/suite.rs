@@ -124,7 +124,10 @@ fn rig() -> (TaskMemory, Arc<Shuffle>) {
 
 #[test]
 fn keys_that_crowd_one_slot_cost_flushes_and_no_long_probes() {
-    let crowded = Vec::from_iter((0u64..).filter(|n| key_hash(&n.to_be_bytes()) >> 53 == 0).take(3000));
+    // The first keys crowd the plain index, and the others the scattered one that takes its place.
+    let crowding =
+        |stride: u64| (1u64..).filter(move |n| ((key_hash(&n.to_be_bytes()) >> 40) * stride) << 40 >> 53 == 1);
+    let crowded = Vec::from_iter(crowding(1).take(600).chain(crowding(0x9E_3779).skip(600).take(2400)));
     let (task, shuffle) = rig();
     let sum = Arc::new(Reduce::new(|a: u64, b| a + b));
     let table = HashAggregate::new(&task, &shuffle, &sum).unwrap();

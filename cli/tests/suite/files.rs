@@ -26,6 +26,7 @@ fn zeros_after_gzip_are_padding() {
 }
 
 #[test]
+#[ignore = "needs Python"]
 fn a_zip_archive_of_one_file_is_that_file() {
     let desk = Desk::with("t.csv", TABLE);
     desk.write("u.csv", TABLE);

@@ -46,6 +46,7 @@ fn a_folder_appears_whole_and_replaces_only_our_own() {
 }
 
 #[test]
+#[ignore = "needs strace"]
 fn a_folder_that_is_ruled_out_is_not_opened() {
     let desk = Desk::with("chosen.csv", "month\n3\n");
     desk.write_lines("t.csv", "v,month\n", (1..=9).map(|month| format!("{},{month}", 10 * month)));

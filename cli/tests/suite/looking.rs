@@ -55,6 +55,7 @@ fn on_terminal(desk: &Desk, args: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs script"]
 fn a_terminal_gets_an_aligned_table() {
     let desk = Desk::with("t.csv", "name,qty\n東京,7\n\"a\x1b[2J\n\",120\n");
     let expected = "name          qty\n────────────  ───\n東京            7\na\\u{1b}[2J\\n  120\n";
@@ -67,6 +68,7 @@ fn a_terminal_gets_an_aligned_table() {
 }
 
 #[test]
+#[ignore = "needs script"]
 fn a_terminal_is_told_what_was_cut() {
     let desk = Desk::new();
     desk.write_lines("t.csv", "n,long,last\n", (0..500).map(|n| format!("{n},{0},{0}", "x".repeat(300))));

@@ -122,6 +122,7 @@ fn tables_past_a_limit_are_refused_and_deep_json_is_no_trouble() {
 }
 
 #[test]
+#[ignore = "needs root and the ACL tools"]
 fn a_replaced_output_keeps_who_may_read_it_and_a_link_to_nothing_is_followed() {
     let desk = Desk::with("t", "b\na\n");
     assert_eq!(desk.ok("ln -s new link; job sort t -o link; stat -c %F link; cat new"), "symbolic link\na\nb\n");
@@ -135,6 +136,7 @@ fn a_replaced_output_keeps_who_may_read_it_and_a_link_to_nothing_is_followed() {
 }
 
 #[test]
+#[ignore = "needs strace"]
 fn an_output_is_synced_before_it_replaces_a_file_and_a_failed_close_spares_that() {
     let desk = Desk::with("t", "b\na\n");
     let calls =
@@ -165,6 +167,7 @@ fn a_copied_pipe_counts_against_the_spill_limit() {
 }
 
 #[test]
+#[ignore = "needs pgrep"]
 fn spill_files_are_closed_when_the_job_ends_and_not_only_with_the_process() {
     // Opening the pipe for its figures keeps the process waiting once the output is in place.
     let script = "mkfifo figures; brimful sort t -m 32m --spill-dir spill -o out --metrics figures & \

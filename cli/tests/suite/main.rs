@@ -1,6 +1,7 @@
-//! The command, run as users run it. Every run is held to its budget by GNU time, and must name no spill file.
+//! The command, run as users run it. Every run is held to its budget from outside, and must name no spill file.
 //!
-//! Large cases have an eighth of their rows and half their budget, unless `BRIMFUL_FULL_SIZE` is set.
+//! Large cases have an eighth of their rows and half their budget, unless `BRIMFUL_FULL_SIZE` is set. Tests that need
+//! a program beyond bash, gzip and the usual text tools are ignored unless they are asked for, as `.ci/run` does.
 
 mod arrow;
 mod budget;
@@ -94,14 +95,14 @@ impl Desk {
         names
     }
 
-    /// A shell, in which `brimful` is the command as it is and `job` is the command with the budget, under GNU time.
+    /// A shell, in which `brimful` is the command as it is and `job` is the command with the budget, whose peak is noted.
     fn shell(&self, script: &str) -> Command {
         let mut shell = Command::new("bash");
-        let job =
-            r#"job() { /usr/bin/time -qao "$PEAKS" -f %M "$BRIMFUL" "$@" --memory "$BUDGET" --spill-dir spill; }"#;
+        let job = r#"job() { "$PEAK" "$PEAKS" "$BRIMFUL" "$@" --memory "$BUDGET" --spill-dir spill; }"#;
         shell.arg("-c").arg(format!("set -o pipefail; brimful() {{ \"$BRIMFUL\" \"$@\"; }}; {job}; {script}"));
         shell
             .env("BRIMFUL", BRIMFUL)
+            .env("PEAK", brimful_testing::PEAK)
             .env("BUDGET", format!("{}m", self.budget_mib))
             .env("PEAKS", self.path("spill/peaks"));
         shell.current_dir(self.path("")).stdin(Stdio::null());

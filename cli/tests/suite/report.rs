@@ -7,6 +7,7 @@ fn loaded(desk: &Desk) -> String {
 }
 
 #[test]
+#[ignore = "needs Chromium"]
 fn the_report_loads_with_its_diagnosis_and_keeps_names_as_text() {
     let (desk, name) = (Desk::new(), "<img src=x onerror=document.write(6*7)>");
     desk.write_lines(name, "", (0..400_000).map(|n| format!("{:0100}", scatter(n))));
@@ -16,6 +17,25 @@ fn the_report_loads_with_its_diagnosis_and_keeps_names_as_text() {
         assert!(page.contains(part), "{part}");
     }
     assert!(page.matches("<svg").count() == 4 && ["<img", "<script", "http"].iter().all(|part| !page.contains(part)));
+}
+
+fn metrics(desk: &Desk, job: &str, budget: u64) -> serde_json::Value {
+    desk.ok(&format!("brimful {job} --memory {budget} --slots 1 --metrics m.json -o /dev/null"));
+    serde_json::from_str(&desk.read("m.json")).unwrap()
+}
+
+#[test]
+fn the_advised_budget_ends_the_spills_and_four_fifths_of_it_do_not() {
+    let desk = Desk::new();
+    desk.write_lines("t.csv", "k,v\n", (0..900_000).map(|n| format!("{:050},{n}", scatter(n % 600_000))));
+    desk.write_lines("u.csv", "k,w\n", (0..400_000).map(|n| format!("{:050},{n}", scatter(n))));
+    for job in ["sort t.csv --by v:desc", "group-by t.csv --by k --agg sum:v", "join t.csv u.csv --on k"] {
+        let first = metrics(&desk, job, 32 << 20);
+        let advised = first["advised_budget"].as_u64().unwrap();
+        let spills = [advised, advised * 4 / 5].map(|budget| metrics(&desk, job, budget)["spills"].as_u64().unwrap());
+        assert!(spills[0] == 0 && spills[1] > 0, "{spills:?} at {advised}: {job}");
+        assert!(!first["decisions"].to_string().contains("hot key"));
+    }
 }
 
 #[test]

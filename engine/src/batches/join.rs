@@ -76,7 +76,9 @@ impl Join {
         let need = arrays_need(arrays);
         if held.can_stream() {
             let (table, rule) = held.into_table();
-            return Ok(Pipeline::new(probing.properties.then(&[need]), move |task, part, sink| {
+            let mut properties = probing.properties.then(&[need]);
+            properties.whole_tables = table.whole_tables(&probing.properties);
+            return Ok(Pipeline::new(properties, move |task, part, sink| {
                 let _arrays = task.memory.reserve(need)?.charge(need.bytes)?;
                 let mut stream = Stream::new(&self, table.rows(), rule, task.memory.sizing())?;
                 probing.compute(task, part, &mut |batch, ()| stream.probe(batch, sink))

@@ -2,6 +2,7 @@
 
 mod assemble;
 mod join;
+mod measure;
 mod reshape;
 mod shuffle;
 mod typing;

@@ -14,8 +14,16 @@ pub(crate) struct Properties {
     pub segments: Arc<[Segment]>,
     /// The sum of the needs that computing a partition reserves.
     needs: usize,
+    /// The part of them for the blocks of merges.
+    pub merges: usize,
+    /// The part that operators of a query have counted as their own.
+    pub measured_needs: usize,
     /// The size of the join tables that it probes.
     pub tables: usize,
+    /// For each join that its records have passed and that a large budget would stream, the size of its whole table.
+    pub whole_tables: Vec<u64>,
+    /// If its stage probes the last of those, the share of its rows that the table does not settle.
+    pub unsettled: Option<f64>,
     /// The largest record that a shuffle gives.
     pub largest_record: usize,
     /// The usual size of a partition, if it has been measured.
@@ -43,7 +51,11 @@ impl Properties {
             origin: origin.into(),
             segments: segments.into_iter().collect(),
             needs: total(needs),
+            merges: 0,
+            measured_needs: 0,
             tables: 0,
+            whole_tables: Vec::new(),
+            unsettled: None,
             largest_record: 0,
             partition_bytes: 0,
             source_bytes: 0,
@@ -76,7 +88,11 @@ impl Properties {
             origin: "union".into(),
             segments: all.iter().flat_map(|one| one.segments.iter().copied()).collect(),
             needs: most(|one| one.needs),
+            merges: most(|one| one.merges),
+            measured_needs: most(|one| one.measured_needs),
             tables: all.iter().map(|one| one.tables).sum(),
+            whole_tables: all.iter().flat_map(|one| one.whole_tables.iter().copied()).collect(),
+            unsettled: None,
             largest_record: most(|one| one.largest_record),
             partition_bytes: most(|one| one.partition_bytes as usize) as u64,
             source_bytes: all.iter().map(|one| one.source_bytes).fold(0, u64::saturating_add),

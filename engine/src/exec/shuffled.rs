@@ -61,6 +61,7 @@ impl<const N: usize> Shuffled<N> {
         let segment = Segment { parts: Some(self.ranges.len() as u32), split: self.split };
         let merges = self.sides.each_ref().map(|side| side.need());
         let mut properties = Properties::new(name, [segment], &[&merges, needs].concat());
+        properties.merges = merges.iter().map(|need| need.bytes).sum();
         properties.largest_record = self.sides.iter().map(|side| side.largest_record()).sum();
         properties.partition_bytes = self.sides.iter().map(|side| side.bytes()).sum::<u64>() / self.ranges.len() as u64;
         properties.shuffles = self.sides.iter().map(|side| side.number).collect();

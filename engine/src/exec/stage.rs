@@ -20,6 +20,7 @@ use super::runtime::Runtime;
 use super::task::Task;
 use crate::error::JobError;
 use crate::event::Event;
+use crate::metrics::ActiveOperator;
 
 /// The stack that one step of a pipeline may take.
 const STACK_PER_STEP: usize = 1 << 10;
@@ -42,6 +43,8 @@ pub(crate) struct Stage {
     /// The part of the first grant for records on the heap, and for the stack.
     in_flight: Need,
     depth: usize,
+    /// The operator of a query that it was set up for.
+    operator: Option<u64>,
     pub queue: PartitionQueue,
     /// The most telling error so far, with its rank; the lowest wins.
     failure: Mutex<Option<((u8, u64), Error)>>,
@@ -59,6 +62,13 @@ impl Scheduler {
         let in_flight = Need::new("records in flight", sizing.in_flight() + properties.depth * STACK_PER_STEP / 2);
         let first_grant = properties.then(needs).then(&[in_flight]).first_grant();
         let retained = runtime.manager.retained_beside_tables() as usize;
+        runtime.events.emit(Event::StageOverhead {
+            stage: id,
+            merges: properties.merges as u64,
+            retained: retained as u64,
+            tables: properties.whole_tables.clone(),
+            unsettled: properties.unsettled,
+        });
         let most_tasks =
             sizing.admission_beside(properties.largest_record, 0).saturating_sub(retained) / first_grant.bytes;
         Stage {
@@ -67,6 +77,7 @@ impl Scheduler {
             first_grant,
             in_flight,
             depth: properties.depth,
+            operator: ActiveOperator::current(),
             queue: PartitionQueue::new(runtime, properties.all_partitions(), most_tasks),
             failure: Mutex::new(None),
         }
@@ -152,6 +163,7 @@ impl Stage {
             cancel.check()?;
             let memory = TaskMemory::admit(&self.runtime().manager, self.first_grant, cancel)?;
             let _in_flight = memory.reserve(self.in_flight)?.charge(self.in_flight.bytes)?;
+            let _operator = ActiveOperator::enter(self.operator);
             let task = Task::start(self.runtime(), self.id, &self.queue, slot, memory.clone());
             let stack = (4 << 20) + 2 * self.depth * STACK_PER_STEP;
             stacker::maybe_grow(stack, stack, || work(&task)).inspect_err(|_| partition = task.partition_number())

@@ -4,8 +4,6 @@ use brimful_memory::{ByteSize, Sizing};
 
 use super::{Metrics, Stage};
 
-const MIB: u64 = 1 << 20;
-
 /// Something that a run's figures show.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -17,32 +15,6 @@ pub struct Finding {
 }
 
 impl Metrics {
-    /// The budget whose pools are larger by `bytes`, rounded up to a number that people would type.
-    fn budget_with(&self, bytes: f64) -> u64 {
-        let budget =
-            self.budget + (bytes * (self.budget - self.reserved) as f64 / self.execution_limit as f64 * 1.05) as u64;
-        budget.next_multiple_of((budget.next_power_of_two() / 32).max(MIB))
-    }
-
-    /// The execution memory at which each task's share covers what the hungriest one wanted.
-    fn execution_for(&self, stage: &Stage) -> f64 {
-        /// Tasks do not take equal parts of the input, and their buffers grow with the budget.
-        const MARGIN: f64 = 1.25;
-        let (hungriest, at_once) = (stage.wanted as f64 * MARGIN, stage.tasks_at_once.max(1));
-        let shares_input = stage.wanted_shrinks_with_slots && stage.task_count <= 2 * at_once as u64;
-        // A larger budget may run more tasks.
-        let most_tasks = self.slots.min(stage.work.partitions as usize).max(at_once);
-        let tasks = if shares_input || hungriest < Sizing::WORTHWHILE_SHARE as f64 { at_once } else { most_tasks };
-        hungriest * tasks as f64 + (stage.peak_storage.min(self.storage_region) + self.peak_unmanaged) as f64
-    }
-
-    /// About the budget at which no task would have spilled, if one did.
-    pub(super) fn advise_budget(&self) -> Option<u64> {
-        let spilling = self.stages.iter().filter(|stage| stage.work.spills > 0);
-        let needed = spilling.map(|stage| self.execution_for(stage)).reduce(f64::max)?;
-        Some(self.budget_with((needed - self.execution_limit as f64).max(self.execution_limit as f64 / 8.0)))
-    }
-
     /// What stands out, most important first. There is always something.
     ///
     /// ```
@@ -131,8 +103,8 @@ impl Metrics {
 
     fn crowding(&self) -> Option<Finding> {
         let Self { slots, usable_slots, .. } = *self;
-        let enough =
-            self.budget_with((slots as u64 * Sizing::WORTHWHILE_SHARE).saturating_sub(self.execution_limit) as f64);
+        let enough = self
+            .round_budget_with((slots as u64 * Sizing::WORTHWHILE_SHARE).saturating_sub(self.execution_limit) as f64);
         let text = format!(
             "Only {usable_slots} of the {slots} slots could run, each with a share of {}. Smaller shares only make \
             more and shorter runs. All would run at a budget of {}.",

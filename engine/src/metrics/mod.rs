@@ -8,13 +8,18 @@
 //! # Ok::<(), brimful::Error>(())
 //! ```
 
+mod advice;
+mod decisions;
 mod diagnosis;
+mod operators;
 mod recorder;
 #[cfg(feature = "report")]
 mod report;
 mod summary;
 
 pub use diagnosis::Finding;
+pub(crate) use operators::ActiveOperator;
+pub use operators::Operator;
 pub(crate) use recorder::Recorder;
 use serde::Serialize;
 
@@ -38,7 +43,7 @@ pub struct Metrics {
     pub slots: usize,
     /// Those of them that the budget lets run.
     pub usable_slots: usize,
-    /// About the budget at which no task would have spilled, if one did.
+    /// About the least budget at which no task would have spilled, if one did.
     pub advised_budget: Option<u64>,
     /// The process's peak RSS, where the system tells.
     pub peak_rss: u64,
@@ -76,6 +81,8 @@ pub struct Metrics {
     pub seconds: f64,
     /// The last few hundred stages, in the order in which they began.
     pub stages: Vec<Stage>,
+    /// The operators of the latest queries. Each comes before its inputs.
+    pub operators: Vec<Operator>,
     /// The last few hundred choices of adaptive execution, in words.
     pub decisions: Vec<String>,
     /// Those among them that say which join was chosen, and why.
@@ -117,6 +124,8 @@ pub struct Stage {
     pub task_count: u64,
     /// Its tasks, or in a very long run the first of them.
     pub tasks: Vec<Task>,
+    #[serde(skip)]
+    demand: advice::Demand,
 }
 
 /// One task's figures.

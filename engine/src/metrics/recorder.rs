@@ -4,10 +4,12 @@ use std::collections::HashMap;
 use std::thread::{self, ThreadId};
 use std::time::Instant;
 
-use brimful_memory::{ByteSize, Layout, TaskId, Usage};
+use brimful_memory::{Layout, TaskId, Usage};
 use parking_lot::Mutex;
 
-use super::{Metrics, Sample, Stage, Task, Work};
+use super::advice::Overhead;
+use super::decisions::describe;
+use super::{ActiveOperator, Metrics, Sample, Stage, Task, Work, operators};
 use crate::event::{Decision, Event};
 use crate::host;
 
@@ -37,7 +39,9 @@ struct Running {
     /// `None` while it waits for admission.
     stage: Option<u64>,
     id: TaskId,
-    wanted: u64,
+    /// What its consumers wanted: for data that more tasks would share out, and for the rest.
+    shared: u64,
+    own: u64,
     task: Task,
 }
 
@@ -60,37 +64,6 @@ impl Sample {
         self.rss = self.rss.max(later.rss);
         self.spills += later.spills;
         self.evictions += later.evictions;
-    }
-}
-
-fn describe(decision: &Decision) -> String {
-    let some = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-    match *decision {
-        Decision::Coalesced { bytes, runs, partitions } => {
-            format!(
-                "Read a shuffle of {} in {} as {}.",
-                ByteSize(bytes),
-                some(runs, "run"),
-                some(partitions, "partition")
-            )
-        }
-        Decision::SplitSkew { pieces } => format!("Split a hot key of a join into {pieces} pieces."),
-        Decision::BroadcastJoin { bytes } => {
-            format!("Hash join: a side of {} fitted in a table, so the other was not shuffled.", ByteSize(bytes))
-        }
-        Decision::HybridJoin { bytes, table_bytes, limit } => {
-            let [bytes, table, limit] = [bytes, table_bytes, limit].map(ByteSize);
-            format!(
-                "Hybrid hash join: a side of {bytes} did not fit in {limit}, so a table held {table} and the rest was merged."
-            )
-        }
-        Decision::CopartitionedJoin { bytes } => {
-            format!("Merge join: one side was cached by key, so only the other was shuffled, of {}.", ByteSize(bytes))
-        }
-        Decision::PartitionedJoin { left_bytes, right_bytes } => {
-            let [left, right] = [left_bytes, right_bytes].map(ByteSize);
-            format!("Merge join: there was no room for a table, so both sides were shuffled, of {left} and {right}.")
-        }
     }
 }
 
@@ -124,6 +97,7 @@ impl Recorder {
         let now = self.started.elapsed().as_secs_f64();
         state.count(event);
         state.follow_stages(event, now);
+        state.follow_operators(event);
         state.follow_task(event, now);
         state.sample(event, now);
     }
@@ -185,6 +159,11 @@ impl State {
                 stages.push(Stage { id: *stage, name: name.clone(), start: now, ..Stage::default() });
                 self.open_stages.push(*stage);
             }
+            &Event::StageOverhead { stage, merges, retained, ref tables, unsettled } => {
+                if let Some(stage) = Self::stage(stages, Some(stage)) {
+                    stage.demand.overhead = Overhead { merges, retained, tables: tables.clone(), unsettled };
+                }
+            }
             &Event::StageEnded { stage } => {
                 self.open_stages.retain(|&open| open != stage);
                 if let Some(stage) = Self::stage(stages, Some(stage)) {
@@ -202,6 +181,17 @@ impl State {
         }
     }
 
+    fn follow_operators(&mut self, event: &Event) {
+        if ActiveOperator::current().is_none()
+            && !matches!(event, Event::OperatorStarted { .. } | Event::OperatorRan { .. })
+        {
+            return;
+        }
+        let stage = self.running.get(&thread::current().id()).and_then(|running| running.stage);
+        let tasks = Self::stage(&mut self.metrics.stages, stage).map_or(1, |stage| stage.tasks_at_once);
+        operators::record(&mut self.metrics.operators, event, tasks);
+    }
+
     fn follow_task(&mut self, event: &Event, now: f64) {
         let thread = thread::current().id();
         // Waiting and the first grant come before a task has started.
@@ -212,7 +202,7 @@ impl State {
                 .retain(|other, running| *other != thread && (running.stage.is_some() || running.id + 1024 > task));
             self.running.insert(thread, Running { id: task, ..Running::default() });
         }
-        let Some(Running { stage: id, wanted, task, .. }) = self.running.get_mut(&thread) else { return };
+        let Some(Running { stage: id, shared, own, task, .. }) = self.running.get_mut(&thread) else { return };
         let stages = &mut self.metrics.stages;
         match *event {
             Event::Granted { held, .. } => task.peak_execution = task.peak_execution.max(held),
@@ -224,7 +214,7 @@ impl State {
             }
             Event::WroteToDisk { bytes } => task.work.spilled_disk += bytes,
             Event::Wanted { bytes, shrinks_with_slots, .. } => {
-                *wanted += bytes;
+                *if shrinks_with_slots { shared } else { own } += bytes;
                 if let Some(stage) = Self::stage(stages, *id) {
                     stage.wanted_shrinks_with_slots = shrinks_with_slots;
                 }
@@ -246,7 +236,19 @@ impl State {
             }
             Event::TaskEnded { .. } => {
                 if let Some(stage) = Self::stage(stages, *id) {
-                    stage.wanted = stage.wanted.max((*wanted + task.first_grant).max(task.peak_execution));
+                    if *shared + *own == 0 && task.work.spills > 0 {
+                        // A user's consumer does not say what it wanted.
+                        *own = task.work.spilled_memory + task.peak_execution - task.first_grant;
+                    }
+                    stage.demand.shared += *shared;
+                    stage.demand.own = stage.demand.own.max(*own);
+                    stage.demand.hungriest = stage.demand.hungriest.max(*shared + *own);
+                    stage.demand.first_grant = task.first_grant;
+                    stage.wanted = stage.wanted.max((*shared + *own + task.first_grant).max(task.peak_execution));
+                    if let Some(operator) = operators::find(&mut self.metrics.operators, ActiveOperator::current()) {
+                        operator.seconds += now - task.start;
+                        operator.peak_execution = operator.peak_execution.max(stage.peak_execution);
+                    }
                     stage.work.add(&task.work);
                     stage.task_count += 1;
                     if self.kept_tasks < MOST_TASKS || stage.tasks.is_empty() {

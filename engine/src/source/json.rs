@@ -64,7 +64,7 @@ fn first_keys<'a>(mut lines: impl Iterator<Item = &'a [u8]>) -> Vec<String> {
 /// The keys of all lines, in the order in which they first appear.
 fn find_keys(source: &Source, texts: Vec<Arc<Text>>) -> Result<Vec<String>> {
     let new_in_piece = source.texts::<str>("jsonl", texts, |_, bytes, at, sink| {
-        let (mut seen, mut new) = (HashSet::<String>::new(), Vec::new());
+        let (mut seen, mut new) = (HashSet::<String, ahash::RandomState>::default(), Vec::new());
         for_each_line(bytes, b'\n', at, |line| {
             json_keys(line, |key| {
                 if !seen.contains(key) && seen.len() <= MOST_COLUMNS {

@@ -14,7 +14,7 @@ use crate::{scaled, scatter, soon};
 #[global_allocator]
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
-/// Runs the calling test again under GNU time, where it runs `test`, and checks the peak against the budget.
+/// Runs the calling test again in a child, where it runs `test`, and checks the peak against the budget.
 fn within(budgets_mib: &[u64], test: impl Fn(&Context)) {
     if let Ok(budget) = env::var("BRIMFUL_CHILD_BUDGET") {
         let threads = || fs::read_dir("/proc/self/task").unwrap().count();
@@ -26,9 +26,9 @@ fn within(budgets_mib: &[u64], test: impl Fn(&Context)) {
         return assert!(soon(|| threads() == before));
     }
     for budget in budgets_mib {
-        let mut child = Command::new("/usr/bin/time");
-        child.args(["-f", "%M"]).arg(env::current_exe().unwrap()).args(["--exact", thread::current().name().unwrap()]);
-        let output = child.env("BRIMFUL_CHILD_BUDGET", format!("{budget}m")).output().expect("GNU time is installed");
+        let mut child = Command::new(brimful_testing::PEAK);
+        child.arg("/dev/stderr").arg(env::current_exe().unwrap()).args(["--exact", thread::current().name().unwrap()]);
+        let output = child.env("BRIMFUL_CHILD_BUDGET", format!("{budget}m")).output().unwrap();
         let log = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
         assert!(output.status.success() && log.contains("1 passed"), "{log}");
         let peak_kib: u64 = log.lines().last().unwrap().parse().unwrap();

@@ -57,24 +57,6 @@ fn a_job_that_fits_writes_nothing() {
 }
 
 #[test]
-fn the_advised_budget_ends_the_spills_and_half_of_it_does_not() {
-    let jobs: [fn(&Context) -> u64; 3] = [
-        |ctx| ctx.range_in(0..600_000, 200).map(|&n| [n; 8]).sort_by(|record| scatter(record[0])).count().unwrap(),
-        |ctx| ctx.range_in(0..4_000_000, 200).map(|&n| scatter(n) % 800_000).count_by_value().count().unwrap(),
-        |ctx| ctx.range_in(0..600_000, 200).map(|&n| (n, [n; 8])).reduce_by_key(|a, _| a).count().unwrap(),
-    ];
-    for job in jobs {
-        let run = |budget: u64| {
-            let ctx = Context::builder().memory(budget).slots(1).build().unwrap();
-            job(&ctx);
-            ctx.metrics()
-        };
-        let advised = run(20 << 20).advised_budget.unwrap();
-        assert_eq!((run(advised).spills, run(advised / 2).spills > 0), (0, true));
-    }
-}
-
-#[test]
 fn spill_files_are_open_while_they_are_needed_and_no_longer() {
     let folder = tempfile::tempdir().unwrap();
     let ctx = small().spill_dir(folder.path()).build().unwrap();

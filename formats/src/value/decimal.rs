@@ -105,13 +105,17 @@ pub fn short_double(units: i64, decimals: u8) -> Option<f64> {
 /// The sixteen digits of a number that has no more, as the values of the bytes of a word, the first in the lowest.
 #[inline(always)]
 pub(super) fn sixteen_digits(number: u64) -> u128 {
-    let eight = |number: u64| {
-        let fours = (number / 10_000) | (number % 10_000) << 32;
-        let hundreds = (fours * 10_486) >> 20 & 0x7F_0000_007F;
-        let twos = hundreds | (fours - 100 * hundreds) << 16;
-        let tens = (twos * 103) >> 10 & 0x000F_000F_000F_000F;
-        tens | (twos - 10 * tens) << 8
+    /// Looking four digits up takes half as long as computing them.
+    static FOURS: [u32; 10_000] = {
+        let (mut fours, mut n) = ([0; 10_000], 0);
+        while n < 10_000 {
+            fours[n as usize] = (n / 1000) | (n / 100 % 10) << 8 | (n / 10 % 10) << 16 | (n % 10) << 24;
+            n += 1;
+        }
+        fours
     };
+    let four = |number: u64| u64::from(FOURS[number as usize]);
+    let eight = |number: u64| four(number / 10_000) | four(number % 10_000) << 32;
     let high = if number < 100_000_000 { 0 } else { eight(number / 100_000_000) };
     u128::from(high) | u128::from(eight(number % 100_000_000)) << 64
 }

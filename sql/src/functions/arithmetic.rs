@@ -3,10 +3,12 @@
 use arrow::array::Datum;
 use arrow::compute::kernels::numeric;
 use arrow::datatypes::DataType;
-use datafusion_common::{Result, ScalarValue};
+use datafusion_common::Result;
 use datafusion_expr::{
     ColumnarValue, Expr, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
+
+use super::kernel::result_of;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Checked {
@@ -52,10 +54,6 @@ impl ScalarUDFImpl for Checked {
             Operator::Minus => numeric::sub,
             _ => numeric::mul,
         };
-        let result = kernel(&*datum(&call.args[0])?, &*datum(&call.args[1])?)?;
-        if call.args.iter().all(|value| matches!(value, ColumnarValue::Scalar(_))) {
-            return Ok(ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?));
-        }
-        Ok(ColumnarValue::Array(result))
+        result_of(&call, kernel(&*datum(&call.args[0])?, &*datum(&call.args[1])?)?)
     }
 }

@@ -55,10 +55,14 @@ impl ScalarUDFImpl for Kernel {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let result = (self.compute)(&ColumnarValue::values_to_arrays(&call.args)?)?;
-        if call.args.iter().all(|value| matches!(value, ColumnarValue::Scalar(_))) {
-            return Ok(ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?));
-        }
-        Ok(ColumnarValue::Array(result))
+        result_of(&call, (self.compute)(&ColumnarValue::values_to_arrays(&call.args)?)?)
     }
+}
+
+/// A function of constants gives a constant.
+pub(super) fn result_of(call: &ScalarFunctionArgs, values: ArrayRef) -> Result<ColumnarValue> {
+    if call.args.iter().all(|value| matches!(value, ColumnarValue::Scalar(_))) {
+        return Ok(ColumnarValue::Scalar(ScalarValue::try_from_array(&values, 0)?));
+    }
+    Ok(ColumnarValue::Array(values))
 }

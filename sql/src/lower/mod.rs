@@ -51,8 +51,7 @@ struct Step {
 
 impl Step {
     fn write(&self, depth: usize, lines: &mut Vec<String>) {
-        let text: String = self.text.chars().take(400).collect();
-        lines.push(format!("{}{text} (about {:.0} rows)", "  ".repeat(depth), self.rows));
+        lines.push(format!("{}{} (about {:.0} rows)", "  ".repeat(depth), self.text, self.rows));
         self.inputs.iter().for_each(|input| input.write(depth + 1, lines));
     }
 }
@@ -61,7 +60,9 @@ impl Lowered {
     /// The same with a step of its own above its `inputs`.
     fn explained(self, text: impl ToString, inputs: &[&Self]) -> Self {
         let inputs = inputs.iter().map(|input| input.step.clone()).collect();
-        Self { step: Step { text: text.to_string(), rows: self.estimate.rows, inputs }.into(), ..self }
+        let text: String = text.to_string().chars().take(400).collect();
+        let relation = self.relation.measured(&text);
+        Self { relation, step: Step { text, rows: self.estimate.rows, inputs }.into(), ..self }
     }
 
     fn width(&self) -> usize {

@@ -1,19 +1,25 @@
-//! The command, held to its budget by GNU time.
+//! The command, held to its budget from outside.
 
 use std::path::Path;
 use std::process::Command;
+
+use brimful_testing::PEAK;
 
 /// Code that is not optimised takes most of the least budget by itself.
 const BUDGET_MIB: u64 = if cfg!(debug_assertions) { 160 } else { 64 };
 
 /// Runs a shell line in which `sql` is the command. Returns its exit status, and its output or else its message.
 fn run(folder: &Path, line: &str) -> (i32, String) {
+    run_in(folder, line, (BUDGET_MIB, 2))
+}
+
+pub fn run_in(folder: &Path, line: &str, (budget_mib, slots): (u64, usize)) -> (i32, String) {
     let program = env!("CARGO_BIN_EXE_brimful-sql");
     let script =
-        format!("sql() {{ /usr/bin/time -qf %M -o peak '{program}' -m {BUDGET_MIB}m --slots 2 \"$@\"; }}; {line}");
+        format!("sql() {{ rm -f peak; '{PEAK}' peak '{program}' -m {budget_mib}m --slots {slots} \"$@\"; }}; {line}");
     let done = Command::new("bash").args(["-c", &script]).current_dir(folder).output().unwrap();
     let peak: u64 = std::fs::read_to_string(folder.join("peak")).unwrap().trim().parse().unwrap();
-    assert!(peak <= BUDGET_MIB << 10, "{peak} KiB: {line}");
+    assert!(peak <= budget_mib << 10, "{peak} KiB: {line}");
     let text = String::from_utf8(if done.status.success() { done.stdout } else { done.stderr }).unwrap();
     (done.status.code().unwrap(), text.trim().replace('\n', " "))
 }

@@ -2,3 +2,4 @@
 
 mod command;
 mod queries;
+mod report;

@@ -170,6 +170,12 @@ impl Relation {
         self.step(columns, move |input, needed| input.batches(needed.iter().map(|&column| chosen[column])))
     }
 
+    /// The same rows, whose operator has this `name` in the context's metrics.
+    pub fn measured(&self, name: &str) -> Self {
+        let name = name.to_owned();
+        self.step(self.passed_on(), move |input, needed| Ok(input.batches(needed.iter().copied())?.measured(&name)))
+    }
+
     /// One row for each value of the `keys`, or for the whole table if there are none: the keys, and then the
     /// `aggregates`, each of a column. One without a column counts the rows.
     pub fn aggregate(&self, keys: &[usize], aggregates: &[(Aggregate, Option<usize>)]) -> Result<Self> {

@@ -6,7 +6,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use brimful_memory::{ByteSize, Error};
 
-use super::{Metrics, Stage};
+use super::{Metrics, Operator, Stage};
 
 /// With a thin space between thousands.
 fn count(number: u64) -> String {
@@ -24,6 +24,27 @@ fn figure(draw: impl Fn(u32) -> String) -> Markup {
 
 fn key(shape: &str, colour: plotters::style::RGBColor, label: &str) -> Markup {
     html! { span { i class=(shape) style={ "color:rgb(" (colour.0) "," (colour.1) "," (colour.2) ")" } {} (label) } }
+}
+
+/// A table whose rows start with a heading of their own.
+fn table<const N: usize>(
+    first: &str,
+    headings: [&str; N],
+    rows: impl Iterator<Item = (Markup, [String; N])>,
+) -> Markup {
+    html! {
+        table {
+            thead { tr { th { (first) } @for heading in headings { th { (heading) } } } }
+            tbody {
+                @for (name, cells) in rows {
+                    tr {
+                        th { (name) }
+                        @for (heading, cell) in headings.iter().zip(cells) { td data-label=(heading) { (cell) } }
+                    }
+                }
+            }
+        }
+    }
 }
 
 impl Stage {
@@ -72,7 +93,7 @@ impl Metrics {
                         }
                     }
                     @if let Some(command) = &self.command { pre.command { (command) } }
-                    (self.totals()) (self.charts()) (self.stage_table()) (self.cache_and_decisions())
+                    (self.totals()) (self.plan_table()) (self.charts()) (self.stage_table()) (self.cache_and_decisions())
                 }
             }
         };
@@ -121,6 +142,28 @@ impl Metrics {
         }
     }
 
+    fn plan_table(&self) -> Markup {
+        let headings = ["Rows", "Time", "Peak memory", "Spills", "Spill in memory", "Spill on disk"];
+        let row = |operator: &Operator| {
+            let [peak, held, written] = [operator.peak_execution, operator.spilled_memory, operator.spilled_disk]
+                .map(|bytes| ByteSize(bytes).to_string());
+            let time = format!("{:.2} s", operator.seconds.max(0.0));
+            let name = html! { div.operator style={ "--depth:" (operator.depth) } { (operator.name) } };
+            (name, [count(operator.rows), time, peak, count(operator.spills), held, written])
+        };
+        html! {
+            @if !self.operators.is_empty() {
+                h2 { "The query's plan" }
+                (table("Operator", headings, self.operators.iter().map(row)))
+                p.note {
+                    "An operator takes its rows from those indented below it. Its time leaves theirs out, and is added "
+                    "up over all slots. For a sort, a grouping or a join, the peak is all execution memory in use "
+                    "while it takes in its rows."
+                }
+            }
+        }
+    }
+
     fn stage_table(&self) -> Markup {
         let headings = [
             "Time",
@@ -152,19 +195,16 @@ impl Metrics {
                 format!("{:.1}×", stage.skew()),
             ]
         };
+        let name = |stage: &Stage| {
+            key(
+                "area",
+                charts::stage_colour(stage),
+                &format!("{}. {}", stage.id + 1, stage.name.replace(" -> ", " → ")),
+            )
+        };
         html! {
             h2 { "Stages" }
-            table {
-                thead { tr { th { "Stage" } @for heading in headings { th { (heading) } } } }
-                tbody {
-                    @for stage in &self.stages {
-                        tr {
-                            th { (key("area", charts::stage_colour(stage), &format!("{}. {}", stage.id + 1, stage.name.replace(" -> ", " → ")))) }
-                            @for (heading, cell) in headings.iter().zip(cells(stage)) { td data-label=(heading) { (cell) } }
-                        }
-                    }
-                }
-            }
+            (table("Stage", headings, self.stages.iter().map(|stage| (name(stage), cells(stage)))))
             p.note { "Skew is the records of the largest partition over those of the mean one." }
         }
     }

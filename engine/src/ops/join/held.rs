@@ -37,6 +37,10 @@ pub(crate) struct Table {
     /// What it counts as against the limit of a stable order.
     pub nominal_bytes: usize,
     pub(super) bytes: usize,
+    /// What it would take if it held all rows, unless no budget would make it do so.
+    whole_bytes: Option<u64>,
+    /// The share of all keys that it does not cover.
+    pub(super) uncovered: f64,
     pub(super) limit: usize,
     _marks: Option<Charge>,
     _room: TableRoom,
@@ -45,6 +49,16 @@ pub(crate) struct Table {
 impl Table {
     pub fn rows(&self) -> &JoinTable {
         &self.rows
+    }
+
+    /// The sizes of the whole tables that rows have passed once they are joined with this one.
+    pub fn whole_tables(&self, probing: &Properties) -> Vec<u64> {
+        probing.whole_tables.iter().copied().chain(self.whole_bytes).collect()
+    }
+
+    /// Whether a larger budget would let it hold more.
+    pub(super) fn can_grow(&self) -> bool {
+        self.whole_bytes.is_some() && self.end.is_some()
     }
 }
 
@@ -120,6 +134,8 @@ impl HeldSide {
         let measure = |task: &_, shard: usize| ShardSize::measure(task, &runs, &ranges[shard]);
         let mut sizes = for_each(job, "measure", candidates, &[runs.need()], measure)?;
         let total = |sizes: &[ShardSize]| sizes.iter().map(|size| size.bytes(count)).sum::<usize>();
+        let whole_bytes = (total(&sizes) * count).checked_div(sizes.len()).unwrap_or(nominal_bytes);
+        let follows_budget = order == Order::Any && runtime.broadcast_limit.is_none() && runtime.partitions.is_none();
         while total(&sizes) + marks(total(&sizes)) > limit {
             sizes.pop();
         }
@@ -136,8 +152,10 @@ impl HeldSide {
         room.shrink_to(bytes + marks(bytes));
         let end = ranges.get(shards.len()).map(|range| range.start.clone());
         let _marks = runtime.retain(Need::new("the marks of a join", marks(bytes)))?;
+        let whole_bytes = (follows_budget || end.is_none()).then(|| (whole_bytes + marks(whole_bytes)) as u64);
+        let uncovered = 1.0 - shards.len() as f64 / count as f64;
         let rows = JoinTable::new(shards, count, has_marks);
-        let table = Table { rows, end, nominal_bytes, bytes, limit, _marks, _room: room };
+        let table = Table { rows, end, nominal_bytes, bytes, whole_bytes, uncovered, limit, _marks, _room: room };
         match &table.end {
             Some(end) => runs.release_below(end),
             None => {

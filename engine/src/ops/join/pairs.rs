@@ -105,7 +105,9 @@ where
     let held = HeldSide::load(job, (kind, side), runs, &probing.properties, Order::Stable)?;
     if held.can_stream() {
         let (table, rule) = held.into_table();
-        return Ok(Pipeline::new(probing.properties.then_probing(table.nominal_bytes), move |task, part, sink| {
+        let mut properties = probing.properties.then_probing(table.nominal_bytes);
+        properties.whole_tables = table.whole_tables(&probing.properties);
+        return Ok(Pipeline::new(properties, move |task, part, sink| {
             let mut joiner = joiner(task.memory.clone());
             let mut scratch = Vec::new();
             probing.compute(task, part, &mut |key, value| {

@@ -91,6 +91,7 @@ impl HeldSide {
         let unsettled = self.probe(job, probing, &stash, route)?;
         self.stash_marked(job, &stash)?;
         let Self { kind, side, runs, mut table } = self;
+        let whole_tables = table.whole_tables(probing);
         let (end, bytes, limit) = (table.end.take(), table.bytes as u64, table.limit as u64);
         drop(table);
 
@@ -117,7 +118,9 @@ impl HeldSide {
             }));
             pipelines.push(merged(job, reads, kind, sides, &start, move |task, rows, sink| output(task, rows, sink)));
         }
-        Ok(if pipelines.len() == 1 { pipelines.remove(0) } else { Pipeline::union(pipelines) })
+        let mut joined = if pipelines.len() == 1 { pipelines.remove(0) } else { Pipeline::union(pipelines) };
+        joined.properties.whole_tables = whole_tables;
+        Ok(joined)
     }
 
     /// Returns the shuffle of the rows that the table does not settle.
@@ -131,7 +134,10 @@ impl HeldSide {
         let has_table = self.table.rows.shards() > 0;
         let mut needs = Vec::from(Sorter::needs(job.sizing()));
         needs.extend(has_table.then(|| Spiller::need(job.sizing())));
-        Self::exchange(job).run(probing, &needs, &|task, shuffle| {
+        let mut probing = probing.clone();
+        probing.whole_tables = self.table.whole_tables(&probing);
+        probing.unsettled = self.table.can_grow().then_some(self.table.uncovered);
+        Self::exchange(job).run(&probing, &needs, &|task, shuffle| {
             let sorter = Sorter::new(&task.memory, shuffle)?;
             let mut router = Router {
                 table: &self.table.rows,
