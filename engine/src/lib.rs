@@ -60,7 +60,7 @@ pub mod cause {
 pub mod memory {
     pub use brimful_memory::{
         BlockId, ByteSize, Charge, Grant, Layout, Need, Page, PageKind, PagePool, Policy, Regions, Reservation, Side,
-        Sizing, SparkConf, Spill, TaskId, TaskMemory, Usage, parse_size, tune_allocator,
+        Sizing, SparkConf, Spill, TaskId, TaskMemory, Usage, limit_code_in_rss, parse_size, tune_allocator,
     };
     pub use brimful_storage::{Device, Run, RunReader, RunWriter, Spiller, SystemDevice};
 

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::ops::Range;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Once};
 
 /// Where the executable is in memory.
 #[derive(Default)]
@@ -43,29 +43,31 @@ pub fn program_data() -> u64 {
     PROGRAM.data as u64
 }
 
-/// Keeps the code and constants that are not in use out of RSS, where they could be half of a small budget.
-///
+const STRIPE: usize = 32 << 10;
+
 /// Linux maps a whole large folio of a file, of up to 2 MiB, when one byte is touched, unless the folio crosses the
-/// end of a mapping. So every other stripe gets a harmless flag, which makes each a mapping of its own.
-#[cfg(target_os = "linux")]
-fn map_code_sparingly() {
-    const STRIPE: usize = 32 << 10;
-    static DONE: std::sync::Once = std::sync::Once::new();
-    DONE.call_once(|| {
-        for range in &PROGRAM.code {
-            for start in range.clone().step_by(2 * STRIPE) {
-                // SAFETY: the flag only leaves the stripe out of core dumps, which take it from the file anyway.
-                unsafe { libc::madvise(start as *mut _, STRIPE.min(range.end - start), libc::MADV_DONTDUMP) };
-            }
+/// end of a mapping. So one stripe in each `period` gets a harmless flag, which makes it a mapping of its own.
+fn split_code(period: usize) {
+    #[cfg(target_os = "linux")]
+    for range in &PROGRAM.code {
+        for start in range.clone().step_by(period) {
+            // SAFETY: the flag only leaves the stripe out of core dumps, which take it from the file anyway.
+            unsafe { libc::madvise(start as *mut _, STRIPE.min(range.end - start), libc::MADV_DONTDUMP) };
         }
-    });
+    }
+}
+
+/// Keeps a program's start from bringing megabytes of unused code into RSS. A program that may get a small budget can
+/// call it first, before it knows that budget.
+pub fn limit_code_in_rss() {
+    split_code(16 * STRIPE);
 }
 
 /// Takes the code that has run so far out of RSS. What is needed again comes back. A call after the first removes
 /// the breakpoints that a debugger has set since.
 pub fn forget_code() {
-    #[cfg(target_os = "linux")]
-    map_code_sparingly();
+    static SPLIT: Once = Once::new();
+    SPLIT.call_once(|| split_code(2 * STRIPE));
     for range in &PROGRAM.code {
         // SAFETY: these are read-only mappings of the executable, which nothing had written to. Their pages are
         // copies of the file, and come back when they are touched.

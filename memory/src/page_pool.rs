@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 
 use crate::raw::{HUGE_PAGE, RawMemory, os_page};
-use crate::{MemoryError, PageKind, Result, Sizing, allocator};
+use crate::{MemoryError, PageKind, Result, Sizing, allocator, process_status};
 
 /// Holds pages that no grant covers, and can move them to disk.
 pub trait Reclaim: Send + Sync {
@@ -280,7 +280,10 @@ impl Resident {
 
 impl Drop for Resident {
     fn drop(&mut self) {
-        if self.bytes > self.pool.0.tolerated_heap {
+        let tolerated = self.pool.0.tolerated_heap;
+        // A small job in a large budget has used next to nothing of what it was charged.
+        let whole_heap_is_tolerated = || (1..=tolerated as u64).contains(&process_status(["RssAnon:"])[0]);
+        if self.bytes > tolerated && !whole_heap_is_tolerated() {
             allocator::release_free_heap(self.bytes);
         }
         self.pool.uncharge(self.bytes);

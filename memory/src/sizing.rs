@@ -96,6 +96,11 @@ impl Sizing {
         self.budget as u64 / 4
     }
 
+    /// With more code than this in RSS, each stage starts without that of the stages before it, although some comes back.
+    pub fn most_code(&self) -> u64 {
+        self.budget as u64 / 3
+    }
+
     /// The error for something indivisible that needs `needed` bytes where this budget gives it `available`.
     pub fn too_small(&self, what: impl Into<String>, needed: usize, available: usize) -> Error {
         let factor = (needed as f64 / available.max(1) as f64).max(1.5);

@@ -20,6 +20,7 @@ use super::runtime::Runtime;
 use super::task::Task;
 use crate::error::JobError;
 use crate::event::Event;
+use crate::host;
 use crate::metrics::ActiveOperator;
 
 /// The stack that one step of a pipeline may take.
@@ -113,6 +114,7 @@ impl Stage {
 
     /// Runs tasks until no partition is left to begin.
     pub fn run(&self, work: &Work<'_>) -> Result<()> {
+        host::forget_code_of_stages(&self.runtime().manager);
         let slots = &self.runtime().slots;
         slots.scope(|scope| {
             let mut last_tick = None;

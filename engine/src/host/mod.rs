@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use brimful_memory::{Error, MemoryManager, Result, Sizing, arena_address_space, parse_size, program_data};
+use brimful_memory::{
+    Error, MemoryManager, Result, Sizing, arena_address_space, parse_size, process_status, program_data,
+};
 use cgroup::Allowance;
 use rustix::process::{Resource, getrlimit};
 use sysinfo::System;
@@ -29,7 +31,7 @@ fn memory() -> Allowance {
 
 /// What `ulimit` allows of a resource whose use the kernel reports in `field`.
 fn process_limit(resource: Resource, field: &str) -> Allowance {
-    getrlimit(resource).current.map_or(Allowance::UNLIMITED, |limit| Allowance::new(limit, status([field])[0]))
+    getrlimit(resource).current.map_or(Allowance::UNLIMITED, |limit| Allowance::new(limit, process_status([field])[0]))
 }
 
 /// A quarter of the memory that is free, and 32 MiB at least. That is the least of what the machine has, what each
@@ -84,21 +86,14 @@ fn is_in_ram(folder: &Path) -> bool {
     cfg!(target_os = "linux") && rustix::fs::statfs(folder).is_ok_and(|fs| matches!(fs.f_type as u32, TMPFS | RAMFS))
 }
 
-/// Sizes from the kernel's account of the process, or zeros where there is no `/proc`.
-fn status<const N: usize>(names: [&str; N]) -> [u64; N] {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let field = |name| status.split_once(name)?.1.split_whitespace().next()?.parse::<u64>().ok();
-    names.map(|name| field(name).unwrap_or(0) << 10)
-}
-
 /// The process's RSS and its peak. `ru_maxrss` would include a parent's peak.
 pub(crate) fn rss() -> (u64, u64) {
-    status(["VmRSS:", "VmHWM:"]).into()
+    process_status(["VmRSS:", "VmHWM:"]).into()
 }
 
 /// The bytes of files in RSS.
 fn mapped() -> u64 {
-    status(["RssFile:", "RssShmem:"]).iter().sum()
+    process_status(["RssFile:", "RssShmem:"]).iter().sum()
 }
 
 /// The code that has been taken out of RSS, as far as a job may bring it back at once.
@@ -126,6 +121,14 @@ fn forget_code(may_return: bool) {
 pub(crate) fn forget_finished_code(manager: &MemoryManager) {
     if is_crowded(manager) {
         forget_code(HAS_FORGOTTEN.load(Relaxed));
+    }
+}
+
+/// The same between stages, where it is worth its time only if the code is a large part of the budget.
+pub(crate) fn forget_code_of_stages(manager: &MemoryManager) {
+    let most = manager.sizing().most_code();
+    if *PROGRAM > most && mapped() > most {
+        forget_code(true);
     }
 }
 

@@ -102,9 +102,9 @@ pub fn short_double(units: i64, decimals: u8) -> Option<f64> {
     (units.unsigned_abs() < 1 << 53).then_some(units as f64 / EXACT_POWERS.get(usize::from(decimals))?)
 }
 
-/// The sixteen digits of a number that has no more, as the values of the bytes of a word, the first in the lowest.
+/// The eight digits of a number that has no more, as the values of the bytes of a word, the first in the lowest.
 #[inline(always)]
-pub(super) fn sixteen_digits(number: u64) -> u128 {
+fn eight_digits(number: u64) -> u64 {
     /// Looking four digits up takes half as long as computing them.
     static FOURS: [u32; 10_000] = {
         let (mut fours, mut n) = ([0; 10_000], 0);
@@ -115,14 +115,35 @@ pub(super) fn sixteen_digits(number: u64) -> u128 {
         fours
     };
     let four = |number: u64| u64::from(FOURS[number as usize]);
-    let eight = |number: u64| four(number / 10_000) | four(number % 10_000) << 32;
-    let high = if number < 100_000_000 { 0 } else { eight(number / 100_000_000) };
-    u128::from(high) | u128::from(eight(number % 100_000_000)) << 64
+    four(number / 10_000) | four(number % 10_000) << 32
+}
+
+/// The same for sixteen.
+#[inline(always)]
+pub(super) fn sixteen_digits(number: u64) -> u128 {
+    let high = if number < 100_000_000 { 0 } else { eight_digits(number / 100_000_000) };
+    u128::from(high) | u128::from(eight_digits(number % 100_000_000)) << 64
 }
 
 /// Appends `units` with so many `decimals`. A loop's end would be mispredicted for nearly every number.
 #[inline(always)]
 pub fn write_decimal(units: impl Into<i128>, decimals: usize, out: &mut Vec<u8>) {
+    // The digits in a word of some width, of which the first is zero and leaves room for the point.
+    macro_rules! write_word {
+        ($word:ty, $digits:expr) => {{
+            let digits: $word = $digits;
+            let zeros = (digits.trailing_zeros() as usize / 8).min(size_of::<$word>() - 1 - decimals);
+            let mut text = (digits | (<$word>::MAX / 0xFF * 0x30)) >> (8 * zeros);
+            let whole = size_of::<$word>() - zeros - decimals;
+            if decimals > 0 {
+                let before = (1 << (8 * whole)) - 1;
+                text = text & before | <$word>::from(b'.') << (8 * whole) | (text & !before) << 8;
+            }
+            let end = out.len() + whole + decimals + usize::from(decimals > 0);
+            out.extend_from_slice(&text.to_le_bytes());
+            out.truncate(end);
+        }};
+    }
     let units = units.into();
     if units.unsigned_abs() >= POWERS[15] as u128 || decimals >= 15 {
         return write_long_decimal(units, decimals, out);
@@ -130,17 +151,10 @@ pub fn write_decimal(units: impl Into<i128>, decimals: usize, out: &mut Vec<u8>)
     if units < 0 {
         out.push(b'-');
     }
-    let digits = sixteen_digits(units.unsigned_abs() as u64);
-    let zeros = (digits.trailing_zeros() as usize / 8).min(15 - decimals);
-    let mut text = (digits | (u128::MAX / 0xFF * 0x30)) >> (8 * zeros);
-    let whole = 16 - zeros - decimals;
-    if decimals > 0 {
-        let before = (1 << (8 * whole)) - 1;
-        text = text & before | u128::from(b'.') << (8 * whole) | (text & !before) << 8;
+    match units.unsigned_abs() as u64 {
+        short @ ..10_000_000 if decimals < 7 => write_word!(u64, eight_digits(short)),
+        long => write_word!(u128, sixteen_digits(long)),
     }
-    let end = out.len() + whole + decimals + usize::from(decimals > 0);
-    out.extend_from_slice(&text.to_le_bytes());
-    out.truncate(end);
 }
 
 fn write_long_decimal(units: i128, decimals: usize, out: &mut Vec<u8>) {

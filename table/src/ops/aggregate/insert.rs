@@ -193,6 +193,8 @@ struct Rows<'a> {
 
 /// A state for each of some rows.
 trait States {
+    const ARE_EMPTY: bool;
+
     fn each(&mut self, visit: impl FnMut(usize, &mut [u8]));
 }
 
@@ -207,6 +209,8 @@ struct Fresh<'a> {
 }
 
 impl States for Held<'_> {
+    const ARE_EMPTY: bool = false;
+
     #[inline(always)]
     fn each(&mut self, mut visit: impl FnMut(usize, &mut [u8])) {
         for &found in self.0 {
@@ -216,6 +220,8 @@ impl States for Held<'_> {
 }
 
 impl States for Fresh<'_> {
+    const ARE_EMPTY: bool = true;
+
     #[inline(always)]
     fn each(&mut self, mut visit: impl FnMut(usize, &mut [u8])) {
         for (&row, state) in self.rows.iter().zip(self.states.chunks_exact_mut(self.width)) {
@@ -226,7 +232,7 @@ impl States for Fresh<'_> {
 
 impl Rows<'_> {
     /// Folds the rows into their states. Returns those rows and totals for which a word had no room.
-    fn fold_totals(&self, states: &mut impl States) -> Vec<(usize, usize)> {
+    fn fold_totals<S: States>(&self, states: &mut S) -> Vec<(usize, usize)> {
         let mut overflowing = Vec::new();
         for (number, &total) in self.layout.totals.iter().enumerate() {
             let Some(words) = total.input.map(|input| self.terms[input].words) else {
@@ -241,6 +247,7 @@ impl Rows<'_> {
             // Each of the usual folds gets a loop of its own.
             match total.fold {
                 Fold::Count => states.each(|row, state| check(row, total.fold(Fold::Count, state, words[row]))),
+                Fold::Sum if S::ARE_EMPTY => states.each(|row, state| check(row, total.start_sum(state, words[row]))),
                 Fold::Sum => states.each(|row, state| check(row, total.fold(Fold::Sum, state, words[row]))),
                 fold => states.each(|row, state| check(row, total.fold(fold, state, words[row]))),
             }

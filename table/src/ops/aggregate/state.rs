@@ -72,6 +72,12 @@ impl Total {
         }
     }
 
+    /// Gives an empty sum the word of its first row. Returns `false` if it has no room for that.
+    #[inline(always)]
+    pub fn start_sum(&self, state: &mut [u8], word: Word) -> bool {
+        word == Word::MISSING || word != Word::LARGE && self.store(state, word)
+    }
+
     /// Folds in the word of one row. Returns `false` if a sum has no room for it.
     #[inline(always)]
     pub fn fold(&self, fold: Fold, state: &mut [u8], word: Word) -> bool {
