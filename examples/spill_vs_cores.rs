@@ -24,18 +24,18 @@ struct Settings {
     #[arg(long, value_enum, default_value_t = Job::Aggregate)]
     job: Job,
     /// The budget
-    #[arg(long, default_value = "128m")]
+    #[arg(long, default_value = "96m")]
     memory: String,
     /// The size of the data. A record is a key and four numbers, 40 bytes in all
-    #[arg(long, default_value = "10800000")]
+    #[arg(long, default_value = "9000000")]
     records: NonZero<u64>,
     /// How many different keys the records have. They come round in turn
-    #[arg(long, default_value = "300000")]
+    #[arg(long, default_value = "250000")]
     keys: NonZero<u64>,
     #[arg(long, default_value_t = 12)]
     partitions: usize,
     /// The numbers of slots to try
-    #[arg(long, value_delimiter = ',', default_value = "1,2,3,4,5,6,8,12")]
+    #[arg(long, value_delimiter = ',', default_value = "1,2,3,4,5,6,8,10")]
     slots: Vec<usize>,
     #[arg(long, default_value = "unified", value_parser = ["unified", "static"])]
     policy: String,

@@ -101,6 +101,11 @@ impl Sizing {
         self.budget as u64 / 3
     }
 
+    /// The room for a step between jobs that runs much code, such as planning a query.
+    pub fn new_code(&self) -> u64 {
+        self.most_code().min(64 * MIB as u64)
+    }
+
     /// The error for something indivisible that needs `needed` bytes where this budget gives it `available`.
     pub fn too_small(&self, what: impl Into<String>, needed: usize, available: usize) -> Error {
         let factor = (needed as f64 / available.max(1) as f64).max(1.5);

@@ -15,14 +15,18 @@ pub fn stable_hash(seed: u64, bytes: &[u8]) -> u64 {
 /// The hash that a key is routed by. It is as stable as [`stable_hash`], and does not branch on a short key's length.
 #[inline(always)]
 pub fn key_hash(key: &[u8]) -> u64 {
+    short::words(key).map_or_else(|| stable_hash(0, key), |words| words_hash(words, key.len()))
+}
+
+#[inline(always)]
+pub(crate) fn words_hash([a, b]: [u64; 2], len: usize) -> u64 {
     /// The fractions of pi, e and the golden ratio.
     const NOISE: [u64; 3] = [0x243F_6A88_85A3_08D3, 0xB7E1_5162_8AED_2A6B, 0x9E37_79B9_7F4A_7C15];
     let mix = |a: u64, b: u64| {
         let product = u128::from(a) * u128::from(b);
         product as u64 ^ (product >> 64) as u64
     };
-    let Some([a, b]) = short::words(key) else { return stable_hash(0, key) };
-    mix(mix(a ^ NOISE[0], b ^ NOISE[1]) ^ key.len() as u64, NOISE[2])
+    mix(mix(a ^ NOISE[0], b ^ NOISE[1]) ^ len as u64, NOISE[2])
 }
 
 #[inline(always)]

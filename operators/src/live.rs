@@ -3,6 +3,7 @@
 //! Their size cannot be known exactly. It is measured through serde now and then, and charged with room to spare for
 //! what has grown, since a collection doubles and for a moment holds both copies.
 
+use std::borrow::Borrow;
 use std::cell::RefCell;
 use std::mem::needs_drop;
 use std::ops::Range;
@@ -15,15 +16,24 @@ use hashbrown::HashTable;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::bucket::{BUCKET_BYTES, bucket, bucket_bytes};
+use crate::bucket::{BUCKET_BYTES, bucket, bucket_bytes, words_hash};
 use crate::codec::{self, heap_bytes};
 use crate::demand::Demand;
-use crate::{Compact, Key, Merge, ReadKey, Shuffle, key_hash, short};
+use crate::{Compact, Key, Merge, ReadKey, Shuffle, short, stable_hash};
+
+const MOST_WAITING: usize = 128;
 
 /// Folds the values of a key into a state. Each task has states of its own, which merge in any order.
 pub trait Fold<V: ?Sized>: Send + Sync + 'static {
     /// What it keeps for a key.
     type State: Serialize + DeserializeOwned + 'static;
+
+    /// A copy of a value.
+    type Copy: Borrow<V>;
+
+    /// A copy of a value that is small, and that may be added a little later, so that the cache misses of several overlap.
+    /// Either all values have one or none has.
+    fn copy(&self, value: &V) -> Option<Self::Copy>;
 
     /// Adds a value to a state, which is `None` before the first and `Some` afterwards.
     fn add(&self, state: &mut Option<Self::State>, value: &V) -> Result<()>;
@@ -78,6 +88,13 @@ struct Slot {
     entry: u32,
 }
 
+impl Slot {
+    #[inline(always)]
+    fn hash(&self) -> u64 {
+        words_hash(self.words, self.len as usize)
+    }
+}
+
 /// Folds for as long as it is granted memory, and then writes its states to its [`Shuffle`] in bucket order.
 /// [`merge_live_states`] finishes the job.
 pub struct LiveAggregate<V: ?Sized, F: Fold<V>> {
@@ -87,6 +104,8 @@ pub struct LiveAggregate<V: ?Sized, F: Fold<V>> {
     entries: Vec<Entry<F::State>>,
     keys: Vec<u8>,
     scratch: Vec<u8>,
+    /// Values that are counted and are yet to be added, each with the number of its entry.
+    waiting: Vec<(u32, F::Copy)>,
     /// What all that is allowed.
     allowed: usize,
     /// The part of that which is for the copies of the largest state, once it is written.
@@ -116,6 +135,7 @@ impl<V: ?Sized + 'static, F: Fold<V>> LiveAggregate<V, F> {
             entries: Vec::new(),
             keys: Vec::new(),
             scratch: Vec::new(),
+            waiting: Vec::new(),
             allowed: 0,
             for_copies: 0,
             demand: Demand::default(),
@@ -131,35 +151,52 @@ impl<V: ?Sized + 'static, F: Fold<V>> LiveAggregate<V, F> {
         let Self { index, entries, keys, .. } = self;
         let key = key.key_bytes(&mut self.scratch);
         let key_of = |slot: &Slot| &keys[entries[slot.entry as usize].key.clone()];
-        let hash = key_hash(key);
         let short_words = short::words(key);
-        let (words, len) = (short_words.unwrap_or([hash, 0]), key.len() as u32);
-        let is_equal =
-            |slot: &Slot| (slot.words, slot.len) == (words, len) && (short_words.is_some() || key_of(slot) == key);
-        let number = match index.find(hash, is_equal) {
+        let words = short_words.unwrap_or_else(|| [stable_hash(0, key), 0]);
+        let wanted = Slot { words, len: key.len() as u32, entry: entries.len() as u32 };
+        let is_equal = |slot: &Slot| {
+            (slot.words, slot.len) == (words, wanted.len) && (short_words.is_some() || key_of(slot) == key)
+        };
+        let number = match index.find(wanted.hash(), is_equal) {
             Some(slot) => slot.entry as usize,
             None => {
                 self.memory.task().allow_record(key.len())?;
-                index.insert_unique(hash, Slot { words, len, entry: entries.len() as u32 }, |slot| {
-                    key_hash(key_of(slot))
-                });
+                index.insert_unique(wanted.hash(), wanted, Slot::hash);
                 self.allowed += Self::PER_ENTRY + 2 * key.len();
                 Entry::push(entries, keys, key)
             }
         };
         let entry = &mut entries[number];
-        self.fold.add(&mut entry.state, value)?;
         entry.values += 1;
         entry.unmeasured += weight;
         let is_due =
             entry.values == entry.next_measure || needs_drop::<F::State>() && entry.unmeasured > entry.allowed + 256;
-        if is_due { self.measure(number) } else { Ok(()) }
+        match self.fold.copy(value) {
+            Some(copy) => self.waiting.push((number as u32, copy)),
+            None => self.fold.add(&mut entry.state, value)?,
+        }
+        if is_due {
+            self.measure(number)
+        } else if self.waiting.len() == MOST_WAITING {
+            self.add_waiting()
+        } else {
+            Ok(())
+        }
+    }
+
+    #[inline(never)]
+    fn add_waiting(&mut self) -> Result<()> {
+        for (number, value) in self.waiting.drain(..) {
+            self.fold.add(&mut self.entries[number as usize].state, value.borrow())?;
+        }
+        Ok(())
     }
 
     /// Measuring takes time for each part of a state, so it comes after a share of its values or of its size.
     #[inline(never)]
     fn measure(&mut self, number: usize) -> Result<()> {
         const LEAST_PAUSE: u64 = 64;
+        self.add_waiting()?;
         let entry = &mut self.entries[number];
         let size = if needs_drop::<F::State>() { entry.state.as_ref().map_or(0, heap_bytes) } else { 0 };
         if entry.values == 1 {
@@ -204,6 +241,7 @@ impl<V: ?Sized + 'static, F: Fold<V>> LiveAggregate<V, F> {
 
     /// A stored state starts with its size when it was live.
     fn write_run(&mut self) -> Result<()> {
+        self.add_waiting()?;
         self.index = HashTable::new();
         self.for_copies = 0;
         let (mut entries, keys) = (std::mem::take(&mut self.entries), std::mem::take(&mut self.keys));

@@ -1,6 +1,7 @@
 """Sending an Arrow stream down a pipe, in batches that fit in any budget."""
 
 import contextlib
+import fcntl
 from collections.abc import Iterator
 from typing import IO
 
@@ -37,6 +38,9 @@ def slices(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
 
 def feed(table: object, sink: IO[bytes], failures: list[BaseException]) -> None:
     """Writes the stream and closes `sink`. After a failure it lacks its end mark, so the job refuses it."""
+    # A pipe that holds a whole batch lets both ends work at once. Only Linux has the setting, and it may refuse.
+    with contextlib.suppress(AttributeError, OSError):
+        fcntl.fcntl(sink, fcntl.F_SETPIPE_SZ, BATCH_BYTES)
     try:
         reader = pa.RecordBatchReader.from_stream(table)
         schema = pa.schema([sliceable(field) for field in reader.schema])

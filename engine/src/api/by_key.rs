@@ -107,12 +107,13 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> PairRdd<K, V> {
     ) -> PairRdd<K, S>
     where
         K: GroupKey,
+        V: ToOwned,
     {
         let add = move |state: &mut Option<S>, value: &V| {
             add(state.get_or_insert_with(|| zero.clone()), value);
             Ok(())
         };
-        PairRdd(self.0.fold_by_key("aggregate_by_key", size_of_val, add, move |mut state, other| {
+        PairRdd(self.0.fold_copies_by_key("aggregate_by_key", add, move |mut state, other| {
             merge(&mut state, other);
             state
         }))

@@ -94,7 +94,7 @@ impl<K: 'static, V: 'static> Rdd<(K, V)> {
         ) -> PairRdd<K, S>, where [K: GroupKey];
         fn aggregate_by_key_mut[S: Clone + Serialize + DeserializeOwned + Shared](
             zero: S, add: impl Fn(&mut S, &V) + Shared, merge: impl Fn(&mut S, S) + Shared
-        ) -> PairRdd<K, S>, where [K: GroupKey];
+        ) -> PairRdd<K, S>, where [K: GroupKey, V: ToOwned];
         fn combine_by_key[](aggregate: impl Aggregate<V>) -> PairRdd<K, [u8]>, where [K: GroupKey];
         fn count_by_key[]() -> PairRdd<K, u64>, where [K: GroupKey];
         fn partition_by_key[]() -> PairRdd<K, V>, where [K: GroupKey, V: Record];

@@ -2,6 +2,7 @@
 
 use std::borrow::Borrow;
 use std::marker::PhantomData;
+use std::mem::needs_drop;
 use std::sync::Arc;
 
 use brimful_memory::Result;
@@ -61,7 +62,24 @@ impl<K: GroupKey + ?Sized, V: ?Sized + 'static> Dataset<K, V> {
         add: impl Fn(&mut Option<S>, &V) -> Result<()> + Shared,
         merge: impl Fn(S, S) -> S + Shared,
     ) -> Dataset<K, S> {
-        self.fold_live(name, weigh, Arc::new(Closures { add, merge, state: PhantomData })).in_bucket_order()
+        let copy = |_: &V| None::<Box<V>>;
+        self.fold_live(name, weigh, Arc::new(Closures { copy, add, merge, state: PhantomData }))
+    }
+
+    /// The same for values that can be copied.
+    pub fn fold_copies_by_key<S: Serialize + DeserializeOwned + 'static>(
+        &self,
+        name: &'static str,
+        add: impl Fn(&mut Option<S>, &V) -> Result<()> + Shared,
+        merge: impl Fn(S, S) -> S + Shared,
+    ) -> Dataset<K, S>
+    where
+        V: ToOwned,
+    {
+        // Only a state on the heap is large enough to miss the cache by itself.
+        let is_worthwhile = || needs_drop::<S>() && !needs_drop::<V::Owned>() && size_of::<V::Owned>() <= 32;
+        let copy = move |value: &V| is_worthwhile().then(|| value.to_owned());
+        self.fold_live(name, size_of_val, Arc::new(Closures { copy, add, merge, state: PhantomData }))
     }
 
     fn fold_live<F: Fold<V>>(
@@ -93,22 +111,32 @@ impl<K: GroupKey + ?Sized, V: ?Sized + 'static> Dataset<K, V> {
                 })
             }))
         })
+        .in_bucket_order()
     }
 }
 
-struct Closures<S, Add, Merge> {
+struct Closures<S, Copier, Add, Merge> {
+    copy: Copier,
     add: Add,
     merge: Merge,
     state: PhantomData<fn(S) -> S>,
 }
 
-impl<V: ?Sized, S, Add, Merge> Fold<V> for Closures<S, Add, Merge>
+impl<V: ?Sized, S, C, Copier, Add, Merge> Fold<V> for Closures<S, Copier, Add, Merge>
 where
+    C: Borrow<V>,
+    Copier: Fn(&V) -> Option<C> + Shared,
     S: Serialize + DeserializeOwned + 'static,
     Add: Fn(&mut Option<S>, &V) -> Result<()> + Shared,
     Merge: Fn(S, S) -> S + Shared,
 {
     type State = S;
+    type Copy = C;
+
+    #[inline(always)]
+    fn copy(&self, value: &V) -> Option<C> {
+        (self.copy)(value)
+    }
 
     #[inline(always)]
     fn add(&self, state: &mut Option<S>, value: &V) -> Result<()> {

@@ -1,13 +1,15 @@
 //! A row as a struct or a tuple whose fields each take one cell. A field that asks for a number parses its cell,
 //! whichever format or folder that came from.
 
+use std::fmt::Display;
 use std::str::FromStr;
+use std::sync::LazyLock;
 
-use serde::de::value::{BorrowedStrDeserializer, Error};
+use serde::de::value::BorrowedStrDeserializer;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use crate::value::{quick_decimal, short_double};
-use crate::{Cell, Kind, Row};
+use crate::{Cell, Kind, Row, RowBuf, RowBuilder};
 
 /// A field, and the column that it is read from.
 #[derive(Clone, Copy)]
@@ -28,41 +30,45 @@ pub(super) struct Fields<'a> {
 }
 
 /// What is not read here is left to the general reader, which also has the messages.
-#[cold]
-fn unusual() -> Error {
-    de::Error::custom("")
+#[derive(Debug, thiserror::Error)]
+#[error("the row is unusual")]
+pub(super) struct Unusual;
+
+impl de::Error for Unusual {
+    fn custom<T: Display>(_: T) -> Self {
+        Self
+    }
 }
 
 impl<'a> Fields<'a> {
     #[inline(always)]
     fn next_cell(&mut self) -> Option<Value<'a>> {
         let binding = self.bindings.split_off_first()?;
-        let cell = self.row.cell(binding.column);
-        let is_listed = binding.is_text && self.nulls.iter().any(|null| null.as_bytes() == cell.text);
-        let cell = if is_listed { Cell::text("") } else { cell };
-        Some(Value { cell, row: Some(self.row).filter(|_| !is_listed), binding })
+        let is_listed =
+            binding.is_text && self.nulls.iter().any(|null| null.as_bytes() == self.row.cell(binding.column).text);
+        Some(if is_listed { Value::empty() } else { Value { row: self.row, binding } })
     }
 }
 
 impl<'de> Deserializer<'de> for Fields<'de> {
-    type Error = Error;
+    type Error = Unusual;
 
-    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Error> {
-        Err(unusual())
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Unusual> {
+        Err(Unusual)
     }
 
     #[inline]
-    fn deserialize_struct<V: Visitor<'de>>(mut self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_struct<V: Visitor<'de>>(mut self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Unusual> {
         if !self.is_in_order {
             return visitor.visit_map(self);
         }
         let record = visitor.visit_seq(&mut self)?;
         // An alias counts among the fields, and takes no cell of its own.
-        if self.bindings.is_empty() { Ok(record) } else { Err(unusual()) }
+        if self.bindings.is_empty() { Ok(record) } else { Err(Unusual) }
     }
 
     #[inline]
-    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, Unusual> {
         visitor.visit_seq(self)
     }
 
@@ -73,10 +79,10 @@ impl<'de> Deserializer<'de> for Fields<'de> {
 }
 
 impl<'de> MapAccess<'de> for Fields<'de> {
-    type Error = Error;
+    type Error = Unusual;
 
     #[inline(always)]
-    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, Error> {
+    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, Unusual> {
         while self.bindings.first().is_some_and(|it| !it.is_text && self.row.cell(it.column).kind == Kind::Absent) {
             self.bindings.split_off_first();
         }
@@ -84,37 +90,53 @@ impl<'de> MapAccess<'de> for Fields<'de> {
     }
 
     #[inline(always)]
-    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Error> {
-        seed.deserialize(self.next_cell().ok_or_else(unusual)?)
+    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Unusual> {
+        seed.deserialize(self.next_cell().ok_or(Unusual)?)
     }
 }
 
 impl<'de> SeqAccess<'de> for Fields<'de> {
-    type Error = Error;
+    type Error = Unusual;
 
     #[inline(always)]
-    fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>, Error> {
+    fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>, Unusual> {
         self.next_cell().map(|cell| seed.deserialize(cell)).transpose()
     }
 }
 
+/// It is two words, so that it stays in registers on its way through serde.
 struct Value<'a> {
-    cell: Cell<'a>,
-    /// Unless the cell stands for one that is listed as missing.
-    row: Option<&'a Row>,
+    row: &'a Row,
     binding: &'a Binding,
 }
 
 impl<'a> Value<'a> {
+    /// What a cell that is listed as missing reads as.
+    #[cold]
+    fn empty() -> Self {
+        static ROW: LazyLock<RowBuf> = LazyLock::new(|| {
+            let mut row = RowBuilder::default();
+            row.push(Cell::text(""));
+            row.finish().to_owned()
+        });
+        Self { row: &ROW, binding: &Binding { field: "", column: 0, is_text: true } }
+    }
+
     #[inline(always)]
-    fn text(&self) -> Result<&'a str, Error> {
-        str::from_utf8(self.cell.text).map_err(|_| unusual())
+    fn cell(&self) -> Cell<'a> {
+        self.row.cell(self.binding.column)
+    }
+
+    #[inline(always)]
+    fn text(&self) -> Result<&'a str, Unusual> {
+        let cell = self.cell();
+        if cell.kind == Kind::Text { str::from_utf8(cell.text).map_err(|_| Unusual) } else { Err(Unusual) }
     }
 
     /// The units and the decimals of a usual number.
     #[inline(always)]
     fn decimal(&self) -> Option<(i64, u8)> {
-        let row = self.row?;
+        let row = self.row;
         // Zero may have a sign.
         quick_decimal(row.as_bytes(), row.short_cell(self.binding.column)?, b'.').filter(|(units, _)| *units != 0)
     }
@@ -130,35 +152,35 @@ impl<'a> Value<'a> {
         short_double(units, decimals)
     }
 
-    fn parse<T: FromStr>(cell: Cell<'_>) -> Result<T, Error> {
-        str::from_utf8(cell.text).ok().and_then(|text| text.parse().ok()).ok_or_else(unusual)
+    fn parse<T: FromStr>(cell: Cell<'_>) -> Result<T, Unusual> {
+        str::from_utf8(cell.text).ok().and_then(|text| text.parse().ok()).ok_or(Unusual)
     }
 
-    fn json(&self) -> Result<serde_json::Deserializer<serde_json::de::SliceRead<'a>>, Error> {
-        let is_json = matches!(self.cell.kind, Kind::Json | Kind::Number);
-        is_json.then(|| serde_json::Deserializer::from_slice(self.cell.text)).ok_or_else(unusual)
+    fn json(&self) -> Result<serde_json::Deserializer<serde_json::de::SliceRead<'a>>, Unusual> {
+        let is_json = matches!(self.cell().kind, Kind::Json | Kind::Number);
+        is_json.then(|| serde_json::Deserializer::from_slice(self.cell().text)).ok_or(Unusual)
     }
 }
 
 macro_rules! parsed {
     ($quickly:expr; $($method:ident $visit:ident),*) => {$(
         #[inline(always)]
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-            visitor.$visit($quickly(&self).map_or_else(|| Self::parse(self.cell), Ok)?)
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Unusual> {
+            visitor.$visit($quickly(&self).map_or_else(|| Self::parse(self.cell()), Ok)?)
         }
     )*};
 }
 
 macro_rules! nested {
     ($($method:ident($($argument:ident: $type:ty),*)),*) => {$(
-        fn $method<V: Visitor<'de>>(self, $($argument: $type,)* visitor: V) -> Result<V::Value, Error> {
-            (&mut self.json()?).$method($($argument,)* visitor).map_err(|_| unusual())
+        fn $method<V: Visitor<'de>>(self, $($argument: $type,)* visitor: V) -> Result<V::Value, Unusual> {
+            (&mut self.json()?).$method($($argument,)* visitor).map_err(|_| Unusual)
         }
     )*};
 }
 
 impl<'de> Deserializer<'de> for Value<'de> {
-    type Error = Error;
+    type Error = Unusual;
 
     parsed!(Self::integer; deserialize_u8 visit_u8, deserialize_u16 visit_u16, deserialize_u32 visit_u32, deserialize_u64 visit_u64);
     parsed!(Self::integer; deserialize_i8 visit_i8, deserialize_i16 visit_i16, deserialize_i32 visit_i32, deserialize_i64 visit_i64);
@@ -169,36 +191,37 @@ impl<'de> Deserializer<'de> for Value<'de> {
     nested!(deserialize_struct(name: &'static str, fields: &'static [&'static str]), deserialize_unit());
     nested!(deserialize_tuple_struct(name: &'static str, len: usize), deserialize_unit_struct(name: &'static str));
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match self.cell.kind {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Unusual> {
+        match self.cell().kind {
             Kind::Text if !self.binding.is_text => self.deserialize_str(visitor),
-            _ => (&mut self.json()?).deserialize_any(visitor).map_err(|_| unusual()),
+            _ => (&mut self.json()?).deserialize_any(visitor).map_err(|_| Unusual),
         }
     }
 
     #[inline(always)]
-    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.cell.kind == Kind::Text { visitor.visit_borrowed_str(self.text()?) } else { Err(unusual()) }
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Unusual> {
+        visitor.visit_borrowed_str(self.text()?)
     }
 
     #[inline(always)]
-    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Unusual> {
         self.deserialize_str(visitor)
     }
 
-    fn deserialize_char<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_char<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Unusual> {
         self.deserialize_str(visitor)
     }
 
     #[inline(always)]
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        let is_missing = self.cell.text.is_empty() && (self.binding.is_text || self.cell.kind != Kind::Text);
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Unusual> {
+        let cell = self.cell();
+        let is_missing = cell.text.is_empty() && (self.binding.is_text || cell.kind != Kind::Text);
         if is_missing { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value, Unusual> {
         // That is how serde_json's own raw values ask.
-        if name.starts_with('$') { Err(unusual()) } else { visitor.visit_newtype_struct(self) }
+        if name.starts_with('$') { Err(Unusual) } else { visitor.visit_newtype_struct(self) }
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -206,10 +229,10 @@ impl<'de> Deserializer<'de> for Value<'de> {
         name: &'static str,
         variants: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Error> {
-        match self.cell.kind {
+    ) -> Result<V::Value, Unusual> {
+        match self.cell().kind {
             Kind::Text => BorrowedStrDeserializer::new(self.text()?).deserialize_enum(name, variants, visitor),
-            _ => (&mut self.json()?).deserialize_enum(name, variants, visitor).map_err(|_| unusual()),
+            _ => (&mut self.json()?).deserialize_enum(name, variants, visitor).map_err(|_| Unusual),
         }
     }
 

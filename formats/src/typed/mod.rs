@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde::de::{self, DeserializeOwned, Deserializer, Visitor};
 use serde_json::value::RawValue;
 
-use self::cells::{Binding, Fields};
+use self::cells::{Binding, Fields, Unusual};
 pub use self::schema::{RecordBatcher, RecordSchema};
 use crate::{Cell, Column, Columns, Format, JsonParser, Row, RowBuilder, RowWriter, json};
 
@@ -150,22 +150,22 @@ impl<T: DeserializeOwned> RecordReader<T> {
     /// Reads one row.
     #[inline]
     pub fn read(&mut self, row: &Row) -> Result<T> {
-        self.read_usual(row).map_or_else(|| self.read_unusual(row), Ok)
+        self.read_usual(row).or_else(|Unusual| self.read_unusual(row))
     }
 
     /// Lends the record of one row, which saves moving it.
     #[inline(always)]
     pub fn lend(&mut self, row: &Row, visit: impl FnOnce(&T) -> Result<()>) -> Result<()> {
         match &self.read_usual(row) {
-            Some(record) => visit(record),
-            None => visit(&self.read_unusual(row)?),
+            Ok(record) => visit(record),
+            Err(Unusual) => visit(&self.read_unusual(row)?),
         }
     }
 
     #[inline(always)]
-    fn read_usual(&self, row: &Row) -> Option<T> {
-        let bindings = self.bindings.as_deref()?;
-        T::deserialize(Fields { row, bindings, nulls: &self.nulls, is_in_order: self.is_in_order }).ok()
+    fn read_usual(&self, row: &Row) -> Result<T, Unusual> {
+        let bindings = self.bindings.as_deref().ok_or(Unusual)?;
+        T::deserialize(Fields { row, bindings, nulls: &self.nulls, is_in_order: self.is_in_order })
     }
 
     fn takes<'a>(&mut self, cells: impl IntoIterator<Item = &'a str>) -> bool {

@@ -59,6 +59,12 @@ fn a_limit_stops_the_scan() {
 }
 
 #[test]
+fn a_pipe_that_fills_the_budget_leaves_room_for_the_planner() {
+    let pipe = "(echo k,text; yes 1,$(printf %01000d 0) | head -200000)";
+    gives(&format!("{pipe} | sql \"SELECT sum(k) AS n FROM '-' GROUP BY upper(text) ORDER BY 1\""), "n 200000");
+}
+
+#[test]
 fn a_wrong_query_has_status_two_and_bad_data_one() {
     let folder = tempfile::tempdir().unwrap();
     let (status, message) = run(folder.path(), "sql 'SELECT nosuch(1)'");
