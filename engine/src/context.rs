@@ -1,6 +1,7 @@
 //! The owner of the budget.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use brimful_memory::{Error, Layout, Result, Sizing, Usage};
 use parking_lot::Mutex;
@@ -10,7 +11,8 @@ use serde::de::DeserializeOwned;
 use crate::exec::{Deployment, Local, Runtime};
 use crate::host;
 use crate::metrics::{Metrics, Recorder};
-use crate::source::{Notes, Presumption, RejectLog};
+use crate::notes::Notes;
+use crate::reject_log::RejectLog;
 
 type NamedNotes = (String, Arc<Notes>);
 
@@ -27,6 +29,15 @@ pub struct Context {
     pub(crate) runtime: Arc<Runtime>,
     pub(crate) deployment: Arc<dyn Deployment>,
     pub(crate) recorder: Arc<Recorder>,
+}
+
+/// What has happened in one call of [`Context::presuming_columns`].
+#[derive(Default)]
+pub(crate) struct Presumption {
+    /// A job that reads a pipe cannot start again.
+    pub has_pipe: AtomicBool,
+    pub is_used: AtomicBool,
+    pub is_refuted: AtomicBool,
 }
 
 /// All that a context holds. With no job running and nothing open, persisted or broadcast, it is the default.

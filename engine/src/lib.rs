@@ -29,11 +29,14 @@ mod event;
 mod exec;
 mod host;
 pub mod metrics;
+mod notes;
 mod ops;
+mod rdd;
+mod reject_log;
 mod sink;
 mod source;
 
-pub use api::{Accumulator, Emitter, ExternalSorter, PairRdd, Pairs, Rdd, Shared};
+pub use api::{Accumulator, Emitter, ExternalSorter, Pairs};
 pub use brimful_derive::Key;
 pub use brimful_formats::{byte_words, words};
 pub use brimful_memory::{BoxError, Error, ErrorKind, Result};
@@ -43,6 +46,7 @@ pub use builder::Builder;
 pub use context::Context;
 pub use exec::{Canceller, Position};
 pub use ops::{Broadcast, BroadcastValue, Consumer, JoinKind, SortKey, Values};
+pub use rdd::{PairRdd, Rdd, Shared};
 pub use sink::Iter;
 pub use source::IntoPaths;
 
@@ -77,7 +81,9 @@ pub mod table {
     };
 
     pub use crate::api::Table;
-    pub use crate::source::{Note, Reject, Source, TableSource};
+    pub use crate::notes::Note;
+    pub use crate::reject_log::Reject;
+    pub use crate::source::{Source, TableSource};
 }
 
 /// Batches of a table's rows, for those who write an operator of their own. `brimful-table` has the usual ones.

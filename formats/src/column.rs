@@ -4,10 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Deref;
 use std::sync::Arc;
 
+use arrow_array::ArrayRef;
 use arrow_schema::{DataType, Field};
 use brimful_memory::{Error, Result};
 
-use crate::batch::StoredType;
+use crate::types::{COMPUTED, StoredType, cast};
 use crate::{FormatError, ValueType};
 
 /// The most columns that a table may have.
@@ -187,4 +188,25 @@ pub fn unique_names(columns: &[Column]) -> Vec<String> {
         }
     }))
     .collect()
+}
+
+impl Column {
+    /// A column of computed doubles, which are spelt `5` and not `5.0`.
+    pub fn of_computed_doubles(name: impl Into<String>) -> Self {
+        let declared = Field::new("", DataType::Float64, true);
+        let marked =
+            declared.clone().with_metadata(std::collections::HashMap::from([(COMPUTED.to_owned(), String::new())]));
+        Self { stored: Some(StoredType::held_as(&marked, Some(&declared)).into()), ..Self::typed(name) }
+    }
+
+    /// The field that Arrow programs see, if the column has values and not cells.
+    pub fn field(&self) -> Option<Field> {
+        Some(self.stored.as_ref()?.declared.clone().with_name(&self.name))
+    }
+
+    /// Gives an array of a batch the type of [`Column::field`].
+    pub fn export(&self, array: &ArrayRef) -> Result<ArrayRef> {
+        let Some(stored) = &self.stored else { return Ok(array.clone()) };
+        cast(&cast(array, stored.value_type.field().data_type())?, stored.declared.data_type())
+    }
 }

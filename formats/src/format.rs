@@ -7,7 +7,9 @@ use std::str::FromStr;
 use brimful_memory::{Error, Result};
 
 use crate::compression::Compression;
-use crate::ipc;
+
+/// What the file form of Arrow IPC starts with.
+pub(crate) const ARROW_MAGIC: &[u8] = b"ARROW1\0\0";
 
 /// A file format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +47,7 @@ impl Format {
         match start {
             [b'P', b'A', b'R', b'1', 0x15, ..] => Some(Self::Parquet),
             [0xFF, 0xFF, 0xFF, 0xFF, _, _, _, 0, ..] => Some(Self::Arrow),
-            _ => start.starts_with(ipc::FILE_START).then_some(Self::Arrow),
+            _ => start.starts_with(ARROW_MAGIC).then_some(Self::Arrow),
         }
     }
 

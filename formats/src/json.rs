@@ -9,10 +9,9 @@ use brimful_memory::{Error, Result};
 use brimful_operators::Key;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
-
 use wide::u8x16;
 
-use crate::value::Digits;
+use crate::scalar::Digits;
 use crate::{Cell, Column, Kind, Row, RowBuilder, RowSink, check_utf8, for_each_line};
 
 /// No part of JSON, but Python writes them.

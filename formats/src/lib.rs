@@ -33,6 +33,7 @@ mod identity;
 mod input;
 pub mod ipc;
 mod json;
+mod numbers;
 mod output;
 #[cfg(feature = "parquet")]
 pub mod parquet;
@@ -40,17 +41,17 @@ mod paths;
 mod replay;
 mod rewrite;
 mod row;
+mod row_sink;
+mod scalar;
 mod typed;
+mod types;
 pub mod value;
 mod words;
 mod writer;
 mod zip;
 
-pub use self::csv::{CsvHead, CsvParser, Dialect, Irregular, RowSink, ShortRow};
-pub use batch::{
-    ArrayBuilder, Batch, Batcher, Cells, Numbers, Packer, Packing, Place, RowsBuilder, Spelling, Unpacker,
-};
-pub use batch::{Bounds, Class, ValueType, Values, put_value, take_value};
+pub use batch::{ArrayBuilder, Batch, Batcher, Cells, Packer, Packing, Place, RowsBuilder, Spelling, Unpacker};
+pub use batch::{Bounds, Values, put_value, take_value};
 pub use column::{Column, ColumnUnion, Columns, MOST_COLUMNS, too_many_columns, unique_names};
 pub use compressor::Compressor;
 pub use error::{FileError, FormatError, RecordError, arrow_error, file_error};
@@ -59,11 +60,17 @@ pub use format::{Delimiter, Format, ReadOptions, WriteOptions};
 pub use framing::{Framing, ScanState, check_utf8, for_each_line};
 pub use input::Input;
 pub use json::{JsonParser, json_check, json_identity, json_items, json_keys, json_member};
+pub use numbers::Numbers;
 pub use output::Output;
 pub use paths::{Found, find_files};
 pub use replay::ReplayFilter;
 pub use rewrite::Rewrite;
 pub use row::{Cell, Kind, Row, RowBuf, RowBuilder};
-pub use typed::{RecordBatcher, RecordReader, RecordSchema, RecordWriter, is_missing_word};
+pub use row_sink::{RowSink, ShortRow};
+pub use scalar::is_missing_word;
+pub use typed::{RecordBatcher, RecordReader, RecordSchema, RecordWriter};
+pub use types::{Class, ValueType};
 pub use words::{byte_words, words};
 pub use writer::{BatchWriter, RowWriter};
+
+pub use self::csv::{CsvHead, CsvParser, Dialect, Irregular};

@@ -17,6 +17,7 @@
 
 mod catalog;
 mod error;
+mod estimate;
 mod expression;
 mod functions;
 mod lower;

@@ -10,11 +10,9 @@ use brimful_table::relation::{Files, Relation};
 use datafusion_expr::TableSource;
 
 use crate::error::Result;
-use crate::lower::{ColumnEstimate, Estimate};
+use crate::estimate::{ColumnEstimate, Estimate};
+use crate::functions::JSON_SOURCE;
 use crate::syntax::Spellings;
-
-/// Marks a column of JSON with the number of its table and its own.
-pub const JSON_SOURCE: &str = "brimful.json";
 
 pub struct Table {
     pub relation: Relation,

@@ -21,13 +21,17 @@
 
 mod error;
 mod frame;
+mod join_keys;
 pub mod lines;
 mod names;
+mod operand;
 mod ops;
 mod output;
 mod plan;
+mod predicate;
 mod pruning;
 pub mod relation;
+mod scan;
 mod type_name;
 mod value;
 

@@ -1,12 +1,13 @@
 //! Finding what a user's words name.
 
-use brimful::batch::Cells;
+use brimful::batch::{Cells, Class};
 use brimful::table::Kind;
 use brimful::{Error, Result};
 
-use crate::ops::Scan;
-use crate::plan::{Operand, Plan};
-use crate::value::{Field, Modifiers, Purpose};
+use crate::operand::Operand;
+use crate::plan::Plan;
+use crate::scan::Scan;
+use crate::value::{Field, Modifiers, Purpose, Sample};
 
 /// Reads comma-separated lists. A comma may also be part of a name, so an item that fails is tried with the next.
 pub fn parse_list<T>(lists: &[impl AsRef<str>], mut parse: impl FnMut(&str) -> Result<T>) -> Result<Vec<T>> {
@@ -22,6 +23,22 @@ pub fn parse_list<T>(lists: &[impl AsRef<str>], mut parse: impl FnMut(&str) -> R
         }
     }
     Ok(items)
+}
+
+impl Field {
+    /// The field for an operand of `plan`, judged by its first cells.
+    pub fn new(plan: &Plan, operand: Operand, modifiers: Modifiers, purpose: Purpose) -> Result<Self> {
+        // The first rows of a typed column take a job to read, and tell nothing unless its strings are to be parsed.
+        let is_judged = operand.column().value_type().is_none_or(|own| {
+            matches!(own.class(), Class::Text | Class::Json) && (purpose != Purpose::Equality || modifiers.as_number)
+        });
+        let sample = if is_judged { plan.sample(&operand)? } else { Sample::new(Vec::new(), plan.conventions()) };
+        let field = Self::of_sample(operand, modifiers, purpose, &sample);
+        if modifiers.as_number && purpose == Purpose::Equality {
+            field.check_numbers()?;
+        }
+        Ok(field)
+    }
 }
 
 impl Plan {

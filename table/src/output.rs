@@ -13,8 +13,9 @@ use brimful::{Error, Iter, Rdd, Result};
 
 use crate::DataFrame;
 use crate::names::parse_list;
-use crate::ops::Scan;
-use crate::plan::{Lineage, Operand, Plan, derive_cell};
+use crate::operand::Operand;
+use crate::plan::{Lineage, Plan, derive_cell};
+use crate::scan::Scan;
 use crate::value::{Field, Order};
 
 /// What decides the type of a column's cells.

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use brimful::Result;
 use brimful::batch::value::CellType;
 use brimful::batch::{Batch, Batches, Cells, Place, RowsBuilder};
-use brimful::table::{Cell, Column, Columns, Note, RowBuf, RowBuilder, json_member};
+use brimful::table::{Cell, Column, Columns, Note, RowBuilder, json_member};
 
-use crate::ops::Scan;
+use crate::operand::Operand;
 use crate::pruning::Hint;
-use crate::value::{Conventions, Field};
+use crate::scan::Scan;
+use crate::value::{Conventions, Field, Sample};
 
 pub trait Operator: Send + Sync + 'static {
     /// Its batches, with a place for each of the `needed` columns. It asks its inputs for no more than those take.
@@ -45,44 +46,6 @@ pub enum Lineage {
     Extreme(Box<Field>),
     /// They are computed, and of this type if that is known.
     Computed(Option<CellType>),
-}
-
-/// A column, or a member of the nested values in it. It is small, since a wide table has many.
-#[derive(Clone)]
-pub struct Operand {
-    columns: Arc<Columns>,
-    index: u32,
-    member: Option<Arc<Member>>,
-}
-
-struct Member {
-    path: Arc<[String]>,
-    column: Column,
-}
-
-/// The first cells of a column, by which its text is judged.
-#[derive(Default)]
-pub struct Sample {
-    /// Rows of one cell.
-    pub rows: Vec<RowBuf>,
-    kept: Option<Arc<[bool]>>,
-    pub conventions: Arc<Conventions>,
-}
-
-impl Sample {
-    pub fn new(rows: Vec<RowBuf>, conventions: Arc<Conventions>) -> Self {
-        Self { rows, kept: None, conventions }
-    }
-
-    pub fn cells(&self) -> impl Iterator<Item = Cell<'_>> + Clone {
-        self.rows.iter().map(|row| row.cell(0))
-    }
-
-    /// Those of the rows that pass the plan's tests, or all if none does.
-    pub fn kept_cells(&self) -> impl Iterator<Item = Cell<'_>> + Clone {
-        let kept = self.kept.as_deref().filter(|kept| kept.contains(&true)).unwrap_or_default();
-        self.cells().enumerate().filter(move |(row, _)| kept.get(*row) != Some(&false)).map(|(_, cell)| cell)
-    }
 }
 
 impl Plan {
@@ -123,6 +86,17 @@ impl Plan {
             Self::Columns { inputs, .. } => inputs,
         };
         inputs.iter().flat_map(Self::nodes).chain([self]).collect()
+    }
+
+    /// The same plan, which may leave out rows that are not wanted.
+    pub fn hinted(&self, hint: &Hint) -> Self {
+        match self {
+            _ if hint.operand().path().is_some() => self.clone(),
+            Self::Scan(scan, hints) => Self::Scan(scan.clone(), hints.iter().chain([hint]).cloned().collect()),
+            Self::Rows { operator, .. } | Self::Columns { operator, .. } => {
+                operator.hinted(hint).unwrap_or(self.clone())
+            }
+        }
     }
 
     pub fn scans(&self) -> impl Iterator<Item = &Scan> {
@@ -214,40 +188,9 @@ impl Plan {
 }
 
 impl Operand {
-    pub fn new(columns: &Arc<Columns>, index: usize) -> Self {
-        Self { columns: columns.clone(), index: index as u32, member: None }
-    }
-
-    /// What `path` leads to in this column, under a name of its own.
-    pub fn member(&self, name: &str, path: Arc<[String]>) -> Self {
-        Self { member: Some(Member { path, column: Column::typed(name) }.into()), ..self.clone() }
-    }
-
-    /// The column that it is in.
-    pub fn whole(&self) -> Self {
-        Self { member: None, ..self.clone() }
-    }
-
-    /// `None` in a table that has no columns, and so no rows either.
-    pub fn index(&self) -> Option<usize> {
-        Some(self.index as usize).filter(|&index| index < self.columns.len())
-    }
-
-    pub fn path(&self) -> Option<&Arc<[String]>> {
-        self.member.as_ref().map(|member| &member.path)
-    }
-
-    pub fn column(&self) -> &Column {
-        self.member.as_ref().map_or_else(|| &self.columns[self.index as usize], |member| &member.column)
-    }
-
     /// The column of a result that passes it on from the first input.
     pub fn passed_on(&self) -> (Column, Lineage) {
         (self.column().clone(), Lineage::Copied([Some(self.clone()), None]))
-    }
-
-    pub fn is_same(&self, other: &Self) -> bool {
-        (self.index, self.path()) == (other.index, other.path())
     }
 }
 

@@ -9,8 +9,9 @@ use arrow_array::{ArrayRef, StringViewArray};
 use brimful::batch::{Batch, Bounds, Class, ColumnTest, Numbers, Place};
 use brimful::table::Cell;
 
-use crate::ops::{Condition, JoinKeys, Test};
-use crate::plan::{Operand, Plan};
+use crate::join_keys::JoinKeys;
+use crate::operand::Operand;
+use crate::predicate::{Condition, Test};
 use crate::value::{Field, Literal, Purpose};
 
 /// What the wanted rows of a plan are known to pass.
@@ -49,19 +50,6 @@ impl Hint {
             Self::Keys(field, keys) => {
                 let field = Field { purpose: Purpose::Test, is_spelled: false, ..Field::clone(field) };
                 keys.conditions().into_iter().map(|condition| Test { field: field.clone(), condition }).collect()
-            }
-        }
-    }
-}
-
-impl Plan {
-    /// The same plan, which may leave out rows that are not wanted.
-    pub fn hinted(&self, hint: &Hint) -> Self {
-        match self {
-            _ if hint.operand().path().is_some() => self.clone(),
-            Self::Scan(scan, hints) => Self::Scan(scan.clone(), hints.iter().chain([hint]).cloned().collect()),
-            Self::Rows { operator, .. } | Self::Columns { operator, .. } => {
-                operator.hinted(hint).unwrap_or(self.clone())
             }
         }
     }

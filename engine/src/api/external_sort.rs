@@ -8,8 +8,7 @@ use brimful_operators::{Key, Record};
 use brimful_storage::{Run, RunWriter, Spiller};
 
 use crate::dataset::Dataset;
-use crate::exec::{Pipeline, Properties, StepKind, check_outside};
-use crate::ops::{append_frame, for_each_frame};
+use crate::exec::{Pipeline, Properties, StepKind, append_frame, check_outside, for_each_frame};
 use crate::{Context, Iter};
 
 /// A stable external sort inside a context's budget. Between calls it holds no slot and no grant, so other jobs can

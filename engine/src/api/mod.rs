@@ -14,7 +14,6 @@ mod tuples;
 
 pub use accumulator::Accumulator;
 pub(crate) use accumulator::accumulators_exist;
-pub use common::{PairRdd, Rdd, Shared};
 pub use emitter::Emitter;
 pub use external_sort::ExternalSorter;
 pub use table::Table;

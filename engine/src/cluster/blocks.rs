@@ -10,8 +10,7 @@ use brimful_operators::{KeyRange, Runs, Shuffle, Sorter, frame};
 use brimful_storage::{SpillError, block};
 
 use super::channel::{Channel, Order};
-use crate::exec::{Properties, Scheduler};
-use crate::ops::append_frame;
+use crate::exec::{Properties, Scheduler, append_frame};
 
 /// Bounds are taken from keys that are cut to this, so the rest of a key cannot change where it goes.
 const LONGEST_BOUND: usize = 255;

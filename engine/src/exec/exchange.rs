@@ -7,8 +7,7 @@ use brimful_memory::{Need, Result};
 use brimful_operators::{Cut, Runs, Shuffle, Sorter};
 use parking_lot::Mutex;
 
-use super::{Job, Pipeline, Position, Properties, Scheduler, ShuffleStage, Task};
-use crate::ops::Encoder;
+use super::{Encoder, Job, Pipeline, Position, Properties, Scheduler, ShuffleStage, Task};
 
 /// A shuffle that is yet to be written.
 #[derive(Clone, Copy)]

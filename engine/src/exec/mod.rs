@@ -7,8 +7,8 @@ mod cancel;
 mod deployment;
 mod exchange;
 mod job;
-#[cfg(feature = "parquet")]
 mod lots;
+mod packing;
 mod partition;
 mod pipeline;
 mod properties;
@@ -28,6 +28,7 @@ pub use cancel::Canceller;
 pub(crate) use deployment::{Deployment, Local, ShuffleStage};
 pub(crate) use exchange::{Exchange, Frames, ShuffleOutput, merge_until_few};
 pub(crate) use job::{Job, Reads};
+pub(crate) use packing::{Encoder, append_frame, for_each_frame, unpack};
 pub use partition::Position;
 pub(crate) use partition::{MOST_PARTITIONS, Partition, Segment, Share, Split, check_partitions};
 pub(crate) use pipeline::{Pipeline, Sink};

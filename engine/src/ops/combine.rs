@@ -9,7 +9,6 @@ use brimful_memory::Result;
 use brimful_operators::{
     Aggregate, Cut, Fold, GroupKey, HashAggregate, LiveAggregate, merge_live_states, merge_states,
 };
-
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 

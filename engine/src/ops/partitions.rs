@@ -7,9 +7,9 @@ use brimful_memory::Result;
 use brimful_operators::{Cut, Key, KeyRange, Record};
 use parking_lot::Mutex;
 
-use super::packing::unpack;
 use crate::Context;
 use crate::dataset::Dataset;
+use crate::exec::unpack;
 use crate::exec::{
     Exchange, Job, Partition, Pipeline, Position, Reads, Segment, Shuffled, Split, StepKind, check_partitions,
 };

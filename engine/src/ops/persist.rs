@@ -11,10 +11,9 @@ use brimful_operators::{Record, frame};
 use brimful_storage::{Cache, CachedRun, Spiller, StorageLevel};
 use parking_lot::Mutex;
 
-use super::Encoder;
 use crate::dataset::{Dataset, Partitioning};
 use crate::event::Event;
-use crate::exec::{Partition, Pipeline, Reads, Sink, Split, StepKind, Task};
+use crate::exec::{Encoder, Partition, Pipeline, Reads, Sink, Split, StepKind, Task};
 
 /// The number of a piece of a bundle, and how many records it has.
 type Piece = (u32, u64);

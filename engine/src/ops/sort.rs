@@ -6,9 +6,8 @@ use std::sync::Arc;
 use brimful_memory::Result;
 use brimful_operators::{Cut, GroupKey, Key, KeyRange, Record};
 
-use super::packing::unpack;
 use crate::dataset::Dataset;
-use crate::exec::{Exchange, Pipeline, Reads, ShuffleOutput, Shuffled, Sink, Split, StepKind};
+use crate::exec::{Exchange, Pipeline, Reads, ShuffleOutput, Shuffled, Sink, Split, StepKind, unpack};
 
 /// A sort key that is made part by part. The parts may borrow from the record.
 pub struct SortKey<'a>(pub(crate) &'a mut Vec<u8>);

@@ -13,8 +13,7 @@ use bytes::{Buf, Bytes};
 use super::ordered::{Destination, OrderedWriter};
 use crate::dataset::Dataset;
 use crate::error::JobError;
-use crate::exec::{Pipeline, Reads, Retries, Stage, check_outside};
-use crate::ops::{Encoder, append_frame};
+use crate::exec::{Encoder, Pipeline, Reads, Retries, Stage, append_frame, check_outside};
 
 /// Makes a result from a stored key and value.
 type Decode<T> = fn(&[u8], &[u8]) -> Result<T>;

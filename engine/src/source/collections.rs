@@ -11,8 +11,10 @@ use parking_lot::Mutex;
 use super::stream::PIECE;
 use super::stream::{Cutter, Piece, Streams};
 use crate::dataset::Dataset;
+use crate::exec::append_frame;
+use crate::exec::for_each_frame;
 use crate::exec::{Pipeline, Properties, Segment, Sink, Split, StepKind, check_partitions};
-use crate::ops::{append_frame, for_each_frame, union};
+use crate::ops::union;
 use crate::{Context, Rdd};
 
 /// Enough for some slots even if each item is a lot of work, and the same at every budget.

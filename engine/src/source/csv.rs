@@ -12,9 +12,9 @@ use brimful_memory::{ByteSize, Error, Result};
 use super::Source;
 use super::arrangement::Arrangement;
 use super::files::File;
-use super::notes::Notes;
 use super::opened::{FIRST_BYTES, FIRST_ROWS, Opened, Wanted, push_columns};
 use super::text::Text;
+use crate::notes::Notes;
 
 /// A file's head, and the sample that it was found in, cut to whole lines.
 pub(super) fn sniff(source: &Source, file: &File, format: Format) -> Result<(CsvHead, Vec<u8>)> {

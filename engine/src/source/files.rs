@@ -57,6 +57,7 @@ pub struct Source {
     /// All files of the table, if `files` are only some of them. See [`Context::presuming_columns`].
     pub(super) listing: Option<Arc<Listing>>,
     /// No more of the first rows than these are wanted.
+    #[cfg_attr(not(feature = "parquet"), expect(dead_code, reason = "only Parquet is read in larger parts"))]
     pub(super) most_rows: u64,
 }
 

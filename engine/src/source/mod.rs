@@ -8,7 +8,6 @@ mod collections;
 mod csv;
 mod files;
 mod json;
-mod notes;
 mod opened;
 #[cfg(feature = "parquet")]
 mod parquet;
@@ -26,10 +25,5 @@ mod text;
 mod typed;
 
 pub use files::{IntoPaths, Source};
-pub use notes::Note;
-pub(crate) use notes::Notes;
-pub(crate) use presumed::Presumption;
 pub use pruning::{ColumnTest, Pruning};
-pub use rejects::Reject;
-pub(crate) use rejects::RejectLog;
 pub use table::TableSource;

@@ -8,12 +8,13 @@ use brimful_formats::RecordError;
 use brimful_memory::{Error, Need, Result, Sizing};
 
 use super::checkpoints::Checkpoints;
-use super::rejects::{RejectLog, Sieve};
+use super::rejects::Sieve;
 use super::stream::{PIECE, Piece, Streams, buffer_need};
 use super::text::{Text, TextCutter, count_lines};
 use crate::Context;
 use crate::event::Event;
 use crate::exec::{Partition, Segment, Split, Task};
+use crate::reject_log::RejectLog;
 
 /// Read past a stretch in the hope that its last record ends there.
 const OVERHANG: usize = 4096;

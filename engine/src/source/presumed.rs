@@ -5,7 +5,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use brimful_formats::{Batch, Format, Found, ReadOptions};
 use brimful_memory::{Error, ErrorKind, Result};
@@ -13,19 +13,11 @@ use brimful_memory::{Error, ErrorKind, Result};
 use super::bookkeeping::Bookkeeping;
 use super::strays::is_note;
 use super::{ColumnTest, Pruning, Source, TableSource};
+use crate::context::Presumption;
 use crate::dataset::Dataset;
 use crate::event::Event;
 use crate::exec::StepKind;
 use crate::{Context, Rdd};
-
-/// What has happened in one call of [`Context::presuming_columns`].
-#[derive(Default)]
-pub(crate) struct Presumption {
-    /// A job that reads a pipe cannot start again.
-    has_pipe: AtomicBool,
-    is_used: AtomicBool,
-    is_refuted: AtomicBool,
-}
 
 /// The files of a table, each with its size.
 pub(super) struct Listing {

@@ -4,61 +4,20 @@
 //! take back half a batch. Each pass over a file logs its rejects again, and reading the log removes the repeats.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use brimful_formats::{Framing, ScanState};
 use brimful_memory::{Error, ErrorKind, Need, Result};
-use brimful_operators::{Record, frame};
-use brimful_storage::{Run, RunWriter, Spiller};
-use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
+use brimful_storage::Spiller;
 
 use super::Source;
 use super::text::{Text, count_lines};
 use crate::dataset::Dataset;
-use crate::exec::{Pipeline, Properties, StepKind, Task};
-use crate::ops::for_each_frame;
+use crate::exec::{Pipeline, Properties, StepKind, Task, for_each_frame};
+use crate::reject_log::{Reject, RejectLog};
 use crate::{Context, Rdd};
-
-/// A row that was passed over, since it would have stopped the job.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Reject {
-    /// The input's name.
-    pub file: String,
-    /// The line on which it starts, or its row in a typed file, from 1.
-    pub line: u64,
-    /// What was wrong.
-    pub reason: String,
-    /// The record as it stands in a text, without its line end. Bytes that are not UTF-8 are written as in `\xFF`.
-    pub text: String,
-}
 
 /// Fails if any of some whole records is bad.
 pub(super) type Check = dyn Fn(&[u8]) -> Result<()> + Send + Sync;
-
-/// A frame for each reject.
-#[derive(Default)]
-pub(crate) struct RejectLog(Mutex<Option<Arc<Run>>>);
-
-impl RejectLog {
-    /// It takes a [`Source::rejects_need`].
-    pub(super) fn add(&self, task: &Task<'_>, rejects: impl IntoIterator<Item = Reject>) -> Result<()> {
-        let mut rejects = rejects.into_iter().peekable();
-        if rejects.peek().is_none() {
-            return Ok(());
-        }
-        let spiller = task.spiller()?;
-        let run = self.0.lock().get_or_insert_with(|| Run::new(&task.runtime.disk)).clone();
-        // Each block is whole, so it does not matter how those of several tasks interleave.
-        let mut writer = RunWriter::new(run, spiller.memory());
-        let mut scratch = Vec::new();
-        for reject in rejects {
-            let stored = reject.encode(&mut scratch)?;
-            frame::write(writer.append(frame::len(stored.len(), 0))?, stored, &[]);
-        }
-        writer.finish().map(drop)
-    }
-}
 
 impl Context {
     /// Takes the rows that jobs have passed over since the last call, by file and line. They do so only for a source
@@ -74,7 +33,7 @@ impl Context {
     /// # Ok::<(), brimful::Error>(())
     /// ```
     pub fn take_rejects(&self) -> Rdd<Reject> {
-        let Some(run) = self.rejects.0.lock().take() else { return self.parallelize([]) };
+        let Some(run) = self.rejects.take() else { return self.parallelize([]) };
         let rejects: Rdd<Reject> =
             Rdd(Dataset::new(self, "rejects", StepKind::Source(run.end()), &[], move |job, _| {
                 let run = run.clone();

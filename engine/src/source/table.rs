@@ -11,11 +11,11 @@ use serde::de::DeserializeOwned;
 
 use super::arrangement::{Arranged, Arrangement, arrange};
 use super::files::File;
-use super::notes::{Note, Notes};
 use super::opened::{FIRST_BYTES, FIRST_ROWS, Scan, Wanted};
 use super::{IntoPaths, Pruning, Source, arrow, csv, json};
 use crate::api::Table;
 use crate::batches::Batches;
+use crate::notes::{Note, Notes};
 use crate::{Context, PairRdd, Rdd};
 
 /// Files whose columns are known, and whose rows have not been read.

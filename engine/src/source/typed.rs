@@ -8,9 +8,9 @@ use brimful_memory::{Charge, Result};
 
 use super::arrangement::Arrangement;
 use super::opened::Wanted;
-use super::rejects::{Reject, RejectLog};
 use crate::batches::arrays_need;
 use crate::exec::{Sink, Task};
+use crate::reject_log::{Reject, RejectLog};
 
 /// Where a file has the values of one of the table's columns.
 enum Origin<'a> {

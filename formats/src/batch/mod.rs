@@ -5,12 +5,10 @@
 //! costs nothing at run time.
 
 mod build;
-mod numbers;
 mod pack;
 mod rows;
 mod size;
 mod spell;
-mod types;
 
 use std::cell;
 use std::rc::Rc;
@@ -23,19 +21,14 @@ use arrow_buffer::ScalarBuffer;
 use arrow_select::filter::FilterBuilder;
 use brimful_memory::Result;
 pub use build::ArrayBuilder;
-pub use numbers::Numbers;
 pub use pack::{Packer, Packing, Unpacker, Values, put_value, take_value};
 pub(crate) use rows::row_at;
 pub use rows::{Batcher, Cells, RowsBuilder};
 pub use spell::Spelling;
-pub use types::{Class, ValueType};
-pub(crate) use types::{EXTENSION, JSON, StoredType, map_leaves};
-#[cfg(feature = "parquet")]
-pub(crate) use types::{INTERVAL, in_flight};
 
 #[cfg(doc)]
 use crate::Row;
-use crate::arrow_error;
+use crate::{ValueType, arrow_error};
 
 /// Where a column is in a [`Batch`].
 #[derive(Clone, Debug, PartialEq)]

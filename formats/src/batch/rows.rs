@@ -10,7 +10,7 @@ use brimful_memory::{Result, Sizing};
 use bytemuck::TransparentWrapper;
 
 use super::build::{MASKS, WORD};
-use crate::value::{quick_decimal, short_decimal};
+use crate::scalar::{quick_decimal, short_decimal};
 use crate::{Batch, Cell, Kind, Place, Row, RowBuilder, ShortRow};
 
 #[inline(always)]

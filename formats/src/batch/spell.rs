@@ -10,11 +10,9 @@ use arrow_schema::{DataType, Field};
 use brimful_memory::Result;
 use chrono::{Datelike, NaiveDate};
 
-use super::types::{COMPUTED, INTERVAL, JSON, UUID};
-use crate::value::{CellType, write_decimal};
-use crate::{
-    Batch, Cell, Cells, Class, Kind, Numbers, RowBuilder, RowsBuilder, ValueType, arrow_error, check_utf8, json,
-};
+use crate::scalar::write_decimal;
+use crate::types::{COMPUTED, INTERVAL, JSON, UUID};
+use crate::{Cell, Kind, Numbers, RowBuilder, RowsBuilder, ValueType, arrow_error, check_utf8, json};
 
 const SECOND: i64 = 1_000_000_000;
 
@@ -339,23 +337,4 @@ fn interval(bytes: &[u8], out: &mut Vec<u8>) {
     let has_fraction = milliseconds % 1000 != 0;
     write_decimal(if has_fraction { milliseconds } else { milliseconds / 1000 }, 3 * usize::from(has_fraction), out);
     out.push(b'S');
-}
-
-impl ValueType {
-    /// Reads back the cells of a batch that a [`Spelling::reversible`] made.
-    pub fn read_spellings(&self, batch: &Batch, cells: Cells<'_>) -> Result<ArrayRef> {
-        if let Some(strings) =
-            [(Class::Text, CellType::Text), (Class::Json, CellType::Json)].iter().find(|it| it.0 == self.class())
-        {
-            return strings.1.parse(batch, cells, &strings.1.column(""), &Default::default());
-        }
-        let mut values = Vec::new();
-        for row in 0..batch.len {
-            json::write_value(cells.get(row), &mut values)?;
-            values.push(b'\n');
-        }
-        let reader = arrow_json::ReaderBuilder::new_with_field(self.field().clone()).with_batch_size(batch.len);
-        let read = reader.build(&values[..]).and_then(|mut reader| reader.next().transpose()).map_err(arrow_error)?;
-        Ok(read.map_or_else(|| self.nulls(0), |read| read.column(0).clone()))
-    }
 }

@@ -5,4 +5,4 @@ mod parser;
 mod sniff;
 
 pub use head::{CsvHead, Dialect};
-pub use parser::{CsvParser, Irregular, RowSink, ShortRow};
+pub use parser::{CsvParser, Irregular};

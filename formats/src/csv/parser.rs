@@ -4,6 +4,7 @@ use brimful_memory::Result;
 use brimful_operators::Record;
 
 use crate::framing::{BLOCK, QUOTE, positions};
+use crate::row_sink::{RowSink, SHORT, ShortRow};
 use crate::{Cell, CsvHead, Delimiter, Dialect, FormatError, Framing, Kind, Row, RowBuilder, ScanState, check_utf8};
 
 /// How many rows were not as wide as the header, or had nothing in them.
@@ -77,24 +78,6 @@ pub(super) fn split(
         }
     }
     Ok(())
-}
-
-/// The most of a line that [`short_row`] looks at.
-const SHORT: usize = 3 * BLOCK;
-
-/// Room in which to make a short row, which may be overrun by a block.
-pub type ShortRow = [u8; 256 + SHORT];
-
-/// Takes the rows of a [`CsvParser`], each with the offset of its record.
-pub trait RowSink {
-    /// Where the next row may be made, which saves a copy.
-    fn room(&mut self) -> &mut ShortRow;
-
-    /// Takes the row that is the first `len` bytes of that.
-    fn keep(&mut self, len: usize, offset: usize) -> Result<()>;
-
-    /// Takes a row that was made elsewhere.
-    fn push(&mut self, row: &Row, offset: usize) -> Result<()>;
 }
 
 struct Lend<F>(ShortRow, F);

@@ -9,7 +9,7 @@ mod write;
 pub use read::{IpcFile, Lot};
 pub use write::{IpcEncoder, IpcFooter, IpcWriter};
 
-pub(crate) const FILE_START: &[u8] = b"ARROW1\0\0";
+const FILE_START: &[u8] = crate::format::ARROW_MAGIC;
 const FILE_END: &[u8] = b"ARROW1";
 /// What stands before the length of a message's header.
 const CONTINUATION: [u8; 4] = [0xFF; 4];

@@ -12,7 +12,7 @@ use arrow_schema::{DataType, SchemaRef};
 use brimful_memory::{Error, Result, Sizing};
 
 use super::{CONTINUATION, FILE_START, PREFIX};
-use crate::batch::map_leaves;
+use crate::types::map_leaves;
 use crate::{Batch, Column, Format, Input, MOST_COLUMNS, arrow_error, too_many_columns};
 
 /// A file or a stream whose headers have been read.

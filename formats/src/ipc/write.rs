@@ -12,7 +12,7 @@ use arrow_select::concat::concat_batches;
 use brimful_memory::{Error, Need, Result, Sizing};
 
 use super::{CONTINUATION, FILE_END, FILE_START, PREFIX};
-use crate::batch::map_leaves;
+use crate::types::map_leaves;
 use crate::{Batch, Column, Output, arrow_error, unique_names};
 
 /// What the messages of one file or stream have in common.

@@ -10,7 +10,7 @@ use parquet::file::metadata::FileMetaData;
 use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor, Type, TypePtr};
 
 use crate::Column;
-use crate::batch::{EXTENSION, INTERVAL, JSON, StoredType, in_flight, map_leaves};
+use crate::types::{EXTENSION, INTERVAL, JSON, StoredType, in_flight, map_leaves};
 
 /// The same type, in which each leaf takes the annotation of the one that `model` gives for it, if any.
 fn annotate(node: &TypePtr, model: &mut dyn FnMut(&TypePtr) -> Result<Option<TypePtr>>) -> Result<TypePtr> {

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use serde::de::value::BorrowedStrDeserializer;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use crate::value::{quick_decimal, short_double};
+use crate::scalar::{quick_decimal, short_double};
 use crate::{Cell, Kind, Row, RowBuf, RowBuilder};
 
 /// A field, and the column that it is read from.

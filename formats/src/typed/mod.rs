@@ -13,12 +13,7 @@ use serde_json::value::RawValue;
 
 use self::cells::{Binding, Fields, Unusual};
 pub use self::schema::{RecordBatcher, RecordSchema};
-use crate::{Cell, Column, Columns, Format, JsonParser, Row, RowBuilder, RowWriter, json};
-
-/// Whether a cell is one of the words that stand for a missing number: `NA`, `N/A`, `NaN`, `NULL` or `\N`, in any case.
-pub fn is_missing_word(text: &[u8]) -> bool {
-    ["NA", "N/A", "NaN", "NULL", r"\N"].iter().any(|word| word.as_bytes().eq_ignore_ascii_case(text.trim_ascii()))
-}
+use crate::{Cell, Column, Columns, Format, JsonParser, Row, RowBuilder, RowWriter, is_missing_word, json};
 
 /// What a type asks a deserializer for.
 enum Shape {

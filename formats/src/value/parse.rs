@@ -13,8 +13,9 @@ use arrow_schema::{DataType, Field, TimeUnit};
 use brimful_memory::{Error, Result};
 
 use super::{Date, DateOrder, Digits, POWERS, infinity, short_double};
-use crate::batch::{EXTENSION, JSON};
+use crate::types::{EXTENSION, JSON};
 use crate::{ArrayBuilder, Batch, Cell, Cells, Column, FormatError, Kind, RowBuilder, ValueType};
+use crate::{Class, arrow_error};
 use crate::{check_utf8, is_missing_word, json};
 
 /// A type that cells can be read as.
@@ -303,5 +304,24 @@ impl fmt::Display for CellType {
             Self::Timestamp { .. } => f.write_str("timestamp"),
             other => f.write_str(&format!("{other:?}").to_ascii_lowercase()),
         }
+    }
+}
+
+impl ValueType {
+    /// Reads back the cells of a batch that a [`Spelling::reversible`](crate::Spelling::reversible) made.
+    pub fn read_spellings(&self, batch: &Batch, cells: Cells<'_>) -> Result<ArrayRef> {
+        if let Some(strings) =
+            [(Class::Text, CellType::Text), (Class::Json, CellType::Json)].iter().find(|it| it.0 == self.class())
+        {
+            return strings.1.parse(batch, cells, &strings.1.column(""), &Default::default());
+        }
+        let mut values = Vec::new();
+        for row in 0..batch.len {
+            json::write_value(cells.get(row), &mut values)?;
+            values.push(b'\n');
+        }
+        let reader = arrow_json::ReaderBuilder::new_with_field(self.field().clone()).with_batch_size(batch.len);
+        let read = reader.build(&values[..]).and_then(|mut reader| reader.next().transpose()).map_err(arrow_error)?;
+        Ok(read.map_or_else(|| self.nulls(0), |read| read.column(0).clone()))
     }
 }

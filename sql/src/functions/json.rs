@@ -18,7 +18,9 @@ use datafusion_expr::{
 use datafusion_sql::sqlparser::ast::BinaryOperator;
 
 use super::kernel;
-use crate::tables::JSON_SOURCE;
+
+/// Marks a column of JSON with the number of its table and its own.
+pub const JSON_SOURCE: &str = "brimful.json";
 
 /// With the files of each table.
 pub struct Members(pub Vec<Files>);

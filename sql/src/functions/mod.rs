@@ -16,6 +16,7 @@ use brimful_table::relation::Files;
 use datafusion_expr::ScalarUDF;
 use datafusion_expr::planner::ExprPlanner;
 pub use guards::{SEVERAL_ROWS, only, opaque};
+pub use json::JSON_SOURCE;
 
 /// The functions whose arguments get one type.
 pub const UNIFYING: [&str; 7] = ["coalesce", "nullif", "nvl", "nvl2", "greatest", "least", "make_array"];

@@ -1,7 +1,6 @@
 //! From DataFusion's logical plan to a relation.
 
 mod aggregate;
-mod estimate;
 mod filter;
 mod join;
 mod join_order;
@@ -24,9 +23,9 @@ use datafusion_expr::execution_props::ExecutionProps;
 use datafusion_expr::{
     Expr, ExprSchemable, FetchType, Limit, LogicalPlan, SkipType, SortExpr, TableScan, Union, Values, cast,
 };
-pub use estimate::{ColumnEstimate, Estimate};
 
 use crate::error::{Result, unsupported};
+use crate::estimate::{ColumnEstimate, Estimate};
 use crate::expression::{compile, constant};
 use crate::functions::time;
 use crate::tables::Table;

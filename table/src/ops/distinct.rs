@@ -10,7 +10,8 @@ use brimful::{Aggregate, Key, PairRdd, Position, Rdd, ReadKey, Result};
 
 use super::prepared_keys;
 use crate::DataFrame;
-use crate::plan::{Lineage, Operand, Operator, Plan};
+use crate::operand::Operand;
+use crate::plan::{Lineage, Operator, Plan};
 use crate::value::{Equality, Field, Keys, Purpose};
 
 /// A state is a count if there is one, the first position, and what is kept of the record there.

@@ -13,15 +13,12 @@ mod test;
 mod top_per;
 
 pub use aggregate::{Aggregate, Aggregation, Grouped, Input, Reading, Spread, SumForm, Terms, Word, aggregate};
-pub use distinct::First;
-pub use filter::mask_of;
-pub use join::{JoinKeys, typed_join};
-pub use project::Expression;
-pub use scan::{Scan, ScanOptions};
-pub use sort::{Sort, Sorting};
-pub use test::{Condition, Test};
-
 use brimful::batch::{Batches, Place};
+pub use distinct::First;
+pub use join::{JoinKey, typed_join};
+pub use project::Expression;
+pub use scan::ScanOptions;
+pub use sort::{Sort, Sorting};
 
 use crate::value::{Field, KeyForm};
 

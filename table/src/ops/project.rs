@@ -5,14 +5,14 @@ use arrow_schema::{Field, Schema};
 use brimful::batch::{Batch, Batches, Place};
 use brimful::table::{Column, Format, Table, WriteOptions};
 use brimful::{BoxError, Error, Rdd, Result, Shared};
-
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::DataFrame;
 use crate::names::parse_list;
+use crate::operand::Operand;
 use crate::output::Export;
-use crate::plan::{Lineage, Operand, Operator, Plan};
+use crate::plan::{Lineage, Operator, Plan};
 
 /// Computes a column from a batch of others. Any closure of that form is one.
 pub trait Expression: Shared {

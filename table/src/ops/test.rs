@@ -6,32 +6,8 @@ use brimful::{Error, Result};
 use wildmatch::WildMatchPattern;
 
 use crate::plan::Plan;
+use crate::predicate::{Condition, Test};
 use crate::value::{Field, Literal, Modifiers, Purpose, unquote};
-
-#[derive(Clone)]
-pub struct Test {
-    pub field: Field,
-    pub condition: Condition,
-}
-
-#[derive(Clone)]
-pub enum Condition {
-    /// The value compares in an accepted way with one of the literals, or with every one if they are `negated`.
-    Compares {
-        accepted: &'static [Ordering],
-        literals: Vec<Literal>,
-        negated: bool,
-    },
-    /// With `or_empty`, the empty string counts as missing.
-    IsMissing {
-        or_empty: bool,
-        negated: bool,
-    },
-    Matches {
-        pattern: WildMatchPattern<'%', '_'>,
-        negated: bool,
-    },
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Operator {

@@ -12,7 +12,7 @@ use brimful::{Error, Result};
 
 use super::Relation;
 use crate::Expression;
-use crate::ops::{Condition, Test};
+use crate::predicate::{Condition, Test};
 use crate::pruning::Hint;
 use crate::value::{Literal, Purpose};
 

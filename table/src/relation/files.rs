@@ -11,10 +11,11 @@ use brimful::{Error, Result};
 
 use super::Relation;
 use crate::DataFrame;
-use crate::ops::Scan;
-use crate::plan::{Lineage, Operand, Operator, Plan, Sample};
+use crate::operand::Operand;
+use crate::plan::{Lineage, Operator, Plan};
 use crate::pruning::Hint;
-use crate::value::{Field, Modifiers, Purpose};
+use crate::scan::Scan;
+use crate::value::{Field, Modifiers, Purpose, Sample};
 
 /// The files of a table, with all their columns.
 #[derive(Clone)]

@@ -13,16 +13,7 @@ use brimful::table::Column;
 use brimful::{JoinKind, Result};
 
 use super::{Computation, Relation};
-use crate::ops::typed_join;
-
-/// Two columns that must be equal.
-#[derive(Clone, Copy, Debug)]
-pub struct JoinKey {
-    /// That of the left side, and that of the right.
-    pub columns: [usize; 2],
-    /// Whether a null matches a null.
-    pub nulls_match: bool,
-}
+use crate::ops::{JoinKey, typed_join};
 
 /// Which rows of two relations match.
 #[derive(Clone)]

@@ -29,14 +29,15 @@ use brimful::table::{Column, Columns, Format};
 use brimful::{Rdd, Result, Shared};
 pub use compute::{Comparison, Computation};
 pub use files::Files;
-pub use join::{Join, JoinKey};
+pub use join::Join;
 use parking_lot::Mutex;
 pub use window::{Bound, Frame, Window, WindowFunction};
 
 use crate::DataFrame;
-pub use crate::ops::{Aggregate, Spread};
+use crate::operand::Operand;
+pub use crate::ops::{Aggregate, JoinKey, Spread};
 use crate::ops::{Aggregation, Sorting, aggregate};
-use crate::plan::{Lineage, Operand, Operator, Plan};
+use crate::plan::{Lineage, Operator, Plan};
 use crate::pruning::Hint;
 use crate::value::{Field, Purpose};
 

@@ -14,8 +14,8 @@ use brimful::table::{Cell, Column, Kind, is_missing_word};
 use brimful::{Error, Result};
 
 use super::dates::Dates;
-use super::{Notation, Order};
-use crate::plan::{Operand, Plan, Sample};
+use super::{Notation, Order, Sample};
+use crate::operand::Operand;
 
 /// What may follow a column's name.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -90,19 +90,6 @@ pub struct Field {
 }
 
 impl Field {
-    pub fn new(plan: &Plan, operand: Operand, modifiers: Modifiers, purpose: Purpose) -> Result<Self> {
-        // The first rows of a typed column take a job to read, and tell nothing unless its strings are to be parsed.
-        let is_judged = operand.column().value_type().is_none_or(|own| {
-            matches!(own.class(), Class::Text | Class::Json) && (purpose != Purpose::Equality || modifiers.as_number)
-        });
-        let sample = if is_judged { plan.sample(&operand)? } else { Sample::new(Vec::new(), plan.conventions()) };
-        let field = Self::of_sample(operand, modifiers, purpose, &sample);
-        if modifiers.as_number && purpose == Purpose::Equality {
-            field.check_numbers()?;
-        }
-        Ok(field)
-    }
-
     pub fn of_sample(operand: Operand, modifiers: Modifiers, purpose: Purpose, sample: &Sample) -> Self {
         let nulls = sample.conventions.nulls.clone();
         let rules = CellRules { is_text: operand.column().is_text, nulls, ..CellRules::default() };

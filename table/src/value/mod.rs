@@ -9,6 +9,7 @@ mod field;
 mod literal;
 mod notation;
 mod order;
+mod sample;
 
 pub use equality::{Equality, KeyForm, Keys};
 pub use exact::Exact;
@@ -16,3 +17,4 @@ pub use field::{Field, Modifiers, Purpose};
 pub use literal::{Literal, unquote};
 pub use notation::{Conventions, Notation};
 pub use order::{Order, OrderKeys, compare_short, infinity_of_key, key_of_infinity, ordered_bits};
+pub use sample::Sample;

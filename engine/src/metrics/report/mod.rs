@@ -2,9 +2,8 @@
 
 mod charts;
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
-
 use brimful_memory::{ByteSize, Error};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{Metrics, Operator, Stage};
 

@@ -10,8 +10,7 @@ use brimful_operators::{BucketJoin, GroupKey, Record};
 use super::held::SMALL_TABLE;
 use super::{HeldSide, JoinKind, JoinedRows, Order, Router};
 use crate::dataset::{Dataset, Partitioning};
-use crate::exec::{Job, Pipeline, Reads, Sink, StepKind, Task};
-use crate::ops::Encoder;
+use crate::exec::{Encoder, Job, Pipeline, Reads, Sink, StepKind, Task};
 use crate::ops::group::shuffle_groups;
 
 /// Makes output from a key and its left and right values. One is made for each partition.

@@ -13,8 +13,9 @@ use super::measure::{Aggregation, Listed};
 use super::pick::Picks;
 use super::state::{Fold, Layout};
 use super::terms::{Terms, Word};
-use crate::ops::{Scan, prepared, prepared_keys};
+use crate::ops::{prepared, prepared_keys};
 use crate::plan::Plan;
+use crate::scan::Scan;
 use crate::value::{Equality, Field, KeyForm, Keys};
 
 type Table = HashAggregate<[u8], Layout>;

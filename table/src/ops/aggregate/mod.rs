@@ -24,7 +24,8 @@ pub use self::terms::{Input, Reading, Terms, Word};
 use super::assembly::Assembly;
 use crate::DataFrame;
 use crate::names::parse_list;
-use crate::plan::{Operand, Plan};
+use crate::operand::Operand;
+use crate::plan::Plan;
 use crate::value::{Field, Modifiers, Purpose};
 
 /// Groups whose order is yet to be chosen.

@@ -9,15 +9,15 @@ use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field, FieldRef, TimeUnit};
 use brimful_memory::Result;
 
-use crate::{Column, Numbers, arrow_error};
+use crate::{Numbers, arrow_error};
 
 pub(crate) const EXTENSION: &str = "ARROW:extension:name";
 pub(crate) const JSON: &str = "arrow.json";
-pub(super) const UUID: &str = "arrow.uuid";
+pub(crate) const UUID: &str = "arrow.uuid";
 /// Parquet's twelve bytes of months, days and milliseconds, for which Arrow's reader has no type.
 pub(crate) const INTERVAL: &str = "parquet.interval";
 /// Marks doubles that were computed, which are spelt without a fraction where they have none.
-pub(super) const COMPUTED: &str = "brimful.computed";
+pub(crate) const COMPUTED: &str = "brimful.computed";
 const UTC: &str = "+00:00";
 
 /// The type of a column's values in a [`Batch`](crate::Batch).
@@ -205,7 +205,7 @@ fn common_field(a: &Field, b: &Field) -> Option<Field> {
     Some(a.clone().with_data_type(data_type).with_nullable(a.is_nullable() || b.is_nullable()))
 }
 
-fn cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
+pub(crate) fn cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
     cast_with_options(array, to, &CastOptions { safe: false, ..Default::default() }).map_err(arrow_error)
 }
 
@@ -294,27 +294,6 @@ impl ValueType {
             (DataType::Dictionary(..), DataType::BinaryView) => self.adopt(&cast(array, self.0.data_type())?),
             (_, wanted) => cast(array, wanted),
         }
-    }
-}
-
-impl Column {
-    /// A column of computed doubles, which are spelt `5` and not `5.0`.
-    pub fn of_computed_doubles(name: impl Into<String>) -> Self {
-        let declared = Field::new("", DataType::Float64, true);
-        let marked =
-            declared.clone().with_metadata(std::collections::HashMap::from([(COMPUTED.to_owned(), String::new())]));
-        Self { stored: Some(StoredType::held_as(&marked, Some(&declared)).into()), ..Self::typed(name) }
-    }
-
-    /// The field that Arrow programs see, if the column has values and not cells.
-    pub fn field(&self) -> Option<Field> {
-        Some(self.stored.as_ref()?.declared.clone().with_name(&self.name))
-    }
-
-    /// Gives an array of a batch the type of [`Column::field`].
-    pub fn export(&self, array: &ArrayRef) -> Result<ArrayRef> {
-        let Some(stored) = &self.stored else { return Ok(array.clone()) };
-        cast(&cast(array, stored.value_type.0.data_type())?, stored.declared.data_type())
     }
 }
 

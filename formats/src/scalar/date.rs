@@ -31,11 +31,11 @@ pub struct Date {
     pub is_year_first: bool,
     /// Whether it is hard to take for anything else, as `1.2.10` is not.
     pub is_evident: bool,
-    pub(super) time: Option<Time>,
+    pub(crate) time: Option<Time>,
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Time {
+pub(crate) struct Time {
     seconds: i64,
     nanoseconds: u32,
     /// In minutes east of UTC.

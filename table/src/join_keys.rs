@@ -11,7 +11,7 @@ use brimful::batch::value::{Digits, short_decimal};
 use brimful::batch::{Batch, Cells, Charge, Class, Numbers, Place};
 use parking_lot::RwLock;
 
-use crate::ops::{Condition, mask_of};
+use crate::predicate::{Condition, mask_of};
 use crate::value::{Field, Literal};
 
 /// Up to so many keys are kept as they are.

@@ -1,7 +1,5 @@
 //! Joining two tables on equal keys. A missing key matches nothing, unless that is asked for.
 
-mod keys;
-
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -12,13 +10,13 @@ use brimful::batch::{Batch, Batches, Cells, Class, JoinSide, Place, arrow_error,
 use brimful::table::{Cell, Column, Columns, Kind};
 use brimful::{Error, JoinKind, Result};
 
-pub use self::keys::JoinKeys;
-use super::Scan;
 use crate::DataFrame;
+use crate::join_keys::JoinKeys;
 use crate::names::parse_list;
-use crate::plan::{Lineage, Operand, Operator, Plan, derive_cell};
+use crate::operand::Operand;
+use crate::plan::{Lineage, Operator, Plan, derive_cell};
 use crate::pruning::Hint;
-use crate::relation::JoinKey;
+use crate::scan::Scan;
 use crate::value::{Equality, Field, KeyForm, Keys, Modifiers, Purpose};
 
 /// The fields of both sides that must be equal.
@@ -74,6 +72,15 @@ impl DataFrame {
         let counts = Arc::default();
         Ok(self.with(Join { inputs, keys, kind, held: None, columns, lineage, counts, is_filtered: false }.plan()))
     }
+}
+
+/// Two columns that must be equal.
+#[derive(Clone, Copy, Debug)]
+pub struct JoinKey {
+    /// That of the left side, and that of the right.
+    pub columns: [usize; 2],
+    /// Whether a null matches a null.
+    pub nulls_match: bool,
 }
 
 /// The join of typed columns, with all columns of the left and then, unless it only filters, all of the right.

@@ -6,7 +6,7 @@ use std::borrow::Borrow;
 use brimful_memory::{Result, TaskMemory};
 use brimful_operators::{Compact, Key, ReadKey, Record, frame};
 
-use crate::exec::Sink;
+use super::Sink;
 
 #[inline(always)]
 fn is_unit<V: ?Sized + 'static>() -> bool {
