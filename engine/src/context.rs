@@ -103,12 +103,6 @@ impl Context {
         self.runtime.poll_unmanaged()
     }
 
-    /// Frees idle pages, and moves spare ones to disk, so that much new code can run before the next job.
-    pub fn make_room_for_code(&self) -> Result<()> {
-        let code = host::code_beyond(&self.runtime.manager) + self.sizing().new_code();
-        self.runtime.unmanaged.poll(&self.runtime.manager, code).map(drop)
-    }
-
     /// Takes the code that has run so far out of RSS, if the process is large for its budget. What is needed again comes
     /// back. A context does this once by itself, so call it only after a step with much code, such as parsing arguments.
     pub fn forget_code(&self) {

@@ -101,9 +101,9 @@ impl Sizing {
         self.budget as u64 / 3
     }
 
-    /// The room for a step between jobs that runs much code, such as planning a query.
+    /// The room that the copy of a pipe leaves for the code that follows it, such as the planner of a query.
     pub fn new_code(&self) -> u64 {
-        self.most_code().min(64 * MIB as u64)
+        self.most_code().min(48 * MIB as u64)
     }
 
     /// The error for something indivisible that needs `needed` bytes where this budget gives it `available`.

@@ -85,8 +85,6 @@ impl Catalog {
         let syntax = Syntax::new(text)?;
         let mut spellings = Spellings::default();
         let provider = self.open(&syntax, &mut spellings)?;
-        // The copy of a pipe may have filled the pools.
-        self.ctx.make_room_for_code()?;
         let verb = syntax.verb;
         let (query, names) = syntax.respelt(&mut spellings, text)?;
         let plan = provider.bind(Statement::Query(query))?;

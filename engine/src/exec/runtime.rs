@@ -45,6 +45,12 @@ impl Runtime {
         Spiller::alone(&self.disk)
     }
 
+    /// The same for the copy of an input. It leaves room for the code that plans the job, which has yet to run.
+    pub fn spiller_for_input(&self) -> Result<Spiller> {
+        self.unmanaged.poll(&self.manager, host::code_beyond(&self.manager) + host::code_to_come(&self.manager))?;
+        Spiller::alone(&self.disk)
+    }
+
     /// Pays for the heap that `work` takes, for a caller that is no task. Tasks that lack that memory wait for it.
     pub fn with_heap<T>(&self, need: Need, work: impl FnOnce(&Reservation) -> Result<T>) -> Result<T> {
         let memory = Reservation::alone(&self.manager, need, Cancel::default())?;

@@ -132,6 +132,11 @@ pub(crate) fn forget_code_of_stages(manager: &MemoryManager) {
     }
 }
 
+/// The room for code that has not run yet, in a program that has more than the reserve covers.
+pub(crate) fn code_to_come(manager: &MemoryManager) -> u64 {
+    PROGRAM.saturating_sub(manager.layout().reserved).min(manager.sizing().new_code())
+}
+
 /// How far the program's resident code may outgrow the reserve. A large or unoptimised program has more than a small
 /// budget sets aside, and the pools give way to the rest.
 pub(crate) fn code_beyond(manager: &MemoryManager) -> u64 {

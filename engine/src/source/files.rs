@@ -236,7 +236,7 @@ impl Source {
                 self.ctx
                     .deployment
                     .require_all_data("a job that reads a pipe or a compressed Parquet or Arrow file")?;
-                let copy = file.input.copied(self.ctx.runtime.spiller()?.writer(), |_| None)?;
+                let copy = file.input.copied(self.ctx.runtime.spiller_for_input()?.writer(), |_| None)?;
                 Arc::make_mut(&mut source.files)[number].input = copy.into();
             }
         }

@@ -71,7 +71,7 @@ impl Source {
                 table.source.files[0].clone()
             } else {
                 let mut counter = own.row_counter(format, missing)?;
-                let writer = self.ctx.runtime.spiller()?.writer();
+                let writer = self.ctx.runtime.spiller_for_input()?.writer();
                 let copy = own.files[0].input.copied(writer, |bytes| counter.ends_at(bytes))?;
                 missing = counter.missing;
                 File { input: copy.into(), ..file.clone() }
