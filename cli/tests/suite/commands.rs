@@ -176,3 +176,14 @@ fn a_wrong_call_is_status_2_and_says_what_is_right() {
     }
     desk.ok("source <(brimful completions bash) && complete -p brimful");
 }
+
+#[test]
+#[cfg(feature = "parquet")]
+fn the_recipes_print_what_the_manual_shows() {
+    let desk = Desk::with("sales.csv", brimful_testing::SALES);
+    let recipes = brimful_testing::recipes();
+    assert!(recipes.len() > 20);
+    for (command, shown) in recipes.into_iter().filter(|(command, _)| !command.starts_with("brimful sql")) {
+        assert_eq!(desk.ok(command).trim_end(), shown, "{command}");
+    }
+}

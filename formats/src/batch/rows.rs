@@ -10,7 +10,7 @@ use brimful_memory::{Result, Sizing};
 use bytemuck::TransparentWrapper;
 
 use super::build::{MASKS, WORD};
-use crate::scalar::{quick_decimal, short_decimal};
+use crate::scalar::{Digits, quick_decimal, quick_digits, short_decimal};
 use crate::{Batch, Cell, Kind, Place, Row, RowBuilder, ShortRow};
 
 #[inline(always)]
@@ -216,6 +216,25 @@ impl<'a> Cells<'a> {
             None => self.other_decimal(row, mark),
             number => number,
         }
+    }
+
+    /// Appends the key that [`Digits`] would give the cell, with its bytes flipped if it is `descending`. Returns
+    /// `false`, and appends nothing, unless the cell is a usual number.
+    #[inline(always)]
+    pub fn write_number_key(self, row: usize, mark: u8, descending: bool, out: &mut Vec<u8>) -> bool {
+        // The flipped key of a number is that of its negative, except for zero's.
+        if let Some((negative, digits @ 1.., decimals)) =
+            self.find(row).and_then(|cell| quick_digits(self.bytes, cell, mark))
+        {
+            Digits::write_key_of_digits(negative != descending, digits.into(), 8 - i32::from(decimals), out);
+            return true;
+        }
+        let Some((units, decimals)) = self.decimal(row, mark) else { return false };
+        Digits::write_short_key(if descending { -units } else { units }, decimals.into(), out);
+        if let Some(zero) = out.last_mut().filter(|_| descending && units == 0) {
+            *zero = !*zero;
+        }
+        true
     }
 
     /// What [`Cells::decimal`] gives for a row, where that takes no call, with the length of its text.

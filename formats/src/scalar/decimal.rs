@@ -35,7 +35,7 @@ impl Row {
 /// The same for a `cell` among other `bytes`, where that can be done a word at a time.
 #[inline(always)]
 pub(crate) fn quick_decimal(bytes: &[u8], cell: Range<usize>, mark: u8) -> Option<(i64, u8)> {
-    let ending_at = |end: usize| bytes.get(..end)?.last_chunk().copied().map(u64::from_le_bytes);
+    let ending_at = |end: usize| word_ending_at(bytes, end);
     match cell.end.wrapping_sub(cell.start) {
         len @ 1..=8 => at_once(ending_at(cell.end)?, len as u32, mark),
         len @ 9..=16 => in_halves((ending_at(cell.end - 8)?, ending_at(cell.end)?), len as u32, mark),
@@ -58,9 +58,21 @@ fn in_halves((first, last): (u64, u64), len: u32, mark: u8) -> Option<(i64, u8)>
     Some((high * factor + if is_negative { -low } else { low }, decimals))
 }
 
+/// The sign, the [`eight_digits`] and the decimals of a `cell` of up to eight characters.
+#[inline(always)]
+pub(crate) fn quick_digits(bytes: &[u8], cell: Range<usize>, mark: u8) -> Option<(bool, u64, u8)> {
+    let len = Some(cell.end.wrapping_sub(cell.start)).filter(|len| (1..=8).contains(len))?;
+    digits_of(word_ending_at(bytes, cell.end)?, len as u32, mark)
+}
+
+#[inline(always)]
+fn word_ending_at(bytes: &[u8], end: usize) -> Option<u64> {
+    bytes.get(..end)?.last_chunk().copied().map(u64::from_le_bytes)
+}
+
 /// Reads the `len` characters in the top of `word`. A loop's end would be mispredicted for nearly every cell.
 #[inline(always)]
-fn at_once(word: u64, len: u32, mark: u8) -> Option<(i64, u8)> {
+fn digits_of(word: u64, len: u32, mark: u8) -> Option<(bool, u64, u8)> {
     const EACH: u64 = u64::MAX / 0xFF;
     let is_negative = (word >> (64 - 8 * len)) as u8 == b'-' && len > 1;
     // The last character is in the top byte, a digit is its value, and zeros fill the front.
@@ -73,6 +85,13 @@ fn at_once(word: u64, len: u32, mark: u8) -> Option<(i64, u8)> {
         (not_digits.is_power_of_two() && (word >> shift) as u8 == mark ^ 0x30 && decimals > 0).then_some(())?;
         word = (word & ((1 << shift) - 1)) << 8 | word & !0xFF << shift;
     }
+    Some((is_negative, word, decimals))
+}
+
+/// The same as units and decimals.
+#[inline(always)]
+fn at_once(word: u64, len: u32, mark: u8) -> Option<(i64, u8)> {
+    let (is_negative, mut word, decimals) = digits_of(word, len, mark)?;
     word = word.wrapping_mul(10 << 8 | 1) >> 8 & 0x00FF_00FF_00FF_00FF;
     word = word.wrapping_mul(100 << 16 | 1) >> 16 & 0x0000_FFFF_0000_FFFF;
     let units = (word.wrapping_mul(10_000 << 32 | 1) >> 32) as i64;

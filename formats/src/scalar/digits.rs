@@ -159,7 +159,13 @@ impl Digits<'_> {
             return Digits { negative: units < 0, whole, fraction: &[], exponent, is_grouped: false }
                 .write_key(out, false);
         }
-        let all = sixteen_digits(units.unsigned_abs());
+        Self::write_key_of_digits(units < 0, sixteen_digits(units.unsigned_abs()), 16 - decimals as i32, out);
+    }
+
+    /// The same for a number that is not zero, and has up to fifteen digits. `all` has one in each byte, the first in
+    /// the lowest, and the mark stands after so many `places`.
+    #[inline(always)]
+    pub(crate) fn write_key_of_digits(negative: bool, all: u128, places: i32, out: &mut Vec<u8>) {
         let leading = all.trailing_zeros() / 8;
         let count = 16 - leading - all.leading_zeros() / 8;
         let raised = (all >> (8 * leading)) + ((u128::MAX / 0xFF) >> (128 - 8 * count));
@@ -169,9 +175,9 @@ impl Digits<'_> {
             (halves | halves >> 16) & 0xFFFF_FFFF
         };
         let digits = pairs(raised as u64) | pairs((raised >> 64) as u64) << 32;
-        let key = u128::from(digits) << 8 | u128::from(0xC0 + 16 - leading - decimals);
+        let key = u128::from(digits) << 8 | u128::from((0xC0 + places - leading as i32) as u8);
         let end = out.len() + 2 + count as usize / 2;
-        out.extend_from_slice(&if units < 0 { !key } else { key }.to_le_bytes());
+        out.extend_from_slice(&if negative { !key } else { key }.to_le_bytes());
         out.truncate(end);
     }
 

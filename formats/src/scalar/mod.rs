@@ -5,8 +5,8 @@ mod decimal;
 mod digits;
 
 pub use date::{Date, DateOrder, time_of_day};
-pub(crate) use decimal::quick_decimal;
 pub use decimal::{POWERS, infinity, short_decimal, short_double, write_decimal};
+pub(crate) use decimal::{quick_decimal, quick_digits};
 pub use digits::Digits;
 
 /// Whether a cell is one of the words that stand for a missing number: `NA`, `N/A`, `NaN`, `NULL` or `\N`, in any case.

@@ -47,6 +47,16 @@ fn a_decimal_is_written_and_keyed_as_its_text_is_read() {
 
             Digits::write_short_key(units, decimals, &mut key);
             assert_eq!(key, Digits::parse(&text, b'.').unwrap().key_bytes(&mut Vec::new()), "{expected}");
+            for descending in [false, true] {
+                let (mut row, mut rows, mut quick) = (RowBuilder::default(), RowsBuilder::default(), Vec::new());
+                [b"first cell", &text[..]].into_iter().for_each(|text| row.push(Cell { kind: Kind::Text, text }));
+                rows.take_row(&mut row);
+                let batch = Batch::new(1, vec![rows.finish()]);
+                let cells = Cells::of(&batch, &Place::Cell { array: 0, index: 1, width: 2 });
+                if cells.write_number_key(0, b'.', descending, &mut quick) || text.len() <= 18 {
+                    assert_eq!(quick, Vec::from_iter(key.iter().map(|&byte| if descending { !byte } else { byte })));
+                }
+            }
             Digits::spell_key(&key, &mut spelled);
             assert_eq!(Digits::parse(&spelled, b'.').unwrap().floor(decimals.into()), (units.into(), true));
         }

@@ -99,3 +99,14 @@ fn batches_stay_bounded_when_values_grow() {
     let query = "SELECT sum(length(s)) AS n FROM (SELECT DISTINCT repeat('x', 20000 + range) AS s FROM range(10000))";
     gives(&format!("sql \"{query}\""), "n 249995000");
 }
+
+#[test]
+fn the_recipes_print_what_the_manual_shows() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("sales.csv"), brimful_testing::SALES).unwrap();
+    let queries = Vec::from_iter(brimful_testing::recipes().into_iter().filter(|it| it.0.starts_with("brimful sql")));
+    assert!(queries.len() > 1);
+    for (command, shown) in queries {
+        assert_eq!(run(folder.path(), &command["brimful ".len()..]), (0, shown.replace('\n', " ")), "{command}");
+    }
+}

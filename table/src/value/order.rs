@@ -128,6 +128,15 @@ impl Field {
         }
     }
 
+    /// The same for a cell that is a usual number, in fewer steps. Returns whether it is one.
+    #[inline(always)]
+    fn write_usual_number(&self, cells: Cells<'_>, row: usize, mark: u8, out: &mut Vec<u8>) -> bool {
+        out.push(VALUE);
+        let is_written = cells.write_number_key(row, mark, self.modifiers.descending, out);
+        out.truncate(out.len() - usize::from(!is_written));
+        is_written
+    }
+
     /// The same as [`Field::order_of`] for a column of any type.
     #[inline(always)]
     pub fn order_at<'a>(&self, cells: Cells<'a>, row: usize, is_binary: bool) -> Result<Order<'a>> {
@@ -195,16 +204,8 @@ impl<'a> OrderKeys<'a> {
                 Reader::Numbers(Numbers::Float(values), _) => {
                     put_integer(i128::from(ordered_bits((values[row] + 0.0).to_bits() as i64)) ^ flip, out);
                 }
-                &Reader::Cells { cells, mark: Some(mark), .. }
-                    if let Some((units, decimals)) = cells.decimal(row, mark) =>
-                {
+                &Reader::Cells { cells, mark: Some(mark), .. } if field.write_usual_number(cells, row, mark, out) => {
                     has_ties |= field.modifiers.by_spelling;
-                    out.push(VALUE);
-                    // The flipped key of a number is that of its negative, except for zero's.
-                    Digits::write_short_key(if flip == 0 { units } else { -units }, decimals.into(), out);
-                    if flip != 0 && units == 0 {
-                        out.last_mut().into_iter().for_each(|zero| *zero = !*zero);
-                    }
                 }
                 &Reader::Cells { cells, is_binary, .. } => {
                     let order = field.order_at(cells, row, is_binary)?;
