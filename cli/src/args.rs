@@ -9,8 +9,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 /// Sort, group, join and count files of any size inside a memory budget.
 ///
-/// No file, or `-`, means standard input, and a folder means the files below it. Lines, CSV, TSV, JSON Lines and
-/// Parquet are read and written, also through gzip and zstd.
+/// No file, or `-`, means standard input, and a folder means the files below it. Lines, CSV, TSV, JSON Lines, Parquet
+/// and Arrow IPC are read and written, also through gzip, zstd, xz and bzip2.
 #[derive(Parser)]
 #[command(
     name = "brimful",

@@ -284,7 +284,7 @@ impl FromStr for CellType {
         Ok(match kind {
             "text" | "string" => Self::Text,
             "boolean" | "bool" => Self::Boolean,
-            "integer" | "int" => Self::Integer,
+            "integer" | "int" | "bigint" => Self::Integer,
             "double" | "float" => Self::Double,
             "date" => Self::Date(order),
             "timestamp" | "timestamptz" => Self::Timestamp { order, unit, is_utc: kind == "timestamptz" },
