@@ -55,9 +55,10 @@ impl Demand {
     }
 
     /// The same with a [`HashIndex`]. That doubles when it is half full, or else is filled to three quarters.
-    pub fn indexed_states(&self) -> u64 {
+    pub fn indexed_states(&self, slots: usize) -> u64 {
         let keys = self.keys().max(1);
-        let likely_most = keys + keys / 25;
+        // The estimate has its error, and of keys that tasks share out this one may get more next time.
+        let likely_most = keys + keys / if slots > 1 && self.keys_are_unique() { 8 } else { 25 };
         let bits =
             (likely_most * 4 / 3).next_power_of_two().ilog2().clamp(HashIndex::FEWEST_BITS, HashIndex::MOST_BITS);
         let index = HashIndex::memory(bits) as u64;

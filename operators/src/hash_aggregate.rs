@@ -126,7 +126,7 @@ impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {
     pub fn finish(&mut self) -> Result<()> {
         self.drain()?;
         self.flush()?;
-        self.memory.report_wanted(self.demand.indexed_states(), self.demand.keys_are_unique());
+        self.memory.report_wanted(self.demand.indexed_states(self.sizing.slots), self.demand.keys_are_unique());
         Ok(())
     }
 

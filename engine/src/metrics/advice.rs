@@ -59,7 +59,8 @@ impl Stage {
         }
         let last_partition = self.largest_partition as f64 / self.work.records.max(1) as f64;
         let share = (UNEVENNESS / tasks as f64 + last_partition / 2.0).max(last_partition).min(1.0);
-        own as f64 + shared as f64 * share
+        let expected = own as f64 + shared as f64 * share;
+        if tasks == self.tasks_at_once { expected.max(hungriest as f64) } else { expected }
     }
 }
 
