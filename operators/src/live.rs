@@ -176,7 +176,7 @@ impl<V: ?Sized + 'static, F: Fold<V>> LiveAggregate<V, F> {
             None => self.fold.add(&mut entry.state, value)?,
         }
         if is_due {
-            self.measure(number)
+            self.measure(number, weight)
         } else if self.waiting.len() == MOST_WAITING {
             self.add_waiting()
         } else {
@@ -193,15 +193,15 @@ impl<V: ?Sized + 'static, F: Fold<V>> LiveAggregate<V, F> {
     }
 
     /// Measuring takes time for each part of a state, so it comes after a share of its values or of its size.
+    /// The `weight` is that of the last value.
     #[inline(never)]
-    fn measure(&mut self, number: usize) -> Result<()> {
+    fn measure(&mut self, number: usize, weight: usize) -> Result<()> {
         const LEAST_PAUSE: u64 = 64;
         self.add_waiting()?;
         let entry = &mut self.entries[number];
         let size = if needs_drop::<F::State>() { entry.state.as_ref().map_or(0, heap_bytes) } else { 0 };
-        if entry.values == 1 {
-            entry.first_size = size;
-        }
+        // A state that has taken over a large value has not grown, any more than if that had come first.
+        entry.first_size = if entry.values == 1 { size } else { entry.first_size.max(size.min(weight)) };
         entry.unmeasured = 0;
         let pause = (entry.values / 4).min(LEAST_PAUSE + size as u64 / 16);
         entry.next_measure = if needs_drop::<F::State>() { entry.values + pause + 1 } else { u64::MAX };

@@ -104,3 +104,11 @@ fn a_side_that_is_cached_by_key_is_not_shuffled_again() {
         assert!(*heard.lock().unwrap() >= 6, "at {budget}");
     }
 }
+
+#[test]
+fn a_large_value_that_replaces_a_small_state_needs_no_room_to_grow() {
+    let ctx =
+        brimful::Context::builder().memory("16m").policy(brimful::memory::Policy::Static).slots(1).build().unwrap();
+    let texts = ctx.range_in(0..4, 1).map(|&n| (0, if n % 2 == 0 { "a".into() } else { "b".repeat(800_000) }));
+    assert_eq!(texts.reduce_by_key(Ord::max).map_values(String::len).collect().unwrap(), [(0, 800_000)]);
+}
