@@ -1,4 +1,4 @@
-//! The sorter, the hash table, the spill path, and the manager under contention.
+//! The sorter, the hash table, the spill path, and the manager and the page pool under contention.
 
 mod rig;
 
@@ -28,6 +28,15 @@ fn grow_and_shrink(rig: &Rig, times: u64) -> Result<()> {
     Ok(())
 }
 
+/// Takes pages and gives them back, which goes through the locks of the manager and of the page pool.
+fn take_pages(rig: &Rig, times: u64) -> Result<()> {
+    let memory = Reservation::alone(&rig.manager, Need::new("benchmark", 0), Cancel::default())?;
+    for _ in 0..times {
+        black_box(memory.try_page(rig.manager.sizing().page)?);
+    }
+    Ok(())
+}
+
 fn main() -> Result<()> {
     let mut criterion = rig::quick();
     let rig = |budget_mib| Rig::new(budget_mib, PageKind::OffHeap, Events::default());
@@ -50,13 +59,17 @@ fn main() -> Result<()> {
 
     const GRANTS: u64 = 1 << 16;
     group.throughput(Throughput::Elements(GRANTS));
-    for threads in [1, 4, 16] {
-        let contend = || {
-            std::thread::scope(|scope| {
-                (0..threads).for_each(|_| _ = scope.spawn(|| grow_and_shrink(&roomy, GRANTS / threads).unwrap()))
-            })
-        };
-        group.bench_function(format!("manager, {threads} threads"), |it| it.iter(contend));
+    for (name, work) in [("manager", grow_and_shrink as fn(&Rig, u64) -> _), ("pages", take_pages)] {
+        for threads in [1, 4, 16, 64] {
+            let contend = || {
+                std::thread::scope(|scope| {
+                    for _ in 0..threads {
+                        scope.spawn(|| work(&roomy, GRANTS / threads).unwrap());
+                    }
+                })
+            };
+            group.bench_function(format!("{name}, {threads} threads"), |it| it.iter(contend));
+        }
     }
     Ok(())
 }

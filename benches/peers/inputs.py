@@ -1,13 +1,17 @@
-"""Seeded input files for the race. At scale 1 each is 300 to 800 MB."""
+"""Seeded input files for the race. Those of its core jobs are made here, and at scale 1 have 300 to 800 MB each."""
 
+import subprocess
 import sys
-from collections.abc import Callable, Iterator
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 import polars as pl
+import tables
 
+HOME = Path(tempfile.gettempdir(), "brimful-race")
 BATCH = 1_000_000
 LETTERS = np.frombuffer(b"etaoinshrdlcumwfgypbvkjxqz", dtype=np.uint8)
 Rng: TypeAlias = np.random.Generator
@@ -87,14 +91,28 @@ MAKERS: dict[str, Callable[[Rng, float], Iterator[pl.DataFrame]]] = {
 }
 
 
-def write(path: Path, seed: int, scale: float) -> None:
-    rng = np.random.default_rng([seed, list(MAKERS).index(path.name)])
-    partial = path.with_suffix(".partial")
-    with partial.open("wb") as out:
-        for i, frame in enumerate(MAKERS[path.name](rng, scale)):
-            frame.write_csv(out, include_header=i == 0 and path.suffix == ".csv")
-    partial.rename(path)
+def write(name: str, path: Path, seed: int, scale: float) -> None:
+    rng = np.random.default_rng([seed, list(MAKERS).index(name)])
+    with path.open("wb") as out:
+        for i, frame in enumerate(MAKERS[name](rng, scale)):
+            frame.write_csv(out, include_header=i == 0 and name.endswith(".csv"))
+
+
+def provide(names: Iterable[str], seed: int, scale: float) -> Path:
+    """The folder that holds these inputs. A process of its own makes each that is missing, and frees its memory."""
+    folder = HOME / f"seed{seed}-scale{scale:g}"
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in names:
+        if name == "by_month":
+            provide(["lineitem.parquet"], seed, scale)
+        if not (folder / name).exists():
+            subprocess.run([sys.executable, __file__, folder / name, str(seed), str(scale)], check=True)
+    return folder
 
 
 if __name__ == "__main__":
-    write(Path(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3]))
+    target = Path(sys.argv[1])
+    with tempfile.TemporaryDirectory(dir=target.parent) as unfinished:
+        maker = write if target.name in MAKERS else tables.write
+        maker(target.name, Path(unfinished, target.name), int(sys.argv[2]), float(sys.argv[3]))
+        Path(unfinished, target.name).rename(target)

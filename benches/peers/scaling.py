@@ -1,4 +1,5 @@
 """Races brimful against itself: by budget, by input size, by slots, by the input's shape, and against its library.
+It also finds the share of each job that only one thread can do, for which it needs strace.
 
 Run it from the project's root, after `cargo build --release --bins --example word_count`. The runs that are compared
 take turns, and each figure is the least of its runs, since noise only adds time. Each turn is two runs in a row,
@@ -6,27 +7,26 @@ because a virtual machine gives memory that lies idle back to its host, and the 
 """
 
 import argparse
+import json
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from inputs import MAKERS
-from race import HERE, JOBS
+from inputs import HOME as DATA
+from inputs import MAKERS, provide
+from jobs import CORE
+from race import HERE
 
 RELEASE = Path("target/release").resolve()
-DATA = Path(tempfile.gettempdir(), "brimful-race")
+JOBS = {name: job.call or "" for name, job in CORE.items()}
 Command = tuple[Path, list[str]]
 """A folder, and what to run in it."""
 
 
 def inputs(scale: float) -> Path:
-    (folder := DATA / f"seed1-scale{scale:g}").mkdir(parents=True, exist_ok=True)
-    for name in (name for name in MAKERS if not (folder / name).exists()):
-        subprocess.run([sys.executable, HERE / "inputs.py", folder / name, "1", str(scale)], check=True)
-    return folder
+    return provide(MAKERS, 1, scale)
 
 
 def brimful(folder: Path, job: str, memory: str = "256m", slots: int = 2) -> Command:
@@ -82,6 +82,21 @@ def shapes(runs: int) -> None:
         )
 
 
+def serial(jobs: Iterable[str]) -> None:
+    """On one slot, the time outside stages and the time in writing the output. More slots would shorten neither."""
+    print("The serial share of the time on one slot", flush=True)
+    for job in jobs:
+        folder, command = brimful(inputs(1), JOBS[job], slots=1)
+        trace = ["strace", "--follow-forks", "--seccomp-bpf", "--trace=write", "--summary-only", "--summary-wall-clock"]
+        started = time.perf_counter()
+        done = subprocess.run([*trace, *command, f"--metrics={DATA}/m"], cwd=folder, capture_output=True, check=True)
+        seconds = time.perf_counter() - started
+        outside = seconds - sum(stage["seconds"] for stage in json.loads((DATA / "m").read_text())["stages"])
+        writing = float(done.stderr.splitlines()[-1].split()[1])
+        print(f"  {job:<11} outside stages {outside / seconds:5.1%} | writing {writing / seconds:5.1%}", flush=True)
+        (DATA / "out").unlink()
+
+
 def library(runs: int) -> None:
     folder = inputs(1)
     both = {
@@ -116,6 +131,7 @@ def main() -> None:
         "slots": lambda runs: table(
             "By slots", runs, lambda job: {f"{it}": brimful(inputs(1), job, slots=it) for it in (2, 1, 16)}, args.jobs
         ),
+        "serial": lambda _: serial(args.jobs),
         "shapes": shapes,
         "library": library,
         "small": small,

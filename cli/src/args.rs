@@ -192,6 +192,9 @@ pub struct Sql {
     /// Give a name to a file or a folder; repeat a name to add files to its table
     #[arg(short, long, value_name = "NAME=PATH", value_parser = named_path)]
     pub table: Vec<(String, PathBuf)>,
+    /// For the Python module: first say which columns of the tables that it will send are needed
+    #[arg(long, hide = true)]
+    pub ask_columns: bool,
     #[command(flatten)]
     pub common: Common,
 }
@@ -340,4 +343,10 @@ pub struct Output {
     /// Show no progress bar
     #[arg(short, long)]
     pub quiet: bool,
+}
+
+impl Output {
+    pub fn wants_figures(&self) -> bool {
+        self.stats || self.metrics.is_some() || self.report.is_some()
+    }
 }

@@ -1,6 +1,7 @@
 //! The commands that read data. Each is a short way to write a plan.
 
 use std::cmp::Reverse;
+use std::slice::from_ref;
 
 use brimful::table::Format;
 use brimful::{Error, JoinKind, Result, SortKey};
@@ -71,10 +72,6 @@ pub fn join(session: &Session<'_>, args: &Join) -> Result<()> {
     if args.left == *"-" && args.right == *"-" {
         return Err(Error::setting("only one side of a join can be standard input"));
     }
-    let encodings = session.args.input.encoding.as_deref().map(|both| both.split_once(',').unwrap_or((both, both)));
-    let (left_encoding, right_encoding) = encodings.unzip();
-    let open = |path, encoding| session.open_in(encoding, std::slice::from_ref(path), true);
-    let [left, right] = session.scan_sides([open(&args.left, left_encoding)?, open(&args.right, right_encoding)?])?;
     let kind = match args.how {
         How::Inner => JoinKind::Inner,
         How::Left => JoinKind::Left,
@@ -83,6 +80,15 @@ pub fn join(session: &Session<'_>, args: &Join) -> Result<()> {
         How::Semi => JoinKind::Semi,
         How::Anti => JoinKind::Anti,
     };
+    session.rehearse(&[from_ref(&args.left), from_ref(&args.right)], |sides| {
+        let is_known = |key: &&str| sides[0].join(&sides[1], &[key], kind).is_ok();
+        let keys = Vec::from_iter(args.on.iter().flat_map(|list| list.split(',')).filter(is_known));
+        sides[0].join(&sides[1], &keys, kind)
+    });
+    let encodings = session.args.input.encoding.as_deref().map(|both| both.split_once(',').unwrap_or((both, both)));
+    let (left_encoding, right_encoding) = encodings.unzip();
+    let open = |path, encoding| session.open_in(encoding, from_ref(path), true);
+    let [left, right] = session.scan_sides([open(&args.left, left_encoding)?, open(&args.right, right_encoding)?])?;
     session.save(&session.filtered(left.join(&right, &args.on, kind)?)?)
 }
 

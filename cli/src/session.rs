@@ -15,6 +15,7 @@ use crate::console::{command_line, explain_note, print, say};
 use crate::progress::Progress;
 use crate::{plan, terminal};
 
+#[derive(Clone)]
 pub struct Session<'a> {
     pub ctx: Context,
     pub args: &'a Common,
@@ -52,28 +53,27 @@ impl Session<'_> {
                 _ => bar.observe(event),
             });
         }
-        let output = &args.output;
-        if cluster::is_member() && (output.stats || output.metrics.is_some() || output.report.is_some()) {
+        if cluster::is_member() && args.output.wants_figures() {
             return Err(Error::setting(
                 "--stats, --metrics and --report cannot run on a cluster; Spark's own pages show its stages",
             ));
         }
         cluster::run(builder, |ctx| {
+            // The process ends with the job, and its end frees the pages far sooner than a call for each would.
+            std::mem::forget(ctx.clone());
             ctx.forget_code();
             let notes = RefCell::default();
-            let session = |ctx: &Context| Session {
-                ctx: ctx.clone(),
-                args,
-                notes: &notes,
-                progress: &progress,
-                asked_rows: Cell::new(0),
+            let session = Session { ctx: ctx.clone(), args, notes: &notes, progress: &progress, asked_rows: 0.into() };
+            session.check_rejects_file()?;
+            let outcome = if prunes {
+                ctx.presuming_columns(|ctx| job(&Session { ctx: ctx.clone(), ..session.clone() }))
+            } else {
+                job(&session)
             };
-            session(ctx).check_rejects_file()?;
-            let outcome = if prunes { ctx.presuming_columns(|ctx| job(&session(ctx))) } else { job(&session(ctx)) };
             progress.clear();
             notes.take().iter().map(explain_note).for_each(say);
-            let outcome = outcome.and_then(|()| session(ctx).write_rejects());
-            let written = session(ctx).write_figures(outcome.as_ref().err());
+            let outcome = outcome.and_then(|()| session.write_rejects());
+            let written = session.write_figures(outcome.as_ref().err());
             outcome.and(written)
         })
     }
@@ -102,17 +102,17 @@ impl Session<'_> {
             std::fs::write(path, text)
                 .map_err(|error| FileError { action: "write", path: path.clone(), source: error }.into())
         };
-        let metrics = || {
-            let mut metrics = self.ctx.metrics();
-            metrics.command = Some(command_line());
-            metrics.advised_budget = metrics.advised_budget.filter(|_| failure.is_none());
-            metrics
-        };
-        let report = output.report.as_ref().map_or(Ok(()), |path| write(path, metrics().to_html(failure)));
-        if output.stats {
-            _ = write!(io::stderr(), "{}", metrics());
+        if !output.wants_figures() {
+            return Ok(());
         }
-        output.metrics.as_ref().map_or(Ok(()), |path| write(path, metrics().to_json() + "\n")).and(report)
+        let mut metrics = self.ctx.metrics();
+        metrics.command = Some(command_line());
+        metrics.advised_budget = metrics.advised_budget.filter(|_| failure.is_none());
+        let report = output.report.as_ref().map_or(Ok(()), |path| write(path, metrics.to_html(failure)));
+        if output.stats {
+            _ = write!(io::stderr(), "{metrics}");
+        }
+        output.metrics.as_ref().map_or(Ok(()), |path| write(path, metrics.to_json() + "\n")).and(report)
     }
 
     /// Finds the files. With no format of their own, they are a table if the call `names_columns`, and else lines.
@@ -143,6 +143,9 @@ impl Session<'_> {
     pub fn open_in(&self, encoding: Option<&str>, files: &[PathBuf], names_columns: bool) -> Result<Source> {
         let input = &self.args.input;
         let options = ReadOptions { encoding: encoding.map(Into::into), ..self.read_options() };
+        if !input.tests.is_empty() {
+            self.rehearse(&[files], |tables| Ok(tables[0].clone()));
+        }
         let source = if files.is_empty() { self.ctx.open("-", &options)? } else { self.ctx.open(files, &options)? };
         let is_table = names_columns || self.uses_columns() || input.delimiter.is_some() || source.format()?.is_some();
         if is_table {
@@ -158,6 +161,16 @@ impl Session<'_> {
             self.notes.borrow_mut().push(Note::Remark(hint));
         }
         Ok(source.with_format(Format::Lines))
+    }
+
+    /// Learns which folders `--where` leaves of what `combine` makes of some tables, so that no others are opened.
+    pub fn rehearse(&self, tables: &[&[PathBuf]], combine: impl Fn(&[DataFrame]) -> Result<DataFrame>) {
+        self.ctx.rehearse(tables, &self.read_options(), |sources| {
+            let table = combine(&DataFrame::scan_each(sources, &ScanOptions::default())?)?;
+            // A test of a column that is not a folder's cannot be made yet.
+            let table = self.args.input.tests.iter().fold(table, |table, test| table.filter(test).unwrap_or(table));
+            table.count().map(drop)
+        });
     }
 
     /// The files as lines, whatever they hold.

@@ -1,5 +1,7 @@
 //! The owner of the budget.
 
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -38,6 +40,11 @@ pub(crate) struct Presumption {
     pub has_pipe: AtomicBool,
     pub is_used: AtomicBool,
     pub is_refuted: AtomicBool,
+    pub allows_premises: bool,
+    /// Whether the plan rests on a [`Premise`](crate::batches::Premise) that may yet turn out false.
+    pub has_open_premises: AtomicBool,
+    /// Under the first file of each rehearsed table, the numbers of those that the job wants.
+    pub wanted: Mutex<HashMap<PathBuf, Vec<usize>>>,
 }
 
 /// All that a context holds. With no job running and nothing open, persisted or broadcast, it is the default.

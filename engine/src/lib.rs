@@ -77,7 +77,7 @@ pub mod memory {
 pub mod table {
     pub use brimful_formats::{
         Cell, Column, Columns, Delimiter, Format, Kind, Output, ReadOptions, Row, RowBuf, RowBuilder, WriteOptions,
-        is_missing_word, json_items, json_member,
+        is_listed, is_missing_word, json_items, json_member,
     };
 
     pub use crate::api::Table;
@@ -92,10 +92,12 @@ pub mod batch {
         ArrayBuilder, Batch, Bounds, Cells, Class, Numbers, Packer, Packing, Place, RowsBuilder, Spelling, Unpacker,
         ValueType, Values, arrow_error, json_identity, put_value, take_value, value,
     };
-    pub use brimful_memory::{Charge, TaskMemory};
+    pub use brimful_memory::{Charge, TaskMemory, prefetch};
     pub use brimful_operators::{Found, GroupedKey, HashAggregate, Probe, Sorter, Spool, SpoolReader, key_hash};
 
-    pub use crate::batches::{Assembler, BatchSink, Batches, GroupReader, Groups, JoinSide, RowKeys, RowSorter};
+    pub use crate::batches::{
+        Assembler, BatchSink, Batches, GroupReader, Grouping, Groups, JoinSide, Premise, RowKeys, RowSorter,
+    };
     pub use crate::source::{ColumnTest, Pruning};
 }
 

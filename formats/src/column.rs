@@ -61,6 +61,17 @@ impl Column {
         Self { name: self.name.clone(), is_text: self.is_text && other.is_text, stored }
     }
 
+    /// Durations are held as counts of their unit, so two columns of them mix only if that is the same.
+    fn check_units(&self, other: &Self) -> Result<()> {
+        let [own, others] =
+            [self, other].map(|column| column.stored.as_ref().map_or(Vec::new(), |it| it.duration_units()));
+        if own.is_empty() || others.is_empty() || own == others {
+            return Ok(());
+        }
+        let name = &self.name;
+        Err(Error::data(format!("the files hold the durations of column {name:?} in different units; read them apart")))
+    }
+
     /// The same column under another name.
     pub fn renamed(&self, name: impl Into<String>) -> Self {
         let mut column = self.clone();
@@ -105,7 +116,8 @@ impl Columns {
             ))),
             (_, Ok(position)) if (1..=self.len()).contains(&position) => Ok(position - 1),
             _ => {
-                let names: Vec<_> = self.iter().take(LISTED).map(|column| format!("{:.60?}", column.name)).collect();
+                let names: Vec<_> =
+                    self.iter().take(LISTED).map(|column| format!("{:?}", format!("{:.60}", column.name))).collect();
                 let more =
                     if self.len() > LISTED { format!(" and {} more", self.len() - LISTED) } else { String::new() };
                 Err(Error::setting(format!("there is no column {name:?}; the columns are {}{more}", names.join(", "))))
@@ -144,6 +156,7 @@ impl ColumnUnion {
         for (column, found) in own.iter().zip(found) {
             places.push(found.unwrap_or(self.columns.len()));
             if let Some(i) = found {
+                self.columns[i].check_units(column)?;
                 self.columns.0[i] = self.columns[i].widened(column);
             } else {
                 self.by_name.entry(folded(&column.name)).or_default().push(self.columns.len());
@@ -209,4 +222,13 @@ impl Column {
         let Some(stored) = &self.stored else { return Ok(array.clone()) };
         cast(&cast(array, stored.value_type.field().data_type())?, stored.declared.data_type())
     }
+}
+
+#[test]
+fn durations_in_different_units_do_not_mix() {
+    use arrow_schema::TimeUnit::{Millisecond, Second};
+    let column = |unit| [Column::of_type("wait", DataType::Duration(unit))];
+    let mut union = ColumnUnion::default();
+    assert!(union.add(&column(Second)).is_ok() && union.add(&column(Second)).is_ok());
+    assert!(union.add(&column(Millisecond)).is_err());
 }

@@ -12,6 +12,7 @@ use brimful_memory::Result;
 use brimful_operators::stable_hash;
 use percent_encoding::percent_encode_byte;
 use rayon::iter::{ParallelBridge, ParallelIterator};
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
@@ -139,6 +140,10 @@ impl FolderDraft {
         fs::set_permissions(&new, self.target.metadata()?.permissions())?;
         // What is replaced may be the only copy of the input, so a crash must leave either that or all of this.
         sync_all_below(&new)?;
+        // Not every file system can swap two names in one step.
+        if renameat_with(CWD, &new, CWD, &self.target, RenameFlags::EXCHANGE).is_ok() {
+            return Ok(());
+        }
         let old = self.hidden.path().join("old");
         fs::rename(&self.target, &old)?;
         fs::rename(new, &self.target).inspect_err(|_| _ = fs::rename(old, &self.target))

@@ -38,7 +38,8 @@ pub(crate) const MAGIC: usize = 265;
 
 impl Foreign {
     fn names(&self, path: &Path) -> bool {
-        path.extension().is_some_and(|own| self.extensions.iter().any(|extension| own.eq_ignore_ascii_case(extension)))
+        let mut own = [path.extension(), crate::format::inner_extension(path)].into_iter().flatten();
+        own.any(|own| self.extensions.iter().any(|extension| own.eq_ignore_ascii_case(extension)))
     }
 }
 

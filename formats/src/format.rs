@@ -53,8 +53,7 @@ impl Format {
 
     /// The format that a file's extension names, looking past one such as `.gz`. `.txt` names none.
     pub fn of_path(path: &Path) -> Option<Self> {
-        let name = if Compression::of_path(path).is_some() { Path::new(path.file_stem()?) } else { path };
-        Some(match name.extension()?.to_str()?.to_ascii_lowercase().as_str() {
+        Some(match inner_extension(path)?.to_str()?.to_ascii_lowercase().as_str() {
             "csv" | "psv" => Self::Csv,
             "tsv" | "tab" => Self::Tsv,
             "jsonl" | "ndjson" | "json" => Self::Jsonl,
@@ -63,6 +62,11 @@ impl Format {
             _ => return None,
         })
     }
+}
+
+/// The extension that says what a file holds, looking past one such as `.gz`.
+pub(crate) fn inner_extension(path: &Path) -> Option<&std::ffi::OsStr> {
+    if Compression::of_path(path).is_some() { Path::new(path.file_stem()?).extension() } else { path.extension() }
 }
 
 impl fmt::Display for Format {

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use crate::compression::Compression;
 use crate::identity::Identity;
 use crate::zip::Member;
-use crate::{Format, Rewrite, file_error, foreign};
+use crate::{Format, Rewrite, descriptor, file_error, foreign};
 
 type Stream = Box<dyn Read + Send>;
 
@@ -298,7 +298,7 @@ impl Input {
     fn file(&self) -> Result<File> {
         // With more slots than the process may have open files, a task waits for another's read to end.
         for _ in 0..1000 {
-            match File::open(&self.path) {
+            match descriptor::open(&self.path) {
                 Err(error) if error.raw_os_error() == Some(rustix::io::Errno::MFILE.raw_os_error()) => {
                     std::thread::sleep(std::time::Duration::from_millis(2));
                 }

@@ -22,7 +22,8 @@ fn native<T: ArrowNativeTypeOp>(array: &dyn Array) -> ScalarBuffer<T> {
 }
 
 fn narrow<T: ArrowNativeTypeOp + Into<i64>>(array: &dyn Array) -> Numbers {
-    Numbers::Narrow(native::<T>(array).iter().map(|&value| value.into()).collect())
+    // A vector is filled several values at a time, and a buffer is not.
+    Numbers::Narrow(Vec::from_iter(native::<T>(array).iter().map(|&value| value.into())).into())
 }
 
 impl Numbers {

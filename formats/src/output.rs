@@ -81,14 +81,18 @@ impl Output {
     /// Expects all bytes again, from the first. A file starts afresh, and a pipe is given only what it lacks.
     pub fn restart(&mut self) -> Result<()> {
         match &mut self.target {
-            Target::Stream(replay) => {
-                replay.restart();
-                self.compressor = Compressor::of_path(&self.path);
-            }
+            Target::Stream(replay) => replay.restart(),
             Target::File(_) if self.is_blank => {}
             Target::File(_) => *self = Self::create(&self.path)?,
         }
+        // It may hold bytes that have not reached the file.
+        self.compressor = Compressor::of_path(&self.path);
         Ok(())
+    }
+
+    /// Whether what is written stays unseen until [`Output::finish`].
+    pub fn is_draft(&self) -> bool {
+        matches!(self.target, Target::File(_))
     }
 
     /// The name for messages.
@@ -132,4 +136,16 @@ impl Output {
             Target::File(draft) => draft.publish(self.file).map_err(failed),
         }
     }
+}
+
+#[test]
+fn a_restart_forgets_what_the_compressor_held() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a.zst");
+    let mut output = Output::create(&path).unwrap();
+    output.put(b"first").unwrap();
+    output.restart().unwrap();
+    output.put(b"second").unwrap();
+    output.finish().unwrap();
+    assert_eq!(zstd::decode_all(File::open(path).unwrap()).unwrap(), b"second");
 }

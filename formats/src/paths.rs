@@ -112,15 +112,23 @@ fn find_matches(pattern: &str, most: usize, found: &mut Vec<Found>) -> Result<()
     let is_literal = |part: &Component<'_>| !part.as_os_str().to_string_lossy().contains(WILDCARDS);
     let root: PathBuf = Path::new(pattern).components().take_while(is_literal).collect();
     root.is_dir().then(|| check_not_logged(&root)).transpose()?;
+    let wants_hidden =
+        Path::new(pattern).components().skip_while(is_literal).any(|it| is_hidden(it.as_os_str(), false));
+    let mut checked: Option<PathBuf> = None;
     let mut paths = BTreeMap::new();
     for path in matches {
         let path = path.map_err(|error| {
             let folder = error.path().to_owned();
             file_error("read", folder, error.into())
         })?;
-        let is_asked_for = Path::new(pattern).file_name().is_some_and(|name| is_hidden(name, false));
-        if path.file_name().is_some_and(|name| is_hidden(name, path.is_dir())) && !is_asked_for {
+        let folders = || path.ancestors().skip(1).take_while(|folder| folder.starts_with(&root) && *folder != root);
+        let hides = |path: &Path, is_folder| path.file_name().is_some_and(|name| is_hidden(name, is_folder));
+        if !wants_hidden && (hides(&path, path.is_dir()) || folders().any(|folder| hides(folder, true))) {
             continue;
+        }
+        if path.parent() != checked.as_deref() {
+            folders().try_for_each(check_not_logged)?;
+            checked = path.parent().map(PathBuf::from);
         }
         paths.extend(find_files(&[path], most + 1)?.into_iter().map(|file| (file.path, file.is_from_folder)));
         if paths.len() > most {

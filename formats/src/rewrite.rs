@@ -12,6 +12,8 @@ pub enum Rewrite {
         delimiter: u8,
         /// What hides a quote, if it is not a second one.
         escape: Option<u8>,
+        /// What starts a line that is left alone.
+        comment: Option<u8>,
     },
     /// A JSON array becomes a line for each item.
     JsonArray,
@@ -31,8 +33,8 @@ trait Machine: Send {
 impl Rewrite {
     pub(crate) fn apply(self, text: Box<dyn Read + Send>) -> Box<dyn Read + Send> {
         match self {
-            Self::Quoting { delimiter, escape } => {
-                rewritten(text, Quoting { delimiter, escape, at: InCell::Start { spaces: 0 } })
+            Self::Quoting { delimiter, escape, comment } => {
+                rewritten(text, Quoting { delimiter, escape, comment, at: InCell::FirstOfLine })
             }
             Self::JsonArray => rewritten(text, JsonArray::default()),
             Self::Undecoded(encoding) => rewritten(text, Undecoded { encoding, last: [0; 3], line: 1 }),
@@ -74,28 +76,41 @@ impl<M: Machine> Read for Rewritten<M> {
 struct Quoting {
     delimiter: u8,
     escape: Option<u8>,
+    comment: Option<u8>,
     at: InCell,
 }
 
 #[derive(Clone, Copy)]
 enum InCell {
+    FirstOfLine,
+    Comment,
     /// After so many spaces, which are held back until it is known whether a quote follows.
     Start {
         spaces: u8,
     },
     Plain,
     Quoted,
+    /// After a quote that has closed the cell, unless a second one follows.
+    Closed,
     Escaped(u8),
 }
 
 impl Machine for Quoting {
     fn step(&mut self, byte: u8, out: &mut Vec<u8>) -> Result<(), String> {
         let outside = match byte {
-            _ if [self.delimiter, b'\n', b'\r'].contains(&byte) => InCell::Start { spaces: 0 },
+            b'\n' | b'\r' => InCell::FirstOfLine,
+            _ if byte == self.delimiter => InCell::Start { spaces: 0 },
             _ => InCell::Plain,
         };
         self.at = match (self.at, byte) {
-            (InCell::Start { .. }, b'"') => InCell::Quoted,
+            (InCell::FirstOfLine, _) if Some(byte) == self.comment => InCell::Comment,
+            (InCell::FirstOfLine, _) => {
+                self.at = InCell::Start { spaces: 0 };
+                return self.step(byte, out);
+            }
+            (InCell::Comment, b'\n' | b'\r') => InCell::FirstOfLine,
+            (InCell::Comment, _) => InCell::Comment,
+            (InCell::Start { .. } | InCell::Closed, b'"') => InCell::Quoted,
             (InCell::Start { spaces }, b' ') if self.delimiter != b' ' && spaces < u8::MAX => {
                 self.at = InCell::Start { spaces: spaces + 1 };
                 return Ok(());
@@ -104,9 +119,8 @@ impl Machine for Quoting {
                 out.extend(std::iter::repeat_n(b' ', spaces.into()));
                 outside
             }
-            (InCell::Plain, _) => outside,
-            // A second quote opens the cell again.
-            (InCell::Quoted, b'"') => InCell::Start { spaces: 0 },
+            (InCell::Plain | InCell::Closed, _) => outside,
+            (InCell::Quoted, b'"') => InCell::Closed,
             (InCell::Quoted, _) if Some(byte) == self.escape => {
                 self.at = InCell::Escaped(byte);
                 return Ok(());

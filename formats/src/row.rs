@@ -225,9 +225,9 @@ impl Row {
     /// Where the text of cell `i` is, if the row has one and its offsets are bytes.
     #[inline(always)]
     pub(crate) fn short_cell(&self, i: usize) -> Option<Range<usize>> {
-        let first = self.0.first().filter(|&&first| first != SPARSE)?;
-        let &[start, next] = self.0.get(i..usize::from(*first))?.first_chunk()?;
-        Some(start.into()..usize::from(next).wrapping_sub(1))
+        let (&[first, ..], Some(&[start, next])) = (&self.0, self.0.get(i..i.wrapping_add(2))) else { return None };
+        // One more than the mark of a sparse row is zero, so one test rules out both kinds of long rows.
+        (usize::from(first.wrapping_add(1)) > i + 2).then(|| start.into()..usize::from(next).wrapping_sub(1))
     }
 
     /// The text of cell `i`, if there is one.

@@ -5,11 +5,11 @@ use brimful_memory::Result;
 use crate::Row;
 use crate::framing::BLOCK;
 
-/// The most of a line that [`short_row`] looks at.
-pub(crate) const SHORT: usize = 3 * BLOCK;
+/// The most of a text that is looked at for a short row: a block at each offset that a byte can hold.
+pub(crate) const SHORT: usize = 256 + BLOCK;
 
 /// Room in which to make a short row, which may be overrun by a block.
-pub type ShortRow = [u8; 256 + SHORT];
+pub type ShortRow = [u8; SHORT];
 
 /// Takes the rows of a parser, each with the offset of its record.
 pub trait RowSink {

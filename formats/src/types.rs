@@ -6,12 +6,12 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, Int64Array, new_null_array};
 use arrow_cast::{CastOptions, cast_with_options};
+use arrow_schema::extension::{EXTENSION_TYPE_METADATA_KEY, EXTENSION_TYPE_NAME_KEY};
 use arrow_schema::{DataType, Field, FieldRef, TimeUnit};
 use brimful_memory::Result;
 
 use crate::{Numbers, arrow_error};
 
-pub(crate) const EXTENSION: &str = "ARROW:extension:name";
 pub(crate) const JSON: &str = "arrow.json";
 pub(crate) const UUID: &str = "arrow.uuid";
 /// Parquet's twelve bytes of months, days and milliseconds, for which Arrow's reader has no type.
@@ -129,6 +129,18 @@ impl StoredType {
     pub fn held_as(field: &Field, declared: Option<&Field>) -> Self {
         let declared = Self::of(&declared.cloned().unwrap_or_else(|| retyped(field, usual))).declared;
         Self { declared, ..Self::of(field) }
+    }
+
+    /// Those of the leaves that are durations.
+    pub fn duration_units(&self) -> Vec<TimeUnit> {
+        let mut units = Vec::new();
+        map_leaves(&self.declared, &mut |leaf| {
+            if let DataType::Duration(unit) = leaf.data_type() {
+                units.push(*unit);
+            }
+            leaf
+        });
+        units
     }
 
     pub fn common(&self, other: &Self) -> Option<Self> {
@@ -291,6 +303,10 @@ impl ValueType {
                 cast(&finer, wanted)
             }
             (DataType::Utf8View, DataType::BinaryView) => Ok(Arc::new(array.as_string_view().clone().to_binary_view())),
+            // These two steps share the bytes, and a direct cast would copy each value.
+            (DataType::Utf8 | DataType::LargeUtf8, DataType::BinaryView) => {
+                self.adopt(&cast(array, &DataType::Utf8View)?)
+            }
             (DataType::Dictionary(..), DataType::BinaryView) => self.adopt(&cast(array, self.0.data_type())?),
             (_, wanted) => cast(array, wanted),
         }
@@ -317,4 +333,11 @@ impl fmt::Display for ValueType {
             _ => "binary",
         })
     }
+}
+
+/// The same field, marked as one of Arrow's extension types.
+pub(crate) fn with_extension(mut field: Field, name: &str) -> Field {
+    field.metadata_mut().insert(EXTENSION_TYPE_NAME_KEY.to_owned(), name.to_owned());
+    field.metadata_mut().insert(EXTENSION_TYPE_METADATA_KEY.to_owned(), String::new());
+    field
 }

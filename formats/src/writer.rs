@@ -11,6 +11,9 @@ use crate::batch::row_at;
 use crate::framing::QUOTE;
 use crate::{Batch, Cell, Column, Format, Kind, Place, Row, RowBuilder, Spelling, WriteOptions, json, unique_names};
 
+/// Cells are copied and searched so many bytes at a time, which is quicker than their exact length.
+const STRIDE: usize = 32;
+
 /// Renders rows as delimited text, JSON Lines or plain lines.
 ///
 /// ```
@@ -27,6 +30,10 @@ pub struct RowWriter {
     names: Vec<String>,
     /// For each byte, whether a cell that holds it is quoted.
     special: [bool; 256],
+    /// For each byte, whether it is a delimiter, a quote or a line break.
+    is_marked: [bool; 256],
+    /// The delimiter in every lane.
+    delimiters: u8x16,
 }
 
 impl RowWriter {
@@ -44,7 +51,8 @@ impl RowWriter {
             // Readers of TSV mostly take no notice of quotes, so it has them only where it must.
             special[usize::from(QUOTE)] = options.quotes && options.delimiter != b'\t';
         }
-        Self { options, names, special }
+        let is_marked = std::array::from_fn(|byte| [options.delimiter, QUOTE, b'\r', b'\n'].contains(&(byte as u8)));
+        Self { options, names, special, is_marked, delimiters: u8x16::splat(options.delimiter) }
     }
 
     /// What goes above the rows.
@@ -61,7 +69,7 @@ impl RowWriter {
     #[inline]
     pub fn write(&self, row: &Row, out: &mut Vec<u8>) -> Result<()> {
         let start = self.begin_line(out);
-        self.write_cells(row, 0..row.len(), 0, out)?;
+        self.write_cells((row, row.as_bytes()), 0..row.len(), 0, out)?;
         self.end_line(start, row.len(), out);
         Ok(())
     }
@@ -120,13 +128,20 @@ impl RowWriter {
         self.special[usize::from(QUOTE)] || width > 1 && self.options.quotes && self.options.format != Format::Lines
     }
 
-    /// Appends some `cells` of a row, of which the first is the output's column `first`.
+    /// Appends some `cells` of a row, of which the first is the output's column `first`. The row comes with all
+    /// that may be read from its start on.
     #[inline(always)]
-    fn write_cells(&self, row: &Row, cells: Range<usize>, first: usize, out: &mut Vec<u8>) -> Result<()> {
+    fn write_cells(
+        &self,
+        (row, rest): (&Row, &[u8]),
+        cells: Range<usize>,
+        first: usize,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
         if self.is_json() {
             return self.write_members(row, cells, first, out);
         }
-        if !(row.is_dense_to(cells.end) && self.write_plain(row, cells.clone(), out)) {
+        if !(row.is_dense_to(cells.end) && self.write_plain(row, rest, cells.clone(), out)) {
             self.write_unusual(row, cells, out);
         }
         Ok(())
@@ -142,20 +157,50 @@ impl RowWriter {
         out.extend(std::iter::repeat_n(self.options.delimiter, cells.end - next));
     }
 
-    /// Copies cells that need no quotes in one piece, and returns whether they were such.
+    /// Copies cells that need no quotes in one piece, and returns whether they were such. `rest` is all that may be
+    /// read from the start of the row on.
     #[inline(always)]
-    fn write_plain(&self, row: &Row, cells: Range<usize>, out: &mut Vec<u8>) -> bool {
-        let (start, first, WriteOptions { delimiter, decimal, .. }) =
-            (out.len(), row.offset(cells.start), self.options);
-        let text = &row.as_bytes()[first..row.offset(cells.end)];
-        out.extend_from_slice(text);
-        let (line, mut has_number) = (&mut out[start..], false);
-        row.each_end(cells.clone(), |end| has_number |= std::mem::take(&mut line[end - first]) == Kind::Number as u8);
-        let is_plain = self.is_plain_from(start, out) && !(has_number && decimal != b'.');
+    fn write_plain(&self, row: &Row, rest: &[u8], cells: Range<usize>, out: &mut Vec<u8>) -> bool {
+        let WriteOptions { delimiter, decimal, .. } = self.options;
+        let start = out.len();
+        let text = row.offset(cells.start)..row.offset(cells.end);
+        let mut specials = 0;
+        for offset in text.clone().step_by(STRIDE) {
+            let padded;
+            let block = match rest[offset..].first_chunk() {
+                Some(block) => block,
+                None => {
+                    padded = padded_block(&rest[offset..]);
+                    &padded
+                }
+            };
+            let beyond = (offset + STRIDE).saturating_sub(text.end);
+            specials += (self.marked(block) << beyond).count_ones();
+            out.extend_from_slice(block);
+        }
         let line = &mut out[start..];
-        row.each_end(cells, |end| line[end - first] = delimiter);
+        let mut has_number = false;
+        row.each_end(cells, |end| {
+            let kind = rest[end];
+            specials -= u32::from(self.is_marked[usize::from(kind)]);
+            has_number |= kind == Kind::Number as u8;
+            line[end - text.start] = delimiter;
+        });
+        let is_plain = specials == 0 && !(has_number && decimal != b'.');
         out.truncate(start + if is_plain { text.len() } else { 0 });
         is_plain
+    }
+
+    /// A bit for each byte that [is marked](Self::is_marked).
+    #[inline(always)]
+    fn marked(&self, block: &[u8; STRIDE]) -> u32 {
+        block.as_chunks().0.iter().rfold(0, |bits, &lane| bits << 16 | self.marked_lanes(lane).to_bitmask())
+    }
+
+    #[inline(always)]
+    fn marked_lanes(&self, lane: [u8; 16]) -> u8x16 {
+        let is = |other: u8x16| u8x16::from_array(lane).simd_eq(other);
+        is(self.delimiters) | is(u8x16::splat(QUOTE)) | is(u8x16::splat(b'\r')) | is(u8x16::splat(b'\n'))
     }
 
     /// Whether the end of `out` has no delimiter, quote or line break.
@@ -163,10 +208,8 @@ impl RowWriter {
     fn is_plain_from(&self, start: usize, out: &mut Vec<u8>) -> bool {
         const LANE: usize = 16;
         out.extend_from_slice(&[0; LANE]);
-        let specials = out[start..].as_chunks::<LANE>().0.iter().fold(u8x16::splat(0), |found, &lane| {
-            let is = |byte| u8x16::from_array(lane).simd_eq(u8x16::splat(byte));
-            found | is(self.options.delimiter) | is(QUOTE) | is(b'\r') | is(b'\n')
-        });
+        let lanes = out[start..].as_chunks::<LANE>().0.iter();
+        let specials = lanes.fold(u8x16::splat(0), |found, &lane| found | self.marked_lanes(lane));
         out.truncate(out.len() - LANE);
         specials.to_bitmask() == 0
     }
@@ -213,6 +256,13 @@ impl RowWriter {
     }
 }
 
+#[inline]
+fn padded_block(bytes: &[u8]) -> [u8; STRIDE] {
+    let mut block = [0; STRIDE];
+    block[..bytes.len()].copy_from_slice(bytes);
+    block
+}
+
 /// Renders the rows of one batch.
 pub struct BatchWriter<'a> {
     writer: &'a RowWriter,
@@ -235,11 +285,22 @@ impl BatchWriter<'_> {
         let line = writer.begin_line(out);
         for (column, part) in &self.parts {
             match part {
-                Part::Cells(rows, cells) => writer.write_cells(row_at(rows, row), cells.clone(), *column, out)?,
+                Part::Cells(rows, cells) => {
+                    let rest = &rows.value_data()[rows.value_offsets()[row] as usize..];
+                    writer.write_cells((row_at(rows, row), rest), cells.clone(), *column, out)?;
+                }
                 Part::Values { spelling, .. } if writer.is_json() => {
                     out.extend_from_slice(writer.names[*column].as_bytes());
                     spelling.write_json(row, out)?;
                     out.push(b',');
+                }
+                Part::Values { spelling, is_plain: false }
+                    if let Some((text, len)) = spelling.short_text(row)
+                        && writer.marked_lanes(text).to_bitmask() == 0 =>
+                {
+                    out.extend_from_slice(&text);
+                    out.truncate(out.len() - text.len() + len);
+                    out.push(writer.options.delimiter);
                 }
                 Part::Values { spelling, is_plain } => {
                     let start = out.len();

@@ -4,6 +4,8 @@
 use std::ops::Range;
 use std::sync::{LazyLock, Once};
 
+use crate::Sizing;
+
 /// Where the executable is in memory.
 #[derive(Default)]
 struct Program {
@@ -44,6 +46,7 @@ pub fn program_data() -> u64 {
 }
 
 const STRIPE: usize = 32 << 10;
+const USUAL_PERIOD: usize = 16 * STRIPE;
 
 /// Linux maps a whole large folio of a file, of up to 2 MiB, when one byte is touched, unless the folio crosses the
 /// end of a mapping. So one stripe in each `period` gets a harmless flag, which makes it a mapping of its own.
@@ -60,14 +63,14 @@ fn split_code(period: usize) {
 /// Keeps a program's start from bringing megabytes of unused code into RSS. A program that may get a small budget can
 /// call it first, before it knows that budget.
 pub fn limit_code_in_rss() {
-    split_code(16 * STRIPE);
+    split_code(USUAL_PERIOD);
 }
 
 /// Takes the code that has run so far out of RSS. What is needed again comes back. A call after the first removes
 /// the breakpoints that a debugger has set since.
-pub fn forget_code() {
+pub fn forget_code(sizing: &Sizing) {
     static SPLIT: Once = Once::new();
-    SPLIT.call_once(|| split_code(2 * STRIPE));
+    SPLIT.call_once(|| split_code(if sizing.spares_code() { 2 * STRIPE } else { USUAL_PERIOD }));
     for range in &PROGRAM.code {
         // SAFETY: these are read-only mappings of the executable, which nothing had written to. Their pages are
         // copies of the file, and come back when they are touched.

@@ -103,9 +103,9 @@ impl Layout {
         })
     }
 
-    /// What a cluster manager must set aside for the process.
+    /// What a cluster manager must set aside for the process. Spark counts whole MiB of off-heap memory.
     pub fn container(&self) -> u64 {
-        self.budget + self.overhead + self.python
+        self.budget - self.off_heap.unified % (1 << 20) + self.overhead + self.python
     }
 
     /// The pools that count memory of this kind.

@@ -1,11 +1,15 @@
 //! Every fraction of the budget, each with its reason. No other file divides the budget.
 
+use std::sync::LazyLock;
 use std::thread::available_parallelism;
 
 use crate::{Error, MemoryError};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
+
+/// Looking them up reads several files, so it is done once, and not at all for one slot.
+static CORES: LazyLock<usize> = LazyLock::new(|| available_parallelism().map_or(usize::MAX, usize::from));
 
 /// Code, stacks, the engine's own lists and the allocator's slack. The last two grow with the budget.
 pub(crate) fn reserved_memory(budget: u64) -> u64 {
@@ -59,8 +63,7 @@ impl Sizing {
     /// The sizes for a `budget` of which tasks can hold `execution` bytes, when up to `slots` are asked for.
     pub fn new(budget: u64, execution: u64, slots: usize) -> Self {
         let slots = Self::usable_slots(execution, slots);
-        // Looking up the cores reads several files, so one slot does without.
-        let cores = if slots > 1 { available_parallelism().map_or(slots, |cores| slots.min(cores.get())) } else { 1 };
+        let cores = if slots > 1 { slots.min(*CORES) } else { 1 };
         let execution = execution as usize;
         // A first grant holds about ten ordinary records, and must stay small beside a task's share.
         let ordinary_record = (execution / slots / 128).next_power_of_two().clamp(128 * KIB, 8 * MIB);
@@ -96,6 +99,11 @@ impl Sizing {
         self.budget as u64 / 4
     }
 
+    /// Whether code should come into RSS in the smallest steps. That saves some 10 MiB, and takes as many milliseconds.
+    pub(crate) fn spares_code(&self) -> bool {
+        self.budget < 256 * MIB
+    }
+
     /// With more code than this in RSS, each stage starts without that of the stages before it, although some comes back.
     pub fn most_code(&self) -> u64 {
         self.budget as u64 / 3
@@ -125,6 +133,22 @@ impl Sizing {
     /// The bytes of a batch of rows. The few that a task has on their way fit in [`Sizing::in_flight`].
     pub fn batch(&self) -> usize {
         (self.ordinary_record / 2).min(512 * KIB)
+    }
+
+    /// The bytes of a batch of text rows. Each step reads all of it, so it should stay in the processor's cache.
+    pub fn cached_batch(&self) -> usize {
+        self.batch().min(64 * KIB)
+    }
+
+    /// The values that expressions make for one batch. A function builds them in a buffer that doubles, and they are
+    /// copied again on their way to a page.
+    pub fn computed_values(&self) -> usize {
+        self.in_flight() / 8
+    }
+
+    /// The best rows of one group, which are one state. Two such states, and what they merge to, are ordinary records.
+    pub fn best_rows(&self) -> usize {
+        self.ordinary_record / 4
     }
 
     /// The longest stored record with its key. A join holds one of each side, and a third for its output.
@@ -168,6 +192,12 @@ impl Sizing {
     /// The blocks of a merge that a writer makes on the side, while all slots may be doing the same.
     pub fn compaction(&self) -> usize {
         self.admission_limit as usize / self.slots
+    }
+
+    /// The heap for the groups that a task keeps in front of its hash aggregate. It is little beside the task's share,
+    /// and more would not stay in the processor's cache.
+    pub fn cached_groups(&self) -> usize {
+        (self.execution / self.slots / 32).min(8 * MIB)
     }
 
     /// The sparse index of a shuffle's next run. Indexes get shorter as runs get more, so that together they take

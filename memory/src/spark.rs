@@ -132,8 +132,13 @@ impl SparkConf {
 
     fn overhead(&self, heap: u64) -> Result<u64> {
         let least = self.size("spark.executor.minMemoryOverhead", MIB)?.unwrap_or(384 * MIB);
-        let by_factor =
-            scale(heap / MIB, self.fraction("spark.executor.memoryOverheadFactor", 0.1)?).min(1 << 40) * MIB;
+        let key = "spark.executor.memoryOverheadFactor";
+        let factor = self.fraction(key, 0.1)?;
+        // Only Kubernetes' own name for it allows zero.
+        if factor == 0.0 && self.0.get(key) != self.0.get("spark.kubernetes.memoryOverheadFactor") {
+            return Err(Error::setting(format!("{key} must be above 0")));
+        }
+        let by_factor = scale(heap / MIB, factor).min(1 << 40) * MIB;
         Ok(self.size("spark.executor.memoryOverhead", MIB)?.unwrap_or(by_factor.max(least)))
     }
 }
@@ -151,7 +156,8 @@ fn check_heap(heap: u64, least: u64) -> Result<()> {
 }
 
 impl Layout {
-    /// The layout that Spark computes, to the byte. The limit on RSS is the heap plus the off-heap size.
+    /// The layout that Spark computes where the JVM reports its whole heap, as it does with the G1 collector.
+    /// The limit on RSS is the heap plus the off-heap size.
     ///
     /// ```
     /// use brimful_memory::{Layout, SparkConf};

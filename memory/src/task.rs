@@ -109,11 +109,16 @@ impl TaskMemory {
         }
     }
 
+    /// Reserves a `need` that is all heap, and charges it.
+    pub fn charge(&self, need: Need) -> Result<Charge> {
+        self.reserve(need)?.charge(need.bytes)
+    }
+
     /// Runs `work`, which takes a `need` of heap and frees it. The charge stays until its memory is reserved for
     /// something else, so the next call finds the same pages in RSS, and need not fault them in again.
     pub fn with_heap<T>(&self, need: Need, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let idle = self.0.idle_heap.lock().take().filter(|idle| idle.bytes() >= need.bytes);
-        let charge = idle.map_or_else(|| self.reserve(need)?.charge(need.bytes), Ok)?;
+        let charge = idle.map_or_else(|| self.charge(need), Ok)?;
         let done = work();
         *self.0.idle_heap.lock() = Some(charge);
         done

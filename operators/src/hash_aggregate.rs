@@ -5,7 +5,8 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use brimful_memory::{Need, PagePool, PageTable, Reservation, Result, ShufflePointer, Sizing, Spill, TaskMemory};
+use brimful_memory::{Address, Need, PagePool, PageTable, Reservation, Result, ShufflePointer, Sizing};
+use brimful_memory::{Spill, TaskMemory};
 use brimful_storage::Spiller;
 
 use crate::batch::Batch;
@@ -42,7 +43,15 @@ pub struct HashAggregate<V: ?Sized, A> {
     value: PhantomData<fn(&V)>,
 }
 
-/// The slot and the state of `key`, or else the free slot for it, unless its probe is too long.
+/// Where the frame that `pointer` leads to is, if it has this key.
+#[inline(always)]
+pub(crate) fn state_of(pages: &PageTable, pointer: ShufflePointer, key: &[u8]) -> Option<(Address, Bounds)> {
+    let bytes = pages.get(pointer.address());
+    let bounds = Bounds::of(bytes);
+    short::equal(&bytes[bounds.key..bounds.value], key).then_some((pointer.address(), bounds))
+}
+
+/// [`HashIndex::find`] for the state of `key`.
 #[inline(always)]
 fn find<'a>(
     index: &HashIndex,
@@ -50,20 +59,8 @@ fn find<'a>(
     bucket: u32,
     key: &[u8],
 ) -> Result<(usize, &'a mut [u8]), Option<usize>> {
-    let home = index.home(bucket);
-    for (slot, &pointer) in (home..).zip(&index.slots()[home..home + LONGEST_PROBE]) {
-        if pointer == ShufflePointer::NULL {
-            return Err(Some(slot));
-        }
-        if pointer.bucket() == bucket {
-            let bytes = pages.get(pointer.address());
-            let bounds = Bounds::of(bytes);
-            if short::equal(&bytes[bounds.key..bounds.value], key) {
-                return Ok((slot, &mut pages.get_mut(pointer.address())[bounds.value..bounds.end]));
-            }
-        }
-    }
-    Err(None)
+    let (slot, (address, bounds)) = index.find(bucket, |pointer| state_of(pages, pointer, key))?;
+    Ok((slot, &mut pages.get_mut(address)[bounds.value..bounds.end]))
 }
 
 impl<V: ?Sized + 'static, A: Aggregate<V>> HashAggregate<V, A> {

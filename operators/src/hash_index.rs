@@ -87,6 +87,28 @@ impl HashIndex {
         self.slots().as_ptr().wrapping_add(self.home(bucket)).cast()
     }
 
+    /// The slot of the first pointer with this bucket that `matches`, or else the free slot for one, unless its probe
+    /// is too long.
+    #[inline(always)]
+    pub fn find<T>(
+        &self,
+        bucket: u32,
+        matches: impl Fn(ShufflePointer) -> Option<T>,
+    ) -> Result<(usize, T), Option<usize>> {
+        let home = self.home(bucket);
+        for (slot, &pointer) in (home..).zip(&self.slots()[home..home + LONGEST_PROBE]) {
+            if pointer == ShufflePointer::NULL {
+                return Err(Some(slot));
+            }
+            if pointer.bucket() == bucket
+                && let Some(found) = matches(pointer)
+            {
+                return Ok((slot, found));
+            }
+        }
+        Err(None)
+    }
+
     /// The pointer with this bucket if it is near its home, and else the null one. It does not branch.
     #[inline(always)]
     pub fn likely(&self, bucket: u32) -> ShufflePointer {

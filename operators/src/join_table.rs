@@ -3,16 +3,21 @@
 //! It is loaded from a shuffle, whose keys come in bucket order. So a shard is written front to back with no cache
 //! misses, the rows of a key lie together, and the index is only a directory of where each range of buckets starts.
 
+use std::hint::select_unpredictable;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use brimful_memory::{Page, PagePool, Reservation, Result, ShufflePointer, TaskMemory};
 
 use crate::bucket::bucket;
-use crate::fetch::{GROUP, LOOK_AHEAD, fetch_group};
+use crate::fetch::fetch_ahead;
 use crate::frame::{self, Bounds};
 use crate::{GroupedKey, KeyRange, Runs, short};
 
 const BUCKET_BITS: u32 = ShufflePointer::BUCKET_BITS;
+/// How many keys a search takes through each of its steps at a time. What they fetch stays in the processor's cache.
+const PASS: usize = 512;
+/// So many bytes of a slot's frames are fetched ahead.
+const USUAL_FRAMES: usize = 32;
 
 /// What one range of a shuffle's buckets holds.
 #[derive(Clone, Copy, Default)]
@@ -116,9 +121,25 @@ impl Shard {
         u32::from_ne_bytes(self.page.as_chunks().0[slot]) as usize
     }
 
+    /// The frames of the keys that share a slot with this bucket.
+    #[inline(always)]
+    fn frames(&self, bucket: u32) -> &[u8] {
+        let slot = self.slot(bucket);
+        &self.page[self.start(slot)..self.start(slot + 1)]
+    }
+
     fn end(&self) -> usize {
         self.start(self.mask as usize + 1)
     }
+}
+
+/// Passes the first of some `frames` unless it has this key. Returns whether it has.
+#[inline(always)]
+fn skip_other(frames: &mut &[u8], key: &[u8]) -> bool {
+    let bounds = Bounds::of(frames);
+    let is_found = short::equal(&frames[bounds.key..bounds.value], key);
+    *frames = &frames[select_unpredictable(is_found, 0, bounds.end)..];
+    is_found
 }
 
 /// The held rows of one key, which may be none.
@@ -194,28 +215,29 @@ impl JoinTable {
     /// The rows of a key, or `None` if its shard is not held.
     #[inline(always)]
     pub fn find(&self, key: &[u8]) -> Option<Matches<'_>> {
-        if self.shards.is_empty() { None } else { self.find_in(bucket(key), key) }
+        if self.shards.is_empty() {
+            return None;
+        }
+        let bucket = bucket(key);
+        let mut frames = self.shard(bucket)?.frames(bucket);
+        while !frames.is_empty() && !skip_other(&mut frames, key) {}
+        Some(self.found(bucket, frames))
     }
 
+    /// The rows of the frame that starts `frames`, if there is one. It is marked.
     #[inline(always)]
-    fn find_in(&self, bucket: u32, key: &[u8]) -> Option<Matches<'_>> {
-        let shard = self.shard(bucket)?;
-        let slot = shard.slot(bucket);
-        let mut offset = shard.start(slot);
-        while offset < shard.start(slot + 1) {
-            let frame = &shard.page[offset..];
-            let bounds = Bounds::of(frame);
-            if short::equal(&frame[bounds.key..bounds.value], key) {
-                if let Some((mark, bit)) = self.mark((bucket >> self.shift) as usize, offset)
-                    && mark.load(Relaxed) & bit == 0
-                {
-                    mark.fetch_or(bit, Relaxed);
-                }
-                return Some(Matches::of(frame, bounds));
-            }
-            offset += bounds.end;
+    fn found<'a>(&self, bucket: u32, frames: &'a [u8]) -> Matches<'a> {
+        if frames.is_empty() {
+            return Matches::NONE;
         }
-        Some(Matches::NONE)
+        if self.marks.is_some() {
+            let shard = (bucket >> self.shift) as usize;
+            let offset = frames.as_ptr().addr() - self.shards[shard].page.as_ptr().addr();
+            if let Some((mark, bit)) = self.mark(shard, offset).filter(|(mark, bit)| mark.load(Relaxed) & bit == 0) {
+                mark.fetch_or(bit, Relaxed);
+            }
+        }
+        Matches::of(frames, Bounds::of(frames))
     }
 
     #[inline(always)]
@@ -223,28 +245,60 @@ impl JoinTable {
         Some((&self.marks.as_ref()?[shard][offset / Self::BYTES_PER_MARK], 1 << (offset / 2 % 8)))
     }
 
-    /// The same for many keys, whose cache misses overlap. `visit` is given the number of each.
+    /// [`JoinTable::find`] for many keys. `visit` is given the number of each.
+    ///
+    /// Each step is taken for many keys before the next. So their cache misses overlap, and no branch depends on how
+    /// many frames a key has to pass.
     #[inline(always)]
     pub fn find_all<'a>(
         &'a self,
         keys: &[&[u8]],
         mut visit: impl FnMut(usize, Option<Matches<'a>>) -> Result<()>,
     ) -> Result<()> {
-        let buckets = Vec::from_iter(keys.iter().map(|key| bucket(key)));
-        let from = |first: usize| buckets.get(first..).unwrap_or_default();
-        let locate = |bucket: u32, offset: fn(&Shard, usize) -> usize| match self.shard(bucket) {
-            Some(shard) => shard.page.as_ptr().wrapping_add(offset(shard, shard.slot(bucket))),
-            None => std::ptr::null(),
-        };
-        let is_uncached = self.shards.len() > 1;
-        for (row, (key, &bucket)) in keys.iter().zip(&buckets).enumerate() {
-            if is_uncached && row.is_multiple_of(GROUP) {
-                fetch_group(from(row + LOOK_AHEAD), |&it| locate(it, Shard::start), 32);
-                fetch_group(from(row + 2 * LOOK_AHEAD), |&it| locate(it, |_, slot| slot * size_of::<u32>()), 4);
+        let mut buckets = [0; PASS];
+        let mut frames: [&[u8]; PASS] = [&[]; PASS];
+        for (first, keys) in (0..).step_by(PASS).zip(keys.chunks(PASS)) {
+            self.search(keys, &mut buckets, &mut frames);
+            for (row, (&bucket, frames)) in (first..first + keys.len()).zip(buckets.iter().zip(&frames)) {
+                visit(row, self.shard(bucket).map(|_| self.found(bucket, frames)))?;
             }
-            visit(row, self.find_in(bucket, key))?;
         }
         Ok(())
+    }
+
+    /// Gives each key its bucket, and frames that start with its own or are empty.
+    #[inline(never)]
+    fn search<'a>(&'a self, keys: &[&[u8]], buckets: &mut [u32; PASS], frames: &mut [&'a [u8]; PASS]) {
+        buckets.iter_mut().zip(keys).for_each(|(own, key)| *own = bucket(key));
+        let buckets = &buckets[..keys.len()];
+        let is_uncached = self.shards.len() > 1;
+        let locate_slot = |&bucket: &u32| match self.shard(bucket) {
+            Some(shard) => shard.page.as_ptr().wrapping_add(shard.slot(bucket) * size_of::<u32>()),
+            None => std::ptr::null(),
+        };
+        let mut waiting = [0; PASS];
+        let mut count = 0;
+        for (row, &bucket) in buckets.iter().enumerate() {
+            if is_uncached {
+                fetch_ahead(buckets, row, locate_slot, size_of::<u32>());
+            }
+            frames[row] = self.shard(bucket).map_or(&[], |shard| shard.frames(bucket));
+            waiting[count] = row as u16;
+            count += usize::from(!frames[row].is_empty());
+        }
+        let mut fetches = is_uncached;
+        while count > 0 {
+            for turn in 0..std::mem::take(&mut count) {
+                if fetches {
+                    fetch_ahead(&waiting, turn, |&row| frames[usize::from(row)].as_ptr(), USUAL_FRAMES);
+                }
+                let row = usize::from(waiting[turn]);
+                let is_found = skip_other(&mut frames[row], keys[row]);
+                waiting[count] = row as u16;
+                count += usize::from(!is_found & !frames[row].is_empty());
+            }
+            fetches = false;
+        }
     }
 
     /// Lends each row of a shard whose key a probe `has_found`, or else has not.

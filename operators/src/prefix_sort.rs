@@ -57,8 +57,7 @@ fn sort_from(entries: &mut [Entry], pages: &PageTable, depth: usize, level: u32)
             if ties.len() <= FEW || level == DEEPEST {
                 ties.sort_unstable_by(|a, b| rest(a).cmp(rest(b)));
             } else {
-                let depth = depth + shared_bytes(ties, pages, depth);
-                take_prefixes(ties, pages, depth);
+                let depth = take_prefixes(ties, pages, depth);
                 sort_from(ties, pages, depth, level + 1);
             }
         }
@@ -66,23 +65,27 @@ fn sort_from(entries: &mut [Entry], pages: &PageTable, depth: usize, level: u32)
     }
 }
 
-/// How many bytes from `depth` on all keys share, if skipping them is worth a pass.
-fn shared_bytes(entries: &[Entry], pages: &PageTable, depth: usize) -> usize {
+/// Gives the entries prefixes from where their keys first differ, which is at `depth` or later. Returns that depth.
+fn take_prefixes(entries: &mut [Entry], pages: &PageTable, depth: usize) -> usize {
     let rest = |entry: &Entry| &frame::read(pages.get(entry.address)).0[depth..];
+    // A few keys mostly tell what all share. The entries before one that shares less are then taken a second time.
     let mut shared = rest(&entries[0]);
-    for (i, entry) in entries.iter().enumerate().skip(1) {
-        fetch_ahead(entries, i, |entry| pages.locate(entry.address), depth + PREFIX_BYTES);
+    for entry in entries.iter().rev().step_by(entries.len().div_ceil(FEW)) {
         shared = &shared[..short::common_prefix(shared, rest(entry))];
-        if shared.len() < PREFIX_BYTES {
-            return 0;
-        }
     }
-    shared.len()
-}
-
-fn take_prefixes(entries: &mut [Entry], pages: &PageTable, depth: usize) {
+    let mut stale = 0;
     for i in 0..entries.len() {
+        fetch_ahead(entries, i, |entry| pages.locate(entry.address), depth + shared.len() + PREFIX_BYTES);
+        if !short::starts_with(rest(&entries[i]), shared) {
+            shared = &shared[..short::common_prefix(shared, rest(&entries[i]))];
+            stale = i;
+        }
+        entries[i] = Entry::new(pages.get(entries[i].address), entries[i].address, depth + shared.len());
+    }
+    let depth = depth + shared.len();
+    for i in 0..stale {
         fetch_ahead(entries, i, |entry| pages.locate(entry.address), depth + PREFIX_BYTES);
         entries[i] = Entry::new(pages.get(entries[i].address), entries[i].address, depth);
     }
+    depth
 }

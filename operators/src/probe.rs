@@ -2,12 +2,12 @@
 
 use brimful_memory::{Address, ShufflePointer};
 
+use crate::HashAggregate;
 use crate::bucket::bucket;
 use crate::fetch::{GROUP, LOOK_AHEAD, fetch_group};
 use crate::frame::Bounds;
-use crate::hash_aggregate::UNCACHED_BITS;
-use crate::hash_index::{HashIndex, LONGEST_PROBE};
-use crate::{HashAggregate, short};
+use crate::hash_aggregate::{UNCACHED_BITS, state_of};
+use crate::hash_index::HashIndex;
 
 /// Where the state of a row's key is. It holds until the aggregate is next given a record or told to spill.
 #[derive(Clone, Copy)]
@@ -18,6 +18,15 @@ pub struct Found {
     address: Address,
 }
 
+impl Found {
+    #[inline(always)]
+    fn new(row: u32, frame: Address, bounds: Bounds) -> Self {
+        let address =
+            Address::new(frame.page(), frame.offset() + bounds.value).expect("a state is in its frame's page");
+        Self { row, len: (bounds.end - bounds.value) as u32, address }
+    }
+}
+
 /// The outcome of looking up the keys of a batch.
 #[derive(Default)]
 pub struct Probe {
@@ -26,12 +35,24 @@ pub struct Probe {
     /// The numbers of the others.
     pub missing: Vec<u32>,
     buckets: Vec<u32>,
-    /// Short keys that this batch has had, by a hash that costs next to nothing.
-    recent: Vec<([u8; 16], Option<Found>)>,
 }
 
-/// Few enough for the processor's first cache.
-const RECENT: usize = 1024;
+impl Probe {
+    /// Makes the outcome for some distinct keys that of rows, each of which has the number of one of those.
+    pub fn spread(&mut self, numbers: &[u16]) {
+        let mut states = vec![None; self.found.len() + self.missing.len()];
+        for found in self.found.drain(..) {
+            states[found.row as usize] = Some(found);
+        }
+        self.missing.clear();
+        for (row, &number) in (0..).zip(numbers) {
+            match states[usize::from(number)] {
+                Some(found) => self.found.push(Found { row, ..found }),
+                None => self.missing.push(row),
+            }
+        }
+    }
+}
 
 impl<V: ?Sized, A> HashAggregate<V, A> {
     /// How many states it holds.
@@ -41,7 +62,7 @@ impl<V: ?Sized, A> HashAggregate<V, A> {
 
     /// Looks up `keys`.
     pub fn probe(&self, keys: &[&[u8]], probe: &mut Probe) {
-        let Probe { found, missing, buckets, .. } = probe;
+        let Probe { found, missing, buckets } = probe;
         found.clear();
         missing.clear();
         let Some(index) = &self.index else { return missing.extend(0..keys.len() as u32) };
@@ -51,64 +72,27 @@ impl<V: ?Sized, A> HashAggregate<V, A> {
         let from = |first: usize| buckets.get(first..).unwrap_or_default();
         for (row, (key, &bucket)) in keys.iter().zip(&*buckets).enumerate() {
             if is_uncached && row.is_multiple_of(GROUP) {
-                fetch_group(
-                    from(row + LOOK_AHEAD),
-                    |&it| self.pages.locate(index.likely(it).address()),
-                    key.len() + 32,
-                );
+                let locate_frame = |&bucket: &u32| self.pages.locate(index.likely(bucket).address());
+                let usual_state = found.last().map_or(0, |last| last.len as usize);
+                fetch_group(from(row + LOOK_AHEAD), locate_frame, key.len() + usual_state + 1);
                 fetch_group(from(row + 2 * LOOK_AHEAD), |&it| index.locate(it), HashIndex::LIKELY_BYTES - 1);
             }
-            match self.locate(index, bucket, key) {
-                Some((address, len)) => found.push(Found { row: row as u32, len: len as u32, address }),
+            // The likely pointer is nearly always right, and takes no branch that the processor cannot foresee.
+            let likely = index.likely(bucket);
+            let mut state = if likely == ShufflePointer::NULL { None } else { state_of(&self.pages, likely, key) };
+            if state.is_none() {
+                state = self.search(index, bucket, key);
+            }
+            match state {
+                Some((address, bounds)) => found.push(Found::new(row as u32, address, bounds)),
                 None => missing.push(row as u32),
             }
         }
     }
 
-    /// The same for keys that are the first `lens` bytes of `words`, whose other bytes are zero. No key may start with
-    /// another. Returns `false`, and does nothing, unless there are so few states that most keys of a batch repeat.
-    pub fn probe_few(&self, words: &[[u8; 16]], lens: &[u8], probe: &mut Probe) -> bool {
-        let Some(index) = self.index.as_ref().filter(|index| index.entries <= RECENT.min(words.len()) / 4) else {
-            return false;
-        };
-        let Probe { found, missing, recent, .. } = probe;
-        found.clear();
-        missing.clear();
-        recent.clear();
-        recent.resize(RECENT, ([0; 16], None));
-        let recent = &mut recent[..RECENT];
-        found.extend((0..).zip(words).filter_map(|(row, word)| {
-            let bits = u128::from_le_bytes(*word);
-            let mixed = (bits as u64 ^ (bits >> 61) as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-            let slot = &mut recent[(mixed >> (64 - RECENT.ilog2())) as usize];
-            if slot.0 != *word || slot.1.is_none() {
-                let key = &word[..lens[row as usize].into()];
-                let state = self.locate(index, bucket(key), key);
-                *slot = (*word, state.map(|(address, len)| Found { row, len: len as u32, address }));
-                missing.extend(state.is_none().then_some(row));
-            }
-            slot.1.map(|found| Found { row, ..found })
-        }));
-        true
-    }
-
-    #[inline(always)]
-    fn locate(&self, index: &HashIndex, bucket: u32, key: &[u8]) -> Option<(Address, usize)> {
-        let slots = index.slots()[index.home(bucket)..][..LONGEST_PROBE].iter();
-        for pointer in slots.take_while(|&&pointer| pointer != ShufflePointer::NULL) {
-            if pointer.bucket() == bucket {
-                let address = pointer.address();
-                let bytes = self.pages.get(address);
-                let bounds = Bounds::of(bytes);
-                if short::equal(&bytes[bounds.key..bounds.value], key) {
-                    return Some((
-                        Address::new(address.page(), address.offset() + bounds.value)?,
-                        bounds.end - bounds.value,
-                    ));
-                }
-            }
-        }
-        None
+    #[inline(never)]
+    fn search(&self, index: &HashIndex, bucket: u32, key: &[u8]) -> Option<(Address, Bounds)> {
+        Some(index.find(bucket, |pointer| state_of(&self.pages, pointer, key)).ok()?.1)
     }
 
     /// A state that was found, to be changed in place.

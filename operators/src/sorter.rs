@@ -35,6 +35,9 @@ pub struct Sorter {
 }
 
 impl Sorter {
+    /// How many runs a large sorter writes if it has never spilled.
+    pub const SLICES: usize = 8;
+
     /// What [`Sorter::new`] reserves.
     pub fn needs(sizing: &Sizing) -> [Need; 2] {
         [Self::need(sizing), Spiller::need(sizing)]
@@ -140,7 +143,7 @@ impl Sorter {
         const LARGE: usize = 4 << 20;
         // A run is a copy. Made in slices, it takes the place of the pages as they are freed, and not of the disk or
         // of memory that has yet to be touched.
-        self.write_runs(if self.spilled_records == 0 && self.memory.bytes() > LARGE { 8 } else { 1 }, false)
+        self.write_runs(if self.spilled_records == 0 && self.memory.bytes() > LARGE { Self::SLICES } else { 1 }, false)
     }
 
     fn spill_keeping(&mut self, array: bool) -> Result<()> {

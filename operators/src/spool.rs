@@ -6,7 +6,7 @@ use brimful_memory::{Need, Page, Result, Sizing, TaskMemory};
 use brimful_storage::{Disk, Run, RunReader, RunWriter, Spiller};
 use bytes::Bytes;
 
-use crate::{Merge, frame, short};
+use crate::{GroupedKey, Merge, frame, short};
 
 /// A page of values, and a run for those that do not fit in it. One key's values may exceed the budget.
 pub struct Spool {
@@ -40,7 +40,16 @@ impl Spool {
         self.fill_with(merge, group, |_| &[])
     }
 
-    /// The same, and each value keeps the part of its key that `kept` gives.
+    /// The same for whichever group is next, whose keys are [`GroupedKey`]s. Returns `false` if there is none, and
+    /// else makes `group` the start of those keys.
+    #[inline]
+    pub fn fill_next(&mut self, merge: &mut Merge, group: &mut Vec<u8>) -> Result<bool> {
+        let Some((key, _)) = merge.current() else { return Ok(false) };
+        GroupedKey::of(key).group.clone_into(group);
+        self.fill(merge, group).map(|()| true)
+    }
+
+    /// [`Spool::fill`], in which each value keeps the part of its key that `kept` gives.
     #[inline]
     pub(crate) fn fill_with(&mut self, merge: &mut Merge, group: &[u8], kept: impl Fn(&[u8]) -> &[u8]) -> Result<()> {
         self.filled = 0;

@@ -124,3 +124,26 @@ def test_an_interrupt_ends_the_child(use):
         assert host.stdout.readline() == b"\n"
         assert children(host.pid) == []
         host.communicate(b"\n")
+
+
+@pytest.mark.parametrize(
+    ("query", "row"),
+    [
+        ("SELECT sum(A) FROM t", [3]),
+        ("SELECT count(*) FROM t", [2]),
+        ("SELECT max(a_1) FROM t", [4]),
+        ("SELECT * FROM t LIMIT 1", [1, 3, "x"]),
+        ("SELECT max(z) FROM t AS u(x, y, z)", ["y"]),
+        ("SELECT count(*) FROM t NATURAL JOIN t AS u", [2]),
+    ],
+)
+def test_a_query_gets_the_columns_that_it_reads(query, row):
+    table = pa.Table.from_arrays([[1, 2], [3, 4], ["x", "y"]], names=["a", "a", "b"])
+    result = brimful.sql(query, {"t": table}, memory="64m").reader().read_all()
+    assert [column[0].as_py() for column in result.columns] == row
+
+
+def test_the_other_columns_are_not_sent():
+    unreadable = pa.UnionArray.from_sparse(pa.array([0], pa.int8()), [pa.array([1])])
+    table = pa.table({"a": [1], "b": unreadable})
+    assert brimful.sql("SELECT a FROM t", {"t": table}, memory="64m").reader().read_all().to_pylist() == [{"a": 1}]

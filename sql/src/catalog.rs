@@ -81,14 +81,30 @@ impl Catalog {
         })
     }
 
+    /// For each of a table's `columns`, whether a query may read its values. Whoever sends the table down a pipe can
+    /// send nulls for the others.
+    ///
+    /// ```
+    /// let columns = ["id".into(), "Qty".into()];
+    /// assert_eq!(brimful_sql::Catalog::may_read("SELECT sum(qty) FROM t", &columns), [false, true]);
+    /// ```
+    pub fn may_read(text: &str, columns: &[String]) -> Vec<bool> {
+        let names = Spellings::default().spell_all(columns.iter().map(String::as_str));
+        stacker::grow(PLANNER_STACK, || {
+            let syntax = Syntax::new(text).ok();
+            let is_used = |name: &String| syntax.as_ref().is_none_or(|syntax| syntax.uses(name, false));
+            columns.iter().zip(&names).map(|(own, spelt)| is_used(own) || is_used(spelt)).collect()
+        })
+    }
+
     fn plan(&self, text: &str) -> Result<DataFrame> {
         let syntax = Syntax::new(text)?;
         let mut spellings = Spellings::default();
-        let provider = self.open(&syntax, &mut spellings)?;
+        let (provider, files) = self.open(&syntax, &mut spellings)?;
         let verb = syntax.verb;
         let (query, names) = syntax.respelt(&mut spellings, text)?;
         let plan = provider.bind(Statement::Query(query))?;
-        let names = result_names(plan.schema(), &names);
+        let names = result_names(plan.schema(), &names, &spellings);
         if verb == Verb::Describe {
             let types = plan.schema().fields().iter().map(|field| type_name(field.data_type()));
             return self.listing([("column_name", names), ("column_type", types.collect())]);
@@ -104,7 +120,7 @@ impl Catalog {
         if lowering.start_running_subqueries() {
             lowered = lowering.lower(&plan)?;
         }
-        Ok(lowering.printable(&lowered)?.named(&names))
+        Ok(lowering.printable(&lowered)?.proving(&files).named(&names))
     }
 
     /// The paths of what stands where a table may, unless it is no file.
@@ -115,7 +131,7 @@ impl Catalog {
         if paths.is_empty() { is_path.then(|| vec![name.value.clone().into()]) } else { Some(paths) }
     }
 
-    fn open(&self, syntax: &Syntax, spellings: &mut Spellings) -> Result<Provider> {
+    fn open(&self, syntax: &Syntax, spellings: &mut Spellings) -> Result<(Provider, Vec<Files>)> {
         // Each list of paths is opened once, since it may be a pipe.
         let mut lists: Vec<Vec<PathBuf>> = Vec::new();
         let mut numbers = Vec::new();
@@ -127,7 +143,9 @@ impl Catalog {
         }
         let sources = lists.iter().map(|paths| self.ctx.open(&paths[..], &self.read));
         let frames = DataFrame::scan_each(&sources.collect::<brimful::Result<Vec<_>>>()?, &self.scan)?;
-        let files = frames.iter().map(Files::of).collect::<brimful::Result<Vec<_>>>()?;
+        // Only a query that runs reads the rows that would refute a presumed type.
+        let files_of = if syntax.verb == Verb::Run { Files::presumed } else { Files::of };
+        let files = frames.iter().map(files_of).collect::<brimful::Result<Vec<_>>>()?;
         let mut tables = Vec::new();
         for (number, (files, paths)) in files.iter().zip(&lists).enumerate() {
             let columns = files.columns();
@@ -135,8 +153,7 @@ impl Catalog {
                 let message = format!("{} is empty, so its columns are not known", paths[0].display());
                 return Err(QueryError::new(message).into());
             }
-            let is_used =
-                |column: usize| syntax.uses(&columns[column].name, self.writes_text && columns[column].is_text);
+            let is_used = |column: usize, name: &str| syntax.uses(name, self.writes_text && columns[column].is_text);
             // Estimates matter only to joins.
             let is_estimated = |column: usize| syntax.relations.len() > 1 && syntax.mentions(&columns[column].name) > 0;
             tables.push(Arc::new(Table::of_files(files, number, is_used, is_estimated, spellings)?));
@@ -147,7 +164,7 @@ impl Catalog {
         };
         let tables = numbers.into_iter().map(|(name, number)| (spell(name, spellings), tables[number].clone()));
         let known = self.tables.iter().map(|(name, _)| name.clone()).collect();
-        Ok(Provider::new(&self.ctx, tables.collect(), files, known))
+        Ok((Provider::new(&self.ctx, tables.collect(), files.clone(), known), files))
     }
 
     /// A table of text.
@@ -162,12 +179,12 @@ impl Catalog {
 }
 
 /// The names of a result's columns, which all differ.
-fn result_names(schema: &DFSchema, written: &HashMap<String, String>) -> Vec<String> {
+fn result_names(schema: &DFSchema, written: &HashMap<String, String>, spellings: &Spellings) -> Vec<String> {
     let mut taken = HashSet::new();
     let mut name = |own: &String| {
         // The binder calls a member `t.route[origin]`.
         let member = own.strip_suffix(']').and_then(|path| path.rsplit_once('[')).map(|(_, member)| member);
-        let is_plain = |member: &&str| own.contains('.') && !member.contains(' ');
+        let is_plain = |member: &&str| own.contains('.') && !member.contains(' ') && !spellings.knows(own);
         let name = written.get(own).map_or(member.filter(is_plain).unwrap_or(own), String::as_str);
         let name = unused(name, |name| taken.contains(name));
         taken.insert(name.clone());

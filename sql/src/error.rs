@@ -159,3 +159,8 @@ impl From<DataFusionError> for Failure {
         }
     }
 }
+
+/// An error of the engine, to be passed through DataFusion.
+pub fn external(error: brimful::Error) -> DataFusionError {
+    DataFusionError::External(error.into())
+}

@@ -7,7 +7,7 @@ use arrow::datatypes::DataType;
 use brimful::Context;
 use brimful_table::relation::Files;
 use datafusion_common::config::ConfigOptions;
-use datafusion_common::{DataFusionError, Result, ScalarValue, TableReference, plan_err};
+use datafusion_common::{Result, ScalarValue, TableReference, plan_err};
 use datafusion_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
 use datafusion_expr::{AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF};
 use datafusion_sql::planner::{NullOrdering, ParserOptions, SqlToRel};
@@ -117,7 +117,7 @@ impl ContextProvider for Provider {
         let span = (i128::from(end) - i128::from(first)) * i128::from(step.signum()) + i128::from(name != "range");
         let count = (span.max(0) as u128).div_ceil(step.unsigned_abs().into()).min(u64::MAX.into()) as u64;
         let table = Table::series(&self.ctx, &name, first, step, count);
-        Ok(Arc::new(table.map_err(|error| DataFusionError::External(error.into()))?))
+        Ok(Arc::new(table.map_err(crate::error::external)?))
     }
 
     fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {

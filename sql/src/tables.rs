@@ -44,16 +44,17 @@ fn logical_type(stored: &DataType, spellings: &mut Spellings) -> DataType {
 }
 
 impl Table {
-    /// The table with this `number` in its query. A column that `is_estimated` is worth a look at its values.
+    /// The table with this `number` in its query. `is_used` is given the name by which the query knows a column.
+    /// A column that `is_estimated` is worth a look at its values.
     pub fn of_files(
         files: &Files,
         number: usize,
-        is_used: impl Fn(usize) -> bool,
+        is_used: impl Fn(usize, &str) -> bool,
         is_estimated: impl Fn(usize) -> bool,
         spellings: &mut Spellings,
     ) -> Result<Self> {
-        let (relation, empty) = files.relation(&is_used)?;
         let names = spellings.spell_all(files.columns().iter().map(|column| &*column.name));
+        let (relation, empty) = files.relation(|column| is_used(column, &names[column]))?;
         let field = |(column, name): (usize, String)| {
             let stored = relation.value_type(column);
             // A column with no value suits any use, as `NULL` does.

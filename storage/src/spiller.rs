@@ -51,4 +51,11 @@ impl Spiller {
     pub fn reader(&self, run: Arc<Run>, position: u64) -> RunReader {
         RunReader::new(run, position, &self.memory)
     }
+
+    /// Adds a block with this `payload` to a run.
+    pub fn append(&self, run: &Arc<Run>, payload: &[u8]) -> Result<()> {
+        let mut writer = RunWriter::new(run.clone(), self.memory());
+        writer.append(payload.len())?.copy_from_slice(payload);
+        writer.finish().map(drop)
+    }
 }

@@ -28,6 +28,11 @@ impl DataFrame {
         self.plan.columns(true)
     }
 
+    /// The number of rows. Only the columns that decide it are read.
+    pub fn count(&self) -> Result<u64> {
+        self.plan.batches([])?.rdd().map(|batch| batch.len as u64).sum()
+    }
+
     /// How to write a file like the first input, with its delimiter and its decimal mark.
     pub fn style(&self) -> WriteOptions {
         self.style

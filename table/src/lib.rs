@@ -33,6 +33,7 @@ mod pruning;
 pub mod relation;
 mod scan;
 mod type_name;
+mod typing;
 mod value;
 
 pub use error::ValueError;

@@ -72,7 +72,7 @@ pub fn distinct(lines: &Rdd<[u8]>, counted: bool, unordered: bool) -> Rdd<[u8]> 
         out.push_pair(line, first.state(position, &[], state));
         Ok(())
     });
-    let firsts = first.records(&states.combine_by_key(first), true, unordered);
+    let firsts = first.records(&states.combine_by_key(first), |line, _| line, unordered);
     firsts.flat_map_with(Vec::new, move |counted_line, record, out| {
         let (count, line) = first.read(record);
         if !counted {

@@ -63,6 +63,17 @@ impl Plan {
         }
     }
 
+    /// The same for columns that are all computed.
+    pub fn computed(inputs: &[&Self], columns: Arc<Columns>, operator: impl Operator) -> Self {
+        let lineage = columns.iter().map(|_| Lineage::Computed(None)).collect();
+        Self::Columns {
+            inputs: inputs.iter().copied().cloned().collect(),
+            columns,
+            lineage,
+            operator: Arc::new(operator),
+        }
+    }
+
     /// The columns that are known without a pass over the input, or else `all`. The former are the first of the latter.
     pub fn columns(&self, all: bool) -> Result<Arc<Columns>> {
         match self {
@@ -216,4 +227,10 @@ fn member(batches: &mut Batches, place: &Place, path: Arc<[String]>) -> Place {
     derive_cell(batches, move |batch, row, builder| {
         json_member(Cells::of(batch, &whole).get(row), &path, builder).map(drop)
     })
+}
+
+impl<F: Fn(&[usize]) -> Result<Batches> + brimful::Shared> Operator for F {
+    fn batches(&self, needed: &[usize]) -> Result<Batches> {
+        self(needed)
+    }
 }

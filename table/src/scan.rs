@@ -72,6 +72,11 @@ impl Scan {
         Ok(self.columns.lock().clone())
     }
 
+    /// Takes the columns that are known for all, so that a scan fails at any other.
+    pub fn presume_columns(&self) -> Result<()> {
+        self.update(TableSource::presumed_complete)
+    }
+
     pub fn prepare_to_repeat(&self) -> Result<()> {
         self.update(TableSource::repeatable)
     }
@@ -123,16 +128,19 @@ impl Scan {
         Ok((rules, sample))
     }
 
+    /// What the first cells of some columns are.
+    pub fn first_surveys(&self, columns: &[usize]) -> Result<Vec<(Survey, CellRules)>> {
+        let table = self.table();
+        let survey = |&column: &usize| {
+            let (rules, sample) = self.rules(column, &table.columns()[column])?;
+            Ok((sample.survey(&rules), rules))
+        };
+        columns.iter().map(survey).collect()
+    }
+
     /// What all cells of some columns are. It reads the input, unless the first rows show that they are all text.
     pub fn survey(&self, columns: &[usize]) -> Result<Vec<(Survey, CellRules)>> {
-        let table = self.table();
-        let mut surveys = Vec::new();
-        for &column in columns {
-            let (rules, sample) = self.rules(column, &table.columns()[column])?;
-            let mut survey = Survey::default();
-            sample.cells().for_each(|cell| survey.add(cell, &rules));
-            surveys.push((survey, rules));
-        }
+        let mut surveys = self.first_surveys(columns)?;
         let open = Vec::from_iter((0..columns.len()).filter(|&i| !surveys[i].0.is_settled(&surveys[i].1)));
         if !open.is_empty() {
             self.prepare_to_repeat()?;

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use brimful::memory::{ByteSize, Layout, Policy, Regions};
+use brimful::memory::{ByteSize, Layout, Policy, Regions, Sizing};
 
 const WIDTH: u64 = 40;
 
@@ -34,7 +34,7 @@ impl Drawing {
 }
 
 pub fn draw(layout: &Layout, slots: usize) -> String {
-    let mut drawing = Drawing { text: String::new(), whole: layout.container() };
+    let mut drawing = Drawing { text: String::new(), whole: layout.budget + layout.overhead + layout.python };
     let is_spark =
         layout.overhead > 0 || layout.reserved != Layout::from_budget(layout.budget).map_or(0, |it| it.reserved);
     let mut start = 0;
@@ -68,7 +68,8 @@ pub fn draw(layout: &Layout, slots: usize) -> String {
     if tasks < slots as u64 {
         _ = writeln!(
             drawing.text,
-            "\nThis budget runs {tasks} of the {slots} slots, since a task is given 8 MiB at least."
+            "\nThis budget runs {tasks} of the {slots} slots, since a task is given {} at least.",
+            ByteSize(Sizing::WORTHWHILE_SHARE)
         );
     }
     drawing.text

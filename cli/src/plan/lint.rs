@@ -65,7 +65,9 @@ pub fn remarks(conf: &BTreeMap<String, String>, has_heap: bool) -> Vec<String> {
                 format!("has no effect with {LEGACY_MODE}")
             }
             "spark.memory.offHeap.size" if !is_on("spark.memory.offHeap.enabled") => {
-                "has no effect without spark.memory.offHeap.enabled=true".into()
+                "has no effect here without spark.memory.offHeap.enabled=true; Spark lets OFF_HEAP blocks fill it, \
+                but leaves it out of the container"
+                    .into()
             }
             "spark.executor.memoryOverheadFactor" | "spark.executor.minMemoryOverhead"
                 if get("spark.executor.memoryOverhead").is_some() =>
@@ -76,13 +78,37 @@ pub fn remarks(conf: &BTreeMap<String, String>, has_heap: bool) -> Vec<String> {
                 "is counted in the container, as Spark does only for a Python job".into()
             }
             _ if key.starts_with("spark.kubernetes.") && current != key => {
-                format!("counts here, as it does on Kubernetes alone; {current} works with every manager")
+                format!("counts here, as it does on Kubernetes alone; {current} works on YARN too")
             }
             _ if current != key => format!("is deprecated, and still counts; its name is now {current}"),
             _ => return misspelling(key),
         })
     };
     conf.keys().filter_map(|key| Some(format!("{} {}", key.escape_debug(), remark(key)?))).collect()
+}
+
+/// Where a cluster would do otherwise than the plan shows. `has_slots` says that the cores were given in another way.
+pub fn caveats(conf: &BTreeMap<String, String>, has_slots: bool) -> impl Iterator<Item = &'static str> {
+    let master = conf.get("spark.master").map_or("", |master| master.trim());
+    let is_local = master == "local" || master.starts_with("local[");
+    let sets = |name: &str| conf.keys().any(|key| current_name(key) == name);
+    let sets_overhead = sets("spark.executor.memoryOverhead") || sets("spark.executor.memoryOverheadFactor");
+    let options = ["spark.executor.extraJavaOptions", "spark.executor.defaultJavaOptions"].map(|key| conf.get(key));
+    let is_refused = options.into_iter().flatten().any(|it| it.contains("-Xmx") || it.contains("-Dspark"));
+    let caveats = [
+        (is_local, "with a local master, Spark's heap is spark.driver.memory, and there is no container"),
+        (master.starts_with("spark://"), "a standalone cluster sets aside the heap alone"),
+        (
+            master.starts_with("k8s://") && !sets_overhead,
+            "on Kubernetes, a Python or R job in cluster mode has an overhead factor of 0.4, and not 0.1",
+        ),
+        (
+            !is_local && !has_slots && !sets("spark.executor.cores"),
+            "spark.executor.cores is not set, so the shares are for this machine's cores; YARN and Kubernetes give 1",
+        ),
+        (is_refused, "Spark refuses -Xmx and -Dspark among an executor's Java options"),
+    ];
+    caveats.into_iter().filter_map(|(applies, caveat)| applies.then_some(caveat))
 }
 
 fn misspelling(key: &str) -> Option<String> {

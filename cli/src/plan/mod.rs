@@ -11,6 +11,8 @@ pub use settings::builder;
 use crate::args::PlanArgs;
 
 const MIB: u64 = 1 << 20;
+/// The least heap that Spark accepts by default.
+const LEAST_HEAP_MIB: u64 = 450;
 
 pub fn plan(args: &PlanArgs) -> Result<String> {
     let (memory, sizes_heap) = (&args.memory, args.container.is_some());
@@ -42,7 +44,7 @@ fn largest_heap(builder: &Builder, container: u64) -> Result<u64> {
     if with_heap(builder, fits).layout().is_ok() {
         return Ok(fits);
     }
-    let least = with_heap(builder, too_large).layout().or_else(|_| with_heap(builder, 450).layout())?;
+    let least = with_heap(builder, too_large).layout().or_else(|_| with_heap(builder, LEAST_HEAP_MIB).layout())?;
     let [container, heap, needed] = [container, least.budget - least.off_heap.unified, least.container()].map(ByteSize);
     Err(Error::setting(format!("no executor fits in {container}: the least, with a heap of {heap}, needs {needed}")))
 }

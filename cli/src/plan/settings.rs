@@ -28,6 +28,9 @@ pub fn builder(args: &Memory, assumed: bool) -> Result<Builder> {
         conf.entry(HEAP.into()).or_insert("1g".into());
     }
     lint::remarks(&conf, conf.contains_key(HEAP)).into_iter().for_each(say);
+    if assumed && conf.contains_key(HEAP) {
+        lint::caveats(&conf, args.slots.is_some()).for_each(say);
+    }
 
     let builder = conf.into_iter().fold(Context::builder(), |builder, (key, value)| builder.conf(key, value));
     let builder = args.memory.iter().fold(builder, Builder::memory);

@@ -48,6 +48,9 @@ fn distinct_keeps_the_first_in_input_order() {
     assert_eq!(desk.ok("printf 'b\\na\\nb\\n' | job distinct --count"), "b\t2\na\t1\n");
     assert_eq!(desk.job("distinct s.csv --by region:nocase --count --select id"), "id,count 1,3 2,1 4,1");
     assert_eq!(desk.ok("job distinct s.csv s.csv"), SALES);
+    let files = "printf 'a,b\\n1,\\n1,\\n' > x.csv; printf 'a\\n2\\n1\\n' > y.csv";
+    let rows = desk.ok(&format!("{files}; job distinct x.csv y.csv --types text --to jsonl"));
+    assert_eq!(rows, "{\"a\":\"1\",\"b\":\"\"}\n{\"a\":\"2\"}\n");
 }
 
 #[test]

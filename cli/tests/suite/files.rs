@@ -123,3 +123,56 @@ fn many_compressed_files_are_read_in_their_order() {
     desk.ok("(seq 100000; echo 1,2,3) | gzip > parts/az.gz");
     desk.fails("group-by parts --delimiter , --no-header", 1, &["az.gz, line 100001"]);
 }
+
+#[test]
+fn a_pattern_passes_over_what_a_folder_does() {
+    let desk = Desk::with("t/a/1.csv", "k\n1\n");
+    desk.write("t/_temporary/2.csv", "k\n2\n");
+    assert_eq!(desk.job("convert 't/*/*.csv'"), "k 1");
+    assert_eq!(desk.job("convert 't/**/*.csv'"), "k 1");
+    assert_eq!(desk.job("convert 't/_*/*.csv'"), "k 2");
+    desk.write("t/a/_delta_log/0.json", "{}");
+    desk.fails("convert 't/*/*.csv'", 1, &["Delta"]);
+}
+
+#[test]
+fn padded_cells_keep_their_quotes_and_their_comments() {
+    let desk = Desk::with("t.csv", "a, b\n\"x\" \"y\", \"z\"\n#it is,\"x\n3, \"4\"\n");
+    assert_eq!(desk.job("convert t.csv --comment '#' --to tsv --select 2"), " b z 4");
+    assert_eq!(desk.job("convert t.csv --comment '#' --to jsonl --select 1"), r#"{"a":"\"x\" \"y\""} {"a":"3"}"#);
+}
+
+#[test]
+fn a_comment_is_no_row_of_lines_that_are_a_table() {
+    assert_eq!(Desk::with("t.txt", "b\n#x\na\n").job("sort t.txt --format lines --comment '#' --by line"), "a b");
+}
+
+#[test]
+fn a_last_line_without_a_newline_counts_among_the_first_lines() {
+    let desk = Desk::with("a.txt", "a\nb");
+    desk.write("b.txt", "c\nd\ne\n");
+    assert_eq!(desk.job("head -n 3 a.txt b.txt"), "a b c");
+}
+
+#[test]
+fn json_may_have_nan_beside_escaped_keys_and_spaces() {
+    let desk = Desk::with("t.jsonl", "{\"caf\\u00e9\": NaN , \"n\" : 1}\n");
+    assert_eq!(desk.job("convert t.jsonl --to csv"), "café,n NaN,1");
+}
+
+#[test]
+fn an_impossible_time_stays_text() {
+    for time in ["25:00 PM", "13:00 AM", "24:59"] {
+        let desk = Desk::with("t.csv", format!("at\n2024-01-01 {time}\n"));
+        assert_eq!(desk.job("convert t.csv --to arrow | job convert --to csv"), format!("at 2024-01-01 {time}"));
+        desk.fails("convert t.csv --types at:timestamp", 1, &[time]);
+    }
+}
+
+#[test]
+fn the_extension_under_that_of_a_compression_counts() {
+    let desk = Desk::with("t.csv", "k\n1\n");
+    desk.fails("convert t.csv -o t.tar.gz", 1, &["its name says"]);
+    desk.job("convert t.csv -o t.arrows.gz");
+    assert_eq!(desk.ok("gzip -dc t.arrows.gz | head -c 4 | od -An -tx1"), " ff ff ff ff\n");
+}

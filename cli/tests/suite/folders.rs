@@ -49,17 +49,21 @@ fn a_folder_appears_whole_and_replaces_only_our_own() {
 #[ignore = "needs strace"]
 fn a_folder_that_is_ruled_out_is_not_opened() {
     let desk = Desk::with("chosen.csv", "month\n3\n");
+    desk.write("both.csv", "v,month\n30,3\n");
     desk.write_lines("t.csv", "v,month\n", (1..=9).map(|month| format!("{},{month}", 10 * month)));
     for format in ["parquet", "csv", "jsonl", "arrow"] {
         desk.job(&format!("convert t.csv --partition-by month --to {format} -o t"));
-        for job in ["convert t --where month=3", "join t chosen.csv --on month"] {
+        for job in [
+            "convert t --where month=3",
+            "sort t --where v>0 --where month>2 --where month<4 --by v",
+            "join t chosen.csv --on month",
+            "join chosen.csv t --on month --how left --where v>0 --select v,month",
+            "join t both.csv --on v,month --how semi",
+        ] {
+            let job = job.replace('<', "\\<").replace('>', "\\>");
             let trace = format!("strace -f -e trace=openat -o trace $BRIMFUL {job} --to csv");
             assert_eq!(desk.ok(&trace), "v,month\n30,3\n");
-            assert_eq!(
-                desk.ok("grep -o 'month=./part' trace | sort -u | cut -c7 | xargs"),
-                "1 3 9\n",
-                "{format}: {job}"
-            );
+            assert_eq!(desk.ok("grep -o 'month=./part' trace | sort -u | cut -c7 | xargs"), "3\n", "{format}: {job}");
         }
     }
     desk.job("convert t.csv --partition-by month --to parquet -o t");

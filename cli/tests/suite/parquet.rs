@@ -224,3 +224,25 @@ fn a_uuid_is_tested_in_any_spelling() {
     assert_eq!(found, "v abababab-abab-abab-abab-abababababab");
     desk.fails("convert t.parquet --where v=banana", 2, &["a UUID", "banana"]);
 }
+
+/// From this budget on the allocator keeps large blocks, so it matters what each page of the file leaves behind there.
+#[test]
+fn a_wide_table_of_many_pages_is_written_inside_a_roomier_budget() {
+    let desk = Desk { budget_mib: 128, ..Desk::new() };
+    let row = |row: u64| Vec::from_iter((0..300).map(|column| (scatter(row * 300 + column) % 100_000).to_string()));
+    let header = Vec::from_iter((0..300).map(|column| format!("c{column}"))).join(",") + "\n";
+    desk.write_lines("t.csv", &header, (0..20_000).map(|number| row(number).join(",")));
+    desk.ok("job convert t.csv -o t.parquet && job convert t.parquet --to csv | cmp - t.csv");
+}
+
+/// Its pages are tiny, so very many of them fit in one row group.
+#[test]
+fn a_wide_table_of_missing_values_is_written_inside_the_budget() {
+    let desk = Desk::new();
+    let missing: ArrayRef = Arc::new(Int64Array::new_null(10_000));
+    let names = Vec::from_iter((0..100).map(|column| format!("c{column}")));
+    let part = batch(names.iter().map(|name| (name.as_str(), missing.clone())).collect());
+    write(&desk, "t.parquet", Default::default(), vec![part; 300]);
+    desk.job("convert t.parquet -o copy.parquet");
+    assert_eq!(desk.job("group-by copy.parquet --agg count,count:c99 --to csv"), "count,count_c99 3000000,0");
+}

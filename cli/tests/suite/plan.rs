@@ -43,7 +43,7 @@ fn a_properties_file_is_read_and_its_slips_are_pointed_out() {
             .iter()
             .all(|it| remarks.contains(it))
     );
-    assert_eq!(remarks.lines().count(), 3, "{remarks}");
+    assert_eq!(remarks.lines().count(), 4, "{remarks}");
     assert_eq!(json(&desk, "--properties-file spark-defaults.conf")["unified"], 1_099_746_508);
     assert!(desk.sh("echo a | brimful sort --properties-file spark-defaults.conf --stats").err.contains("of 2 GiB"));
 }
@@ -55,6 +55,7 @@ fn what_spark_rejects_is_rejected() {
         ("spark.executor.memory=449m", "450 MiB"),
         ("spark.executor.memory=1.5g", "whole number"),
         ("spark.memory.storageFraction=1", "below 1"),
+        ("spark.executor.memoryOverheadFactor=0", "above 0"),
         ("spark.memory.offHeap.enabled=true", "offHeap.size"),
     ] {
         let outcome = desk.sh(&format!("brimful plan --conf {setting}"));
@@ -88,4 +89,21 @@ fn older_names_count_as_they_do_in_spark() {
         json(&desk, "--conf spark.unsafe.offHeap=true --conf spark.memory.offHeap.size=1g")["off_heap"],
         1 << 30
     );
+}
+
+#[test]
+fn it_says_where_a_cluster_would_do_otherwise() {
+    let desk = Desk::new();
+    for (setting, remark) in [
+        ("master=k8s://x", "0.4"),
+        ("master=local", "driver.memory"),
+        ("task.cpus=2", "cores is not set"),
+        ("executor.extraJavaOptions=-Xmx8g", "refuses"),
+        ("memory.offHeap.size=1g", "OFF_HEAP blocks"),
+        ("kubernetes.memoryOverheadFactor=0", "on YARN too"),
+    ] {
+        assert!(desk.sh(&format!("brimful plan --conf spark.{setting}")).err.contains(remark), "{setting}");
+    }
+    let off_heap = "--conf spark.memory.offHeap.enabled=true --conf spark.memory.offHeap.size=1000000000";
+    assert_eq!(json(&desk, off_heap)["container"], 2361u64 << 20);
 }

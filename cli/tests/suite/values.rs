@@ -1,4 +1,6 @@
-use crate::Desk;
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{Desk, scatter};
 
 /// A table of a row number and these cells.
 fn column(delimiter: char, cells: &[&str]) -> Desk {
@@ -141,4 +143,40 @@ fn each_side_of_a_join_may_have_its_encoding() {
     desk.write("old.csv", b"v,price\ncaf\xE9,3\n");
     desk.fails("join t.csv old.csv --on v", 1, &["old.csv", "utf-8,windows-1252"]);
     assert_eq!(desk.job("join t.csv old.csv --on v --encoding utf-8,windows-1252"), "n,v,price 1,caf\u{E9},3");
+}
+
+/// Few groups outgrow their chunks, many overflow the dictionary, and runs of keys make it start anew again and again.
+#[test]
+fn medians_and_distinct_counts_agree_with_a_model_for_any_number_of_groups() {
+    const ROWS: u64 = 300_000;
+    let keys: [fn(u64) -> u64; 4] =
+        [|row| scatter(row) % 3, |row| scatter(row) % 500, |row| scatter(row) % 60_000, |row| row / 7];
+    for (key, budget_mib) in keys.into_iter().flat_map(|key| [(key, 32), (key, 256)]) {
+        let number = |row: u64| (scatter(row + ROWS) % 40_000) as i64 - 20_000;
+        // Some are too long for a chunk, and share all that a chunk would hold.
+        let text =
+            |row: u64| format!("{}{}", if row.is_multiple_of(5) { "a long common start " } else { "" }, number(row));
+        let desk = Desk { budget_mib, ..Desk::new() };
+        desk.write_lines(
+            "t.csv",
+            "k,n,t\n",
+            (0..ROWS).map(|row| format!("{},{},{}", key(row), number(row), text(row))),
+        );
+        let mut groups: BTreeMap<u64, (Vec<i64>, BTreeSet<String>)> = BTreeMap::new();
+        for row in 0..ROWS {
+            let (numbers, texts) = groups.entry(key(row)).or_default();
+            numbers.push(number(row));
+            texts.insert(text(row));
+        }
+        let rows = groups.into_iter().map(|(key, (mut numbers, texts))| {
+            numbers.sort();
+            let median = (numbers[(numbers.len() - 1) / 2] + numbers[numbers.len() / 2]) as f64 / 2.0;
+            format!(" {key},{median},{},{}", texts.len(), numbers.iter().sum::<i64>())
+        });
+        let expected = format!("k,median_n,count-distinct_t,sum_n{}", String::from_iter(rows));
+        assert!(
+            desk.job("group-by t.csv --by k --agg median:n,count-distinct:t,sum:n") == expected,
+            "at {budget_mib}m"
+        );
+    }
 }

@@ -174,7 +174,7 @@ impl<T: ?Sized + 'static> Rdd<T> {
     where
         T: Display,
     {
-        self.0.save(path.as_ref(), "txt", &[], |record, (), out| writeln!(out, "{record}").map_err(Error::user))
+        self.0.save(path.as_ref(), |record, (), out| writeln!(out, "{record}").map_err(Error::user))
     }
 
     /// Like `save_as_text_file`, for lines of any bytes.
@@ -182,7 +182,7 @@ impl<T: ?Sized + 'static> Rdd<T> {
     where
         T: AsRef<[u8]>,
     {
-        self.0.save(path.as_ref(), "txt", &[], |record, (), out| {
+        self.0.save(path.as_ref(), |record, (), out| {
             out.extend_from_slice(record.as_ref());
             out.push(b'\n');
             Ok(())

@@ -62,10 +62,7 @@ impl<T: Record + ?Sized> ExternalSorter<T> {
             return Ok(());
         }
         check_outside()?;
-        let spiller = self.ctx.runtime.spiller()?;
-        let mut writer = RunWriter::new(self.run.clone(), spiller.memory());
-        writer.append(len)?.copy_from_slice(&self.block[..len]);
-        writer.finish()?;
+        self.ctx.runtime.spiller()?.append(&self.run, &self.block[..len])?;
         self.block.drain(..len);
         let end = self.run.end();
         if end - self.ends.last().unwrap_or(&0) >= PARTITION.max(end / 256) {

@@ -51,7 +51,7 @@ impl Batches {
     ) -> Self {
         let need = arrays_need(arrays);
         let batches = pairs.0.narrow_with("batch", &[need], move |input, sink| {
-            let _arrays = input.task.memory.reserve(need)?.charge(need.bytes)?;
+            let _arrays = input.task.memory.charge(need)?;
             let mut assembler = start(input.task.memory.sizing())?;
             let found = input.each(|key, value| {
                 assembler.push(key, value)?;

@@ -79,7 +79,7 @@ impl Join {
             let mut properties = probing.properties.then(&[need]);
             properties.whole_tables = table.whole_tables(&probing.properties);
             return Ok(Pipeline::new(properties, move |task, part, sink| {
-                let _arrays = task.memory.reserve(need)?.charge(need.bytes)?;
+                let _arrays = task.memory.charge(need)?;
                 let mut stream = Stream::new(&self, table.rows(), rule, task.memory.sizing())?;
                 probing.compute(task, part, &mut |batch, ()| stream.probe(batch, sink))
             }));
@@ -98,7 +98,7 @@ impl Join {
         };
         let join = self.clone();
         let output = move |task: &Task<'_>, rows: JoinedRows<'_>, sink: Sink<'_, Batch, ()>| {
-            let _arrays = task.memory.reserve(need)?.charge(need.bytes)?;
+            let _arrays = task.memory.charge(need)?;
             join.unpack(task.memory.sizing(), rows, sink)
         };
         let mut joined = held.route(job, reads, &probing.properties, route, output)?;

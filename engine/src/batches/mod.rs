@@ -3,6 +3,7 @@
 mod assemble;
 mod join;
 mod measure;
+mod premise;
 mod reshape;
 mod shuffle;
 mod typing;
@@ -16,8 +17,9 @@ use brimful_formats::{Batch, Batcher, Cell, Place, Row, RowBuilder, Spelling, Va
 use brimful_memory::{Charge, ErrorKind, Need, Result};
 use brimful_operators::Record;
 pub use join::{JoinSide, RowKeys};
+pub use premise::Premise;
 pub use reshape::{BatchSink, GroupReader};
-pub use shuffle::{Groups, RowSorter};
+pub use shuffle::{Grouping, Groups, RowSorter};
 
 use crate::dataset::Dataset;
 use crate::exec::{Partition, Pipeline, Sink, StepKind, Task};
@@ -144,7 +146,7 @@ impl Batches {
         let need = arrays_need(derived.len());
         let most_rows = (self.context().sizing().batch() / size_of::<u64>() / derived.len()).max(FEWEST_ROWS);
         Rdd(self.source.0.narrow_with("compute", &[need], move |input, sink| {
-            let _arrays = input.task.memory.reserve(need)?.charge(need.bytes)?;
+            let _arrays = input.task.memory.charge(need)?;
             input.each(|batch, ()| {
                 batch.each_slice(most_rows, |slice| {
                     let mut extended = slice.clone();

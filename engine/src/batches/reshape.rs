@@ -1,14 +1,15 @@
 //! Steps that give other rows than they take, for the operators of a query.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use brimful_formats::{Batch, Packing, Place};
-use brimful_memory::{Cause, ErrorKind, Need, Result, TaskMemory};
-use brimful_operators::{Cut, GroupedKey, Key, Merge, Sorter, Spool};
+use brimful_memory::{Need, Result, TaskMemory};
+use brimful_operators::{Cut, Key, Merge, Sorter, Spool};
 use brimful_storage::Spiller;
 
 use super::{Batches, RowSorter, arrays_need};
-use crate::exec::{Exchange, Position, Reads, Shuffled, Stash, StepKind};
+use crate::exec::{Enough, Exchange, Position, Reads, Shuffled, Stash, StepKind};
 use crate::ops::read_sorted;
 use crate::{PairRdd, Rdd, Shared};
 
@@ -25,21 +26,7 @@ pub struct GroupReader {
 impl GroupReader {
     /// The values of the next group, in order.
     pub fn next_group(&mut self) -> Result<Option<&Spool>> {
-        let Some((key, _)) = self.merge.current() else { return Ok(None) };
-        GroupedKey::of(key).group.clone_into(&mut self.group);
-        self.spool.fill(&mut self.merge, &self.group)?;
-        Ok(Some(&self.spool))
-    }
-}
-
-/// Ends a partition whose other rows nobody needs.
-#[derive(Debug, thiserror::Error)]
-#[error("enough rows were read")]
-struct Enough;
-
-impl Cause for Enough {
-    fn kind(&self) -> ErrorKind {
-        ErrorKind::Cancelled
+        Ok(self.spool.fill_next(&mut self.merge, &mut self.group)?.then_some(&self.spool))
     }
 }
 
@@ -54,7 +41,7 @@ impl Batches {
         let need = arrays_need(arrays);
         let made = self.rdd().0.narrow_with(name, &[need], move |input, sink| {
             let memory = &input.task.memory;
-            let _arrays = memory.reserve(need)?.charge(need.bytes)?;
+            let _arrays = memory.charge(need)?;
             input.each(|batch, ()| {
                 memory.check_cancelled()?;
                 step(batch, memory, &mut |batch| sink(batch, &()))
@@ -87,7 +74,7 @@ impl Batches {
                         }
                         if position.ordinal == limit { Err(Enough.into()) } else { Ok(()) }
                     });
-                    found.or_else(|error| if error.cause::<Enough>().is_some() { Ok(true) } else { Err(error) })
+                    Enough::catch(found)
                 })?;
                 sorter.borrow_mut().finish()
             })?;
@@ -122,7 +109,7 @@ impl Batches {
     }
 
     /// The batches that `read` makes of groups of any size. `insert` gives the sorter frames whose keys start as a
-    /// [`GroupedKey`]'s do. `read` may hold so many `pages` of heap, one for each reader of a group among them.
+    /// [`GroupedKey`](brimful_operators::GroupedKey)'s do. `read` may hold so many `pages` of heap, one for each reader of a group among them.
     pub fn sort_groups(
         &self,
         (arrays, places): (usize, Vec<Place>),
@@ -138,9 +125,9 @@ impl Batches {
             let heap = Need::new("the readers of a group", pages * job.sizing().page + arrays_need(arrays).bytes);
             let needs = [&Spool::needs(job.sizing())[..], &[heap]].concat();
             let read = read.clone();
-            let shuffled = Shuffled::new(job.runtime(), [runs], Cut::Buckets);
+            let shuffled = Shuffled::by_buckets(job, [runs]);
             Ok(shuffled.pipeline(NAME, reads, &needs, move |task, [runs], range, sink| {
-                let _heap = task.memory.reserve(heap)?.charge(heap.bytes)?;
+                let _heap = task.memory.charge(heap)?;
                 let merge = runs.open(&task.memory, range)?;
                 let spool = Spool::new(&task.memory, &task.runtime.disk)?;
                 read(&mut GroupReader { merge, spool, group: Vec::new() }, &task.memory, &mut |batch| sink(batch, &()))

@@ -2,9 +2,10 @@
 
 use std::cell::RefCell;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use brimful_formats::Batch;
-use brimful_memory::{Result, Sizing};
+use brimful_memory::{Need, Result, Sizing};
 use brimful_operators::{Aggregate, Cut, HashAggregate, Key, Sorter, merge_states, start_listed_key};
 
 use super::Batches;
@@ -20,12 +21,23 @@ pub struct RowSorter<'a> {
     pub sorter: &'a mut Sorter,
 }
 
+/// What a grouping takes besides its states.
+#[derive(Clone, Copy, Default)]
+pub struct Grouping {
+    /// Whether its groups may have lists.
+    pub has_lists: bool,
+    /// The heap that each task holds while it makes groups, and again while it reads their lists.
+    pub heap: usize,
+}
+
 /// Takes the rows of one batch into their groups. A group has a state, and may have a list that is too long for one.
 pub struct Groups<'a, A> {
     /// The position of the batch's first row.
     pub first: Position,
     /// The task's table. While it is borrowed it cannot spill, so nothing may be listed meanwhile.
     pub table: &'a RefCell<HashAggregate<[u8], A>>,
+    /// This task's part of the [heap](Grouping::heap) of the one that reads a list, which all tasks have added to.
+    pub share_of_reader: usize,
     lists: Option<&'a RefCell<Sorter>>,
     key: &'a mut Vec<u8>,
 }
@@ -86,12 +98,12 @@ impl Batches {
         }))
     }
 
-    /// The key and the merged state of each group, followed by its list if they may have `lists`. No key may start with
+    /// The key and the merged state of each group, followed by its list if it has one. No key may start with
     /// another. Each task gives its batches to a closure that `start` makes, and last of all one without rows.
     pub fn group<A, F>(
         &self,
         aggregate: Arc<A>,
-        lists: bool,
+        Grouping { has_lists, heap }: Grouping,
         start: impl Fn(&Sizing) -> F + Shared,
     ) -> PairRdd<[u8], [u8]>
     where
@@ -101,39 +113,45 @@ impl Batches {
         const NAME: &str = "combine_by_key";
         PairRdd(self.rdd().0.derive(NAME, StepKind::Shuffle, move |parent, job, reads| {
             let pipeline = parent.prepare(job, Reads::Once)?;
-            let mut needs = Vec::from(HashAggregate::<[u8], A>::needs(job.sizing()));
-            needs.extend(Sorter::needs(job.sizing()).into_iter().filter(|_| lists));
+            let heap = Need::new("the groups of a task", heap);
+            let mut needs = [&HashAggregate::<[u8], A>::needs(job.sizing())[..], &[heap]].concat();
+            needs.extend(Sorter::needs(job.sizing()).into_iter().filter(|_| has_lists));
+            // On a cluster nobody knows how many tasks there are.
+            let slots = job.sizing().slots;
+            let shares_taken = AtomicUsize::new(if job.deployment.require_all_data(NAME).is_ok() { 0 } else { slots });
             let runs = Exchange::new(job, NAME, Cut::Buckets).run(&pipeline.properties, &needs, &|task, shuffle| {
+                let _heap = task.memory.charge(heap)?;
                 let table = HashAggregate::new(&task.memory, shuffle, &aggregate)?;
-                let sorter = lists.then(|| Sorter::new(&task.memory, shuffle)).transpose()?;
+                let sorter = has_lists.then(|| Sorter::new(&task.memory, shuffle)).transpose()?;
+                let groups = &mut Groups {
+                    first: Position::default(),
+                    table: &table,
+                    share_of_reader: if shares_taken.fetch_add(1, Relaxed) < slots { heap.bytes / slots } else { 0 },
+                    lists: sorter.as_deref(),
+                    key: &mut Vec::new(),
+                };
                 let mut insert = start(job.sizing());
                 task.each_partition(|partition| {
-                    let first = Position::first_of(partition);
-                    let groups = &mut Groups { first, table: &table, lists: sorter.as_deref(), key: &mut Vec::new() };
+                    groups.first = Position::first_of(partition);
+                    *groups.key = Vec::new();
                     pipeline.drain_batches(task, partition, |batch| {
                         insert(batch, groups)?;
                         groups.first = groups.first.plus(batch.len);
                         Ok(())
                     })
                 })?;
-                let (first, key) = (Position::default(), &mut Vec::new());
-                insert(
-                    &Batch::new(0, Vec::new()),
-                    &mut Groups { first, table: &table, lists: sorter.as_deref(), key },
-                )?;
+                insert(&Batch::new(0, Vec::new()), groups)?;
                 table.borrow_mut().finish()?;
-                sorter.map_or(Ok(()), |sorter| sorter.borrow_mut().finish())
+                sorter.as_ref().map_or(Ok(()), |sorter| sorter.borrow_mut().finish())
             })?;
             let aggregate = aggregate.clone();
-            Ok(Shuffled::new(job.runtime(), [runs], Cut::Buckets).pipeline(
-                NAME,
-                reads,
-                &[],
-                move |task, [runs], range, sink| {
-                    let states = runs.open(&task.memory, range)?;
-                    merge_states(&task.memory, &*aggregate, states, lists, |key, state| sink(key, state))
-                },
-            ))
+            let heap = Need::new("the list of a group", if has_lists { heap.bytes } else { 0 });
+            let shuffled = Shuffled::by_buckets(job, [runs]);
+            Ok(shuffled.pipeline(NAME, reads, &[heap], move |task, [runs], range, sink| {
+                let _heap = task.memory.charge(heap)?;
+                let states = runs.open(&task.memory, range)?;
+                merge_states(&task.memory, &*aggregate, states, has_lists, |key, state| sink(key, state))
+            }))
         }))
     }
 

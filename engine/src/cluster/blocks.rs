@@ -30,7 +30,7 @@ pub(super) fn export(scheduler: &Scheduler, channel: &Channel, runs: &Runs, task
     let size = (runs.bytes() as usize / 8 / tasks as usize).clamp(1 << 10, LARGEST_BLOCK);
     let buffer = Need::new("outgoing block", 2 * LARGEST_BLOCK);
     scheduler.stage("export", &Properties::chosen("spark", 1, &[runs.need()]), &[buffer]).run(&|task| {
-        let _buffer = task.memory.reserve(buffer)?.charge(buffer.bytes)?;
+        let _buffer = task.memory.charge(buffer)?;
         task.each_partition(|_| {
             let mut frames = Vec::new();
             let mut last = 0;

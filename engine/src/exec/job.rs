@@ -25,7 +25,11 @@ pub(crate) struct Job {
     shared: Mutex<BTreeMap<u64, SharedStep>>,
     has_effects: AtomicBool,
     retained: Mutex<Vec<Charge>>,
+    /// What is left for the end, while the job writes a draft that nobody sees.
+    late_checks: Mutex<Option<Vec<Check>>>,
 }
+
+type Check = Box<dyn FnOnce() -> Result<()> + Send>;
 
 struct SharedStep {
     /// How many have yet to read it.
@@ -50,6 +54,7 @@ impl Job {
             shared: Mutex::new(shared),
             has_effects: AtomicBool::new(false),
             retained: Mutex::default(),
+            late_checks: Mutex::default(),
         })
     }
 
@@ -85,6 +90,23 @@ impl Job {
         let charge = self.runtime().retain(need)?;
         self.retained.lock().extend(charge);
         Ok(())
+    }
+
+    /// Makes a `check` that must pass before any of the job's output is seen. That is now, unless it writes a draft.
+    pub fn check_before_output(&self, check: impl FnOnce() -> Result<()> + Send + 'static) -> Result<()> {
+        if let Some(late) = &mut *self.late_checks.lock() {
+            late.push(Box::new(check));
+            return Ok(());
+        }
+        check()
+    }
+
+    /// Runs `write`, whose output nobody sees before this has returned.
+    pub fn drafting(&self, write: impl FnOnce() -> Result<()>) -> Result<()> {
+        *self.late_checks.lock() = Some(Vec::new());
+        write()?;
+        let checks = self.late_checks.lock().take();
+        checks.into_iter().flatten().try_for_each(|check| check())
     }
 
     /// Notes that a closure has acted on records, so that the job cannot start again.

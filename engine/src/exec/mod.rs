@@ -31,7 +31,7 @@ pub(crate) use job::{Job, Reads};
 pub(crate) use packing::{Encoder, append_frame, for_each_frame, unpack};
 pub use partition::Position;
 pub(crate) use partition::{MOST_PARTITIONS, Partition, Segment, Share, Split, check_partitions};
-pub(crate) use pipeline::{Pipeline, Sink};
+pub(crate) use pipeline::{Enough, Pipeline, Sink};
 pub(crate) use properties::Properties;
 pub(crate) use retry::Retries;
 pub(crate) use runtime::Runtime;

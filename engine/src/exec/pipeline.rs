@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use brimful_memory::Result;
+use brimful_memory::{Cause, ErrorKind, Result};
 
 use super::{Partition, Properties, StackSafe, Task};
 
@@ -72,5 +72,23 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Pipeline<K, V> {
 impl<K: ?Sized, V: ?Sized> Clone for Pipeline<K, V> {
     fn clone(&self) -> Self {
         Self { properties: self.properties.clone(), compute: self.compute.clone() }
+    }
+}
+
+/// Stops a partition that has given all the records that are wanted of it.
+#[derive(Debug, thiserror::Error)]
+#[error("no more records are wanted")]
+pub(crate) struct Enough;
+
+impl Cause for Enough {
+    fn kind(&self) -> ErrorKind {
+        ErrorKind::Cancelled
+    }
+}
+
+impl Enough {
+    /// The outcome of a partition that may have been stopped so.
+    pub fn catch(found: Result<bool>) -> Result<bool> {
+        found.or_else(|error| if error.cause::<Self>().is_some() { Ok(true) } else { Err(error) })
     }
 }

@@ -6,7 +6,7 @@ use brimful_memory::{Need, Result};
 use brimful_operators::{Cut, KeyRange};
 use parking_lot::Mutex;
 
-use super::{MOST_PARTITIONS, Pipeline, Properties, Reads, Runtime, Segment, ShuffleOutput, Sink, Split, Task};
+use super::{Job, MOST_PARTITIONS, Pipeline, Properties, Reads, Runtime, Segment, ShuffleOutput, Sink, Split, Task};
 use crate::event::{Decision, Event};
 
 /// Shuffles, cut into partitions.
@@ -48,6 +48,11 @@ impl<const N: usize> Shuffled<N> {
             }
         }
         Self { sides, ranges, cut, split: Split::Measured }
+    }
+
+    /// The same for shuffles by hash, whose groups stay whole.
+    pub fn by_buckets(job: &Job, sides: [ShuffleOutput; N]) -> Self {
+        Self::new(job.runtime(), sides, Cut::Buckets)
     }
 
     /// The pipeline whose partitions `read` computes, by opening each side and reserving `needs`.

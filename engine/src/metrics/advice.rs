@@ -2,6 +2,7 @@
 //! sizes that the engine would choose there, until every task's share covers what its consumers wanted.
 
 use brimful_memory::Sizing;
+use brimful_operators::Sorter;
 
 use super::{Metrics, Stage};
 
@@ -82,8 +83,6 @@ impl Metrics {
     fn would_fit(&self, stage: &Stage, execution: f64, present: &Sizing) -> bool {
         /// About so many ordinary records make up the part of a first grant that grows with the budget.
         const BUFFERS: usize = 6;
-        /// The runs that each task writes when it does not spill.
-        const RUNS: usize = 8;
         /// For the errors of the estimates.
         const MARGIN: f64 = 1.04;
         let budget = self.budget_with(execution - self.execution_limit as f64);
@@ -92,7 +91,7 @@ impl Metrics {
         let tasks = sizing.slots.min(stage.work.partitions as usize).max(1);
 
         let buffers = BUFFERS as f64 * (sizing.ordinary_record as f64 - present.ordinary_record as f64);
-        let merges = if overhead.merges == 0 { 0 } else { RUNS * sizing.slots * sizing.page };
+        let merges = if overhead.merges == 0 { 0 } else { Sorter::SLICES * sizing.slots * sizing.page };
         let idle = first_grant.saturating_sub(overhead.merges) as f64 + merges as f64 + buffers
             - present.ordinary_record as f64;
         let (tables, rows) = overhead.joins(&sizing);

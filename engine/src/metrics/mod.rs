@@ -118,8 +118,6 @@ pub struct Stage {
     pub largest_partition: u64,
     /// The memory with which its hungriest task would not have spilled.
     pub wanted: u64,
-    /// Whether more tasks would each have wanted less.
-    pub wanted_shrinks_with_slots: bool,
     /// The number of its tasks.
     pub task_count: u64,
     /// Its tasks, or in a very long run the first of them.

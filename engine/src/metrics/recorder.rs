@@ -133,13 +133,10 @@ impl State {
             }
             Event::Adapted(decision) => {
                 let is_join = !matches!(decision, Decision::Coalesced { .. } | Decision::SplitSkew { .. });
-                if is_join && metrics.joins.len() < MOST_STAGES {
-                    metrics.joins.push(describe(decision));
+                if is_join {
+                    push_latest(&mut metrics.joins, describe(decision));
                 }
-                if metrics.decisions.len() == MOST_STAGES {
-                    metrics.decisions.remove(0);
-                }
-                metrics.decisions.push(describe(decision));
+                push_latest(&mut metrics.decisions, describe(decision));
             }
             _ => {}
         }
@@ -215,9 +212,6 @@ impl State {
             Event::WroteToDisk { bytes } => task.work.spilled_disk += bytes,
             Event::Wanted { bytes, shrinks_with_slots, .. } => {
                 *if shrinks_with_slots { shared } else { own } += bytes;
-                if let Some(stage) = Self::stage(stages, *id) {
-                    stage.wanted_shrinks_with_slots = shrinks_with_slots;
-                }
             }
             Event::PartitionEnded { records, time, .. } => {
                 task.work.add(&Work { partitions: 1, records, ..Work::default() });
@@ -287,4 +281,11 @@ impl State {
         }
         timeline.push(sample);
     }
+}
+
+fn push_latest(list: &mut Vec<String>, item: String) {
+    if list.len() == MOST_STAGES {
+        list.remove(0);
+    }
+    list.push(item);
 }

@@ -38,16 +38,11 @@ impl<K: GroupKey + ?Sized, V: ?Sized + 'static> Dataset<K, V> {
                 })?;
                 table.borrow_mut().finish()
             })?;
-            Ok(Shuffled::new(job.runtime(), [runs], Cut::Buckets).pipeline(
-                name,
-                reads,
-                &[],
-                move |task, [runs], range, sink| {
-                    merge_states(&task.memory, &*aggregate, runs.open(&task.memory, range)?, false, |key, state| {
-                        finish(&aggregate, K::from_key(key)?.borrow(), state, sink)
-                    })
-                },
-            ))
+            Ok(Shuffled::by_buckets(job, [runs]).pipeline(name, reads, &[], move |task, [runs], range, sink| {
+                merge_states(&task.memory, &*aggregate, runs.open(&task.memory, range)?, false, |key, state| {
+                    finish(&aggregate, K::from_key(key)?.borrow(), state, sink)
+                })
+            }))
         })
         .in_bucket_order()
     }
@@ -103,7 +98,7 @@ impl<K: GroupKey + ?Sized, V: ?Sized + 'static> Dataset<K, V> {
                 table.borrow_mut().finish()
             })?;
             let fold = fold.clone();
-            let shuffled = Shuffled::new(job.runtime(), [runs], Cut::Buckets);
+            let shuffled = Shuffled::by_buckets(job, [runs]);
             Ok(shuffled.pipeline(name, reads, &[], move |task, [runs], range, sink| {
                 merge_live_states(&task.memory, &*fold, runs.open(&task.memory, range)?, |key, state| {
                     sink(K::from_key(key)?.borrow(), state)
@@ -147,13 +142,27 @@ where
     }
 }
 
-/// Counts values, in place.
+/// Counts values, in place. A state is a `u32` until it outgrows that, so that more keys fit in a run.
 pub(crate) struct Count;
 
 impl Count {
     #[inline(always)]
     pub fn read(state: &[u8]) -> u64 {
-        state.try_into().map_or(0, u64::from_le_bytes)
+        match state.try_into() {
+            Ok(short) => u32::from_le_bytes(short).into(),
+            Err(_) => state.try_into().map_or(0, u64::from_le_bytes),
+        }
+    }
+
+    /// Returns `false`, and changes nothing, if the state has no room for `count`.
+    #[inline(always)]
+    fn write(state: &mut [u8], count: u64) -> bool {
+        match (<&mut [u8; 4]>::try_from(&mut *state), u32::try_from(count)) {
+            (Ok(short), Ok(count)) => *short = count.to_le_bytes(),
+            (Ok(_), Err(_)) => return false,
+            (Err(_), _) => state.copy_from_slice(&count.to_le_bytes()),
+        }
+        true
     }
 }
 
@@ -162,21 +171,23 @@ impl<V: ?Sized> Aggregate<V> for Count {
 
     #[inline(always)]
     fn update(&self, state: &mut [u8], _: &V) -> bool {
-        state.copy_from_slice(&(Self::read(state) + 1).to_le_bytes());
-        true
+        Self::write(state, Self::read(state) + 1)
     }
 
     #[inline(always)]
     fn start(&self, _: &V, state: &mut Vec<u8>) -> Result<()> {
-        state.extend_from_slice(&1u64.to_le_bytes());
+        state.extend_from_slice(&1u32.to_le_bytes());
         Ok(())
     }
 
     #[inline(always)]
-    fn merge(&self, state: &mut [u8], other: &[u8], _: &mut Vec<u8>) -> Result<usize> {
+    fn merge(&self, state: &mut [u8], other: &[u8], tail: &mut Vec<u8>) -> Result<usize> {
         let sum = Self::read(state) + Self::read(other);
-        state.copy_from_slice(&sum.to_le_bytes());
-        Ok(state.len())
+        if Self::write(state, sum) {
+            return Ok(state.len());
+        }
+        tail.extend_from_slice(&sum.to_le_bytes());
+        Ok(0)
     }
 }
 
@@ -190,5 +201,19 @@ impl<V: ?Sized> Aggregate<V> for Nothing {
 
     fn merge(&self, _: &mut [u8], _: &[u8], _: &mut Vec<u8>) -> Result<usize> {
         Ok(0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_count_outgrows_its_short_state() {
+        let (mut state, mut tail) = (u32::MAX.to_le_bytes(), Vec::new());
+        assert!(!Count.update(&mut state, &()));
+        assert_eq!(Aggregate::<()>::merge(&Count, &mut state, &2u32.to_le_bytes(), &mut tail).unwrap(), 0);
+        assert!(Count.update(&mut tail, &()));
+        assert_eq!(Count::read(&tail), u64::from(u32::MAX) + 3);
     }
 }

@@ -102,23 +102,16 @@ impl<K: GroupKey + ?Sized, V: Record + ?Sized> Dataset<K, V> {
                 &*order,
             )?;
             let needs = Spool::needs(job.sizing());
-            Ok(Shuffled::new(job.runtime(), [runs], Cut::Buckets).pipeline(
-                name,
-                reads,
-                &needs,
-                |task, [runs], range, sink| {
-                    let mut merge = runs.open(&task.memory, range)?;
-                    let mut values = Values::new(task)?;
-                    let mut group = Vec::new();
-                    while let Some((key, _)) = merge.current() {
-                        GroupedKey::of(key).group.clone_into(&mut group);
-                        values.spool.fill(&mut merge, &group)?;
-                        let passed = sink(K::from_key(GroupedKey::of(&group).key)?.borrow(), &values);
-                        values.check().and(passed)?;
-                    }
-                    Ok(())
-                },
-            ))
+            Ok(Shuffled::by_buckets(job, [runs]).pipeline(name, reads, &needs, |task, [runs], range, sink| {
+                let mut merge = runs.open(&task.memory, range)?;
+                let mut values = Values::new(task)?;
+                let mut group = Vec::new();
+                while values.spool.fill_next(&mut merge, &mut group)? {
+                    let passed = sink(K::from_key(GroupedKey::of(&group).key)?.borrow(), &values);
+                    values.check().and(passed)?;
+                }
+                Ok(())
+            }))
         })
         .in_bucket_order()
     }
@@ -128,16 +121,11 @@ impl<K: GroupKey + ?Sized, V: Record + ?Sized> Dataset<K, V> {
         self.derive(name, StepKind::Shuffle, move |parent, job, reads| {
             let exchange = Exchange::new(job, name, Cut::Buckets);
             let runs = shuffle_groups(exchange, parent.prepare(job, Reads::Once)?, true, |_, _| Ok(()))?;
-            Ok(Shuffled::new(job.runtime(), [runs], Cut::Buckets).pipeline(
-                name,
-                reads,
-                &[],
-                |task, [runs], range, sink| {
-                    runs.open(&task.memory, range)?.try_for_each(|key, value| {
-                        sink(K::from_key(GroupedKey::of(key).key)?.borrow(), V::decode(value)?.borrow())
-                    })
-                },
-            ))
+            Ok(Shuffled::by_buckets(job, [runs]).pipeline(name, reads, &[], |task, [runs], range, sink| {
+                runs.open(&task.memory, range)?.try_for_each(|key, value| {
+                    sink(K::from_key(GroupedKey::of(key).key)?.borrow(), V::decode(value)?.borrow())
+                })
+            }))
         })
         .in_bucket_order()
     }
@@ -152,26 +140,20 @@ impl<K: GroupKey + ?Sized, V: Record + ?Sized> Dataset<K, V> {
                 shuffle_groups(exchange, right.prepare(job, Reads::Once)?, true, |_, _| Ok(()))?,
             ];
             let needs = Spool::needs(job.sizing()).repeat(2);
-            Ok(Shuffled::new(job.runtime(), sides, Cut::Buckets).pipeline(
-                name,
-                reads,
-                &needs,
-                |task, [left, right], range, sink| {
-                    let mut values = (Values::new(task)?, Values::new(task)?);
-                    let mut merges = [left.open(&task.memory, range)?, right.open(&task.memory, range)?];
-                    let mut group = Vec::new();
-                    while let Some((key, _)) =
-                        merges.iter().filter_map(|merge| merge.current()).min_by_key(|(key, _)| *key)
-                    {
-                        GroupedKey::of(key).group.clone_into(&mut group);
-                        values.0.spool.fill(&mut merges[0], &group)?;
-                        values.1.spool.fill(&mut merges[1], &group)?;
-                        let passed = sink(K::from_key(GroupedKey::of(&group).key)?.borrow(), &values);
-                        values.0.check().and(values.1.check()).and(passed)?;
-                    }
-                    Ok(())
-                },
-            ))
+            Ok(Shuffled::by_buckets(job, sides).pipeline(name, reads, &needs, |task, [left, right], range, sink| {
+                let mut values = (Values::new(task)?, Values::new(task)?);
+                let mut merges = [left.open(&task.memory, range)?, right.open(&task.memory, range)?];
+                let mut group = Vec::new();
+                while let Some((key, _)) = merges.iter().filter_map(|merge| merge.current()).min_by_key(|(key, _)| *key)
+                {
+                    GroupedKey::of(key).group.clone_into(&mut group);
+                    values.0.spool.fill(&mut merges[0], &group)?;
+                    values.1.spool.fill(&mut merges[1], &group)?;
+                    let passed = sink(K::from_key(GroupedKey::of(&group).key)?.borrow(), &values);
+                    values.0.check().and(values.1.check()).and(passed)?;
+                }
+                Ok(())
+            }))
         })
         .in_bucket_order()
     }

@@ -114,7 +114,8 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Blocks<K, V> {
                 _ => break earlier,
             }
         };
-        let _unrolling = Unrolling { begun: &self.begun, part };
+        // The claim ends also in a panic.
+        scopeguard::defer! { self.begun.lock().insert(part, false); }
         let found = self.unroll(task, &spiller, &cache, part, sink)?;
         if found {
             task.runtime.events.emit(Event::CacheMiss { block, again: earlier.is_some() });
@@ -162,18 +163,6 @@ impl<K: Record + ?Sized, V: Record + ?Sized> Blocks<K, V> {
             unroll.finish()?;
         }
         passed.map(|()| found)
-    }
-}
-
-/// Ends a task's claim to unroll a partition, also in a panic.
-struct Unrolling<'a> {
-    begun: &'a Mutex<BTreeMap<Partition, bool>>,
-    part: Partition,
-}
-
-impl Drop for Unrolling<'_> {
-    fn drop(&mut self) {
-        self.begun.lock().insert(self.part, false);
     }
 }
 

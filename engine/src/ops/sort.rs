@@ -18,12 +18,6 @@ impl SortKey<'_> {
     pub fn push(&mut self, part: impl Key) {
         part.write_key(self.0, false);
     }
-
-    /// Adds a part whose bytes `write` appends. No part's bytes may be the start of another's.
-    #[inline(always)]
-    pub fn push_with(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
-        write(self.0);
-    }
 }
 
 /// The pipeline of sorted `runs`, or of their first `limit` frames as one partition.

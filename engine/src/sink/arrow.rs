@@ -29,7 +29,7 @@ impl Destination for Messages<'_> {
 
 fn encoder<'a>(task: &Task<'_>, writer: &'a IpcWriter) -> Result<(IpcEncoder<'a>, Charge)> {
     let need = writer.encoder_need();
-    let charge = task.memory.reserve(need)?.charge(need.bytes)?;
+    let charge = task.memory.charge(need)?;
     Ok((writer.encoder()?, charge))
 }
 

@@ -77,6 +77,16 @@ impl Writer {
         }
     }
 
+    /// The most for the footer of a part.
+    fn footer_bytes(&self) -> usize {
+        match self {
+            Self::Text(_) => 0,
+            Self::Arrow(writer) => writer.footer_need().bytes,
+            #[cfg(feature = "parquet")]
+            Self::Parquet(writer) => writer.footer_need().bytes,
+        }
+    }
+
     #[cfg_attr(not(feature = "parquet"), expect(unused_variables, reason = "only Parquet spills its pages"))]
     fn start<'a>(
         &'a self,
@@ -148,7 +158,8 @@ impl Batches {
 
         let writer = Writer::new(columns, path, options, ctx.sizing())?;
         let extension = format!("{}{}", options.format.extension(), Output::compression_suffix(path));
-        let heap = Need::new("a folder's file", Output::need(path).bytes + arrays_need(packing.arrays()).bytes);
+        let heap = Output::need(path).bytes + arrays_need(packing.arrays()).bytes + writer.footer_bytes();
+        let heap = Need::new("a folder's file", heap);
         sorted.0.run(|job| {
             let draft = FolderDraft::create(path)?;
             let pipeline = sorted.0.prepare(job, Reads::Once)?;
@@ -156,7 +167,7 @@ impl Batches {
             let pipeline = pipeline.in_lots(share, job.sizing().slots, u32::MAX as usize);
             let needs = [&writer.needs(job.sizing())[..], &[heap]].concat();
             job.scheduler.stage("save", &pipeline.properties, &needs).run(&|task| {
-                let _heap = task.memory.reserve(heap)?.charge(heap.bytes)?;
+                let _heap = task.memory.charge(heap)?;
                 let spillers = [task.spiller()?, task.spiller()?];
                 let mut rows = packing.unpacker(job.sizing())?;
                 task.each_partition(|lot| {

@@ -8,11 +8,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use brimful_formats::{Compressor, Output};
-use brimful_memory::{Cause, ErrorKind, Need, Result, Sizing, TaskMemory};
+use brimful_memory::{Need, Result, Sizing, TaskMemory};
 use brimful_storage::{Run, RunWriter, Spiller};
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::exec::{Job, Partition, Pipeline, Properties, Stage, Task};
+use crate::exec::{Enough, Job, Partition, Pipeline, Properties, Stage, Task};
 
 /// Takes chunks of whole records.
 pub(super) trait Destination: Send {
@@ -59,17 +59,6 @@ pub(super) struct TaskWriter<'a, 'd> {
     capacity: usize,
 }
 
-/// Stops a partition that has given all the records that are wanted of it.
-#[derive(Debug, thiserror::Error)]
-#[error("no more records are wanted")]
-struct Enough;
-
-impl Cause for Enough {
-    fn kind(&self) -> ErrorKind {
-        ErrorKind::Cancelled
-    }
-}
-
 /// It may have doubled.
 fn buffer_need(sizing: &Sizing) -> Need {
     Need::new("output buffer", 2 * sizing.page)
@@ -94,9 +83,9 @@ impl<'a> OrderedWriter<'a> {
         let shared = Self { destination: Mutex::new(destination), turns: Mutex::new(turns) };
         stage.run(&|task| {
             let need = buffer_need(task.memory.sizing());
-            let _charge = task.memory.reserve(need)?.charge(need.bytes)?;
+            let _charge = task.memory.charge(need)?;
             let compressing = Output::need(compressed_as.as_deref().unwrap_or(Path::new("")));
-            let _compressor = task.memory.reserve(compressing)?.charge(compressing.bytes)?;
+            let _compressor = task.memory.charge(compressing)?;
             let mut writer = TaskWriter {
                 shared: &shared,
                 task,
@@ -132,7 +121,7 @@ impl<'a> OrderedWriter<'a> {
                 wanted -= 1;
                 if wanted == 0 { Err(Enough.into()) } else { Ok(()) }
             });
-            drained.or_else(|error| if error.cause::<Enough>().is_some() { Ok(true) } else { Err(error) })
+            Enough::catch(drained)
         })
     }
 }

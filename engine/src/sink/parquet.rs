@@ -76,7 +76,7 @@ impl<'a> RowGroups<'a> {
 
     fn new(task: &Task<'_>, writer: &'a ParquetWriter, spillers: &'a [Spiller; 2]) -> Result<Self> {
         let need = writer.encoder_need();
-        let _encoder = task.memory.reserve(need)?.charge(need.bytes)?;
+        let _encoder = task.memory.charge(need)?;
         Ok(Self { writer, spillers, open: None, has_large_values: false, _encoder })
     }
 

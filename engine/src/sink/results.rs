@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use brimful_formats::ReplayFilter;
 use brimful_memory::{Charge, Need, Result};
 use brimful_operators::{Record, frame};
-use brimful_storage::{Run, RunReader, RunWriter, Spiller};
+use brimful_storage::{Run, RunReader, Spiller};
 use bytes::{Buf, Bytes};
 
 use super::ordered::{Destination, OrderedWriter};
@@ -69,9 +69,7 @@ impl<T> Iterator for Iter<T> {
 
 impl Destination for Arc<Run> {
     fn write(&mut self, chunk: &[u8], spiller: &Spiller) -> Result<()> {
-        let mut writer = RunWriter::new(self.clone(), spiller.memory());
-        writer.append(chunk.len())?.copy_from_slice(chunk);
-        writer.finish().map(drop)
+        spiller.append(self, chunk)
     }
 }
 

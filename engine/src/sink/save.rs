@@ -77,27 +77,25 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Dataset<K, V> {
         let deployment = &self.ctx.deployment;
         // The output is opened first, so that a path that cannot be written costs no work.
         let mut output = deployment.output(path, extension)?.as_deref().map(Output::create).transpose()?;
+        let is_draft = output.as_ref().is_some_and(Output::is_draft);
         self.run(|job| {
-            deployment.begin(&job.scheduler, &self.step)?;
-            let pipeline = self.prepare(job, Reads::Once)?;
-            let share = deployment.last_stage(&pipeline.properties)?;
-            let Some(output) = &mut output else { return Ok(()) };
-            output.restart()?;
-            write(job, output, pipeline, share)
+            let mut save = || {
+                deployment.begin(&job.scheduler, &self.step)?;
+                let pipeline = self.prepare(job, Reads::Once)?;
+                let share = deployment.last_stage(&pipeline.properties)?;
+                let Some(output) = &mut output else { return Ok(()) };
+                output.restart()?;
+                write(job, output, pipeline, share)
+            };
+            if is_draft { job.drafting(save) } else { save() }
         })?;
         output.map_or(Ok(()), Output::finish)
     }
 
-    /// Writes `header` to a path, or to parts with an extension, and then what `render` appends for each record.
-    pub fn save(
-        &self,
-        path: &Path,
-        extension: &str,
-        header: &[u8],
-        render: impl Fn(&K, &V, &mut Vec<u8>) -> Result<()> + Sync,
-    ) -> Result<()> {
-        self.run_save(path, extension, |job, output, pipeline, share| {
-            let (mut file, stage) = TextFile::start(job, output, header, &pipeline.properties)?;
+    /// Writes what `render` appends for each record, as a file of text.
+    pub fn save(&self, path: &Path, render: impl Fn(&K, &V, &mut Vec<u8>) -> Result<()> + Sync) -> Result<()> {
+        self.run_save(path, "txt", |job, output, pipeline, share| {
+            let (mut file, stage) = TextFile::start(job, output, &[], &pipeline.properties)?;
             OrderedWriter::run_records(&stage.only(share), &pipeline, &mut file, u64::MAX, |_| &render)?;
             file.finish()
         })

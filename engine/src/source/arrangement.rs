@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use brimful_formats::value::{CellRules, CellType, Survey};
-use brimful_formats::{Cell, Class, Column, ColumnUnion, Columns, FormatError, Row, RowBuilder, ValueType};
+use brimful_formats::{Cell, Class, Column, ColumnUnion, Columns, Format, FormatError, Row, RowBuilder, ValueType};
 use brimful_memory::{Error, Result};
 
 use super::Source;
@@ -88,7 +88,10 @@ pub(super) fn arrange(source: &Source, opened: &[Opened], known: &[Column]) -> R
     let mut union = ColumnUnion::default();
     union.add(known)?;
     let places = alike.iter().map(|files| union.add(files[0])).collect::<Result<Vec<_>>>()?;
-    let is_typed = opened.iter().all(|part| part.style.format.is_typed());
+    let is_typed = match source.rehearsed() {
+        Some(listing) => Format::of_path(&listing.first().path).is_some_and(Format::is_typed),
+        None => opened.iter().all(|part| part.style.format.is_typed()),
+    };
     let constants = add_folders(source, &own, is_typed, &mut union)?;
     let columns = union.columns;
 
@@ -157,6 +160,9 @@ fn add_folders(
         kept @ (CellType::Integer | CellType::Date(_)) if Some(key) != file_column => kept.column(key),
         _ => CellType::Text.column(key),
     };
+    if let Some(listing) = source.rehearsed() {
+        union.add(&Vec::from_iter(listing.first().partition.iter().map(|(key, _)| column(key))))?;
+    }
     let constants = source.files.iter().zip(own).map(|(file, own)| {
         let is_new = |key: &str| own.iter().all(|column| !column.name.eq_ignore_ascii_case(key));
         if let Some(name) = file_column.filter(|name| !is_new(name)) {

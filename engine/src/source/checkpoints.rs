@@ -29,7 +29,8 @@ impl Checkpoints {
         let mut known = BTreeMap::from([(0, ScanState::START)]);
         if text.framing.quotes {
             // A process that starts far into the file is spared a scan of all before that.
-            known.extend(ctx.precompute(&text.input.name(), || scan(text, len, most))?.unwrap_or_default());
+            let name = format!("{} from byte {} as {:?}", text.input.name(), text.start, text.framing);
+            known.extend(ctx.precompute(&name, || scan(text, len, most))?.unwrap_or_default());
         }
         Ok(Self { known: Mutex::new(known), most })
     }

@@ -1,12 +1,9 @@
-//! Delimited text, and plain lines, as a table.
+//! Delimited text as a table.
 
 use std::io::Read;
 use std::sync::Arc;
 
-use brimful_formats::{
-    Cell, Column, CsvHead, CsvParser, Delimiter, Format, ReadOptions, RecordError, Rewrite, RowBuilder, RowSink,
-    WriteOptions, check_utf8, for_each_line,
-};
+use brimful_formats::{Column, CsvHead, CsvParser, Delimiter, Format, ReadOptions, RecordError, Rewrite, WriteOptions};
 use brimful_memory::{ByteSize, Error, Result};
 
 use super::Source;
@@ -83,9 +80,6 @@ fn first_quoted_lines(file: &File) -> Result<Option<(Vec<u8>, bool)>> {
 }
 
 pub(super) fn open(source: &Source, files: &[&File], format: Format, notes: &Arc<Notes>) -> Result<Opened> {
-    if format == Format::Lines {
-        return open_lines(source, files);
-    }
     let (mut columns, mut first_rows) = (Vec::<Arc<[Column]>>::new(), Vec::new());
     let (mut texts, mut heads, mut sampled) = (Vec::new(), Vec::new(), 0);
     for (number, file) in files.iter().enumerate() {
@@ -143,24 +137,4 @@ pub(super) fn open(source: &Source, files: &[&File], format: Format, notes: &Arc
         })
     };
     Ok(Opened { columns, first_rows, style, rows: None, scan: Box::new(scan) })
-}
-
-/// Lines are a table of one column, `line`.
-fn open_lines(source: &Source, files: &[&File]) -> Result<Opened> {
-    let texts = source.checked_lines(files, |lines| check_utf8(lines, &mut 0).map(drop))?;
-    let (source, columns) = (source.clone(), vec![Arc::from([Column::text("line")]); files.len()]);
-    let scan = move |arrangements: Arc<[Arrangement]>, wanted: &Arc<Wanted>| {
-        let (wanted, sizing) = (wanted.clone(), *source.ctx.sizing());
-        source.texts_of("lines", &texts, wanted.files(&arrangements), move |file, bytes, at, sink| {
-            check_utf8(bytes, at)?;
-            let mut row = RowBuilder::default();
-            wanted.read_piece((&sizing, &arrangements[file]), at, sink, |at, rows| {
-                for_each_line(bytes, b'\n', at, |line| {
-                    row.push(Cell::text(line.strip_suffix(b"\r").unwrap_or(line)));
-                    rows.push(row.finish(), line.as_ptr().addr() - bytes.as_ptr().addr())
-                })
-            })
-        })
-    };
-    Ok(Opened { columns, first_rows: Vec::new(), style: Format::Lines.into(), rows: None, scan: Box::new(scan) })
 }

@@ -1,20 +1,17 @@
-//! Files as a source, and their lines.
+//! Finding files, and opening them as a source.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use brimful_formats::{Format, Found, Framing, Input, ReadOptions, RecordError, check_utf8, find_files, for_each_line};
-use brimful_memory::{ByteSize, Error, Result};
+use brimful_formats::{Format, Found, Input, ReadOptions, find_files};
+use brimful_memory::{Error, Result};
 use parking_lot::Mutex;
 
 use super::bookkeeping::Bookkeeping;
-use super::pieces::Pieces;
 use super::presumed::Listing;
-use super::text::Text;
 use crate::dataset::Dataset;
-use crate::event::Event;
-use crate::exec::{Pipeline, Properties, Sink, StepKind, check_outside};
-use crate::{Context, PairRdd, Rdd};
+use crate::exec::{StepKind, check_outside};
+use crate::{Context, Rdd};
 
 /// One path, or several. A folder means the files below it, a pattern such as `logs/*.gz` those that it matches, and
 /// `-` standard input.
@@ -56,8 +53,9 @@ pub struct Source {
     pub(super) bookkeeping: Arc<Bookkeeping>,
     /// All files of the table, if `files` are only some of them. See [`Context::presuming_columns`].
     pub(super) listing: Option<Arc<Listing>>,
+    /// Whether the keys of the first lines of JSON are taken for all, so that any other is an error.
+    pub(super) presumes_keys: bool,
     /// No more of the first rows than these are wanted.
-    #[cfg_attr(not(feature = "parquet"), expect(dead_code, reason = "only Parquet is read in larger parts"))]
     pub(super) most_rows: u64,
 }
 
@@ -72,10 +70,21 @@ impl Context {
     /// Finds the files that `paths` mean, and looks at their first bytes.
     pub fn open(&self, paths: impl IntoPaths, options: &ReadOptions) -> Result<Source> {
         check_outside()?;
-        let mut found = find_files(&paths.into_paths(), self.sizing().most_files())?;
         if options.skip_bad_rows {
             self.deployment.require_all_data("a job that lists its bad rows")?;
         }
+        let found = self.find(&paths.into_paths(), options)?;
+        let source = match self.open_samples(&found, options)? {
+            Some(samples) => samples,
+            None => self.open_found(found, options)?,
+        };
+        self.note_pipes(&source);
+        Ok(source)
+    }
+
+    /// The files that `paths` mean, each with the values that its path gives to columns.
+    pub(super) fn find(&self, paths: &[PathBuf], options: &ReadOptions) -> Result<Vec<Found>> {
+        let mut found = find_files(paths, self.sizing().most_files())?;
         if let Some(name) = &options.file_column {
             for file in &mut found {
                 if file.partition.iter().any(|(key, _)| key.eq_ignore_ascii_case(name)) {
@@ -86,12 +95,7 @@ impl Context {
                 file.partition.push((name.clone(), file.path.display().to_string()));
             }
         }
-        let source = match self.open_samples(&found, options)? {
-            Some(samples) => samples,
-            None => self.open_found(found, options)?,
-        };
-        self.note_pipes(&source);
-        Ok(source)
+        Ok(found)
     }
 
     pub(super) fn open_found(&self, found: Vec<Found>, options: &ReadOptions) -> Result<Source> {
@@ -111,25 +115,15 @@ impl Context {
             files.push(File { input: input.into(), partition: found.partition, is_from_folder: found.is_from_folder });
         }
         let (ctx, options) = (self.clone(), options.clone());
-        Ok(Source { ctx, files: files.into(), options, bookkeeping, listing: None, most_rows: u64::MAX })
-    }
-
-    /// The lines of UTF-8 text files, without their `\n` or `\r\n`. Compression and UTF-16 are decoded.
-    pub fn text_file(&self, paths: impl IntoPaths) -> Rdd<str> {
-        Rdd(self.lazily("text_file", paths, |source| Ok(source.text_lines()?.0)))
-    }
-
-    /// The same, each under the path of its file.
-    ///
-    /// ```
-    /// # let (ctx, folder) = (brimful::Context::builder().memory("32m").build()?, tempfile::tempdir()?);
-    /// # std::fs::write(folder.path().join("a.log"), "up\ndown\n")?;
-    /// let lines = ctx.text_by_file(folder.path().join("*.log")).count_by_key().collect()?;
-    /// assert!(lines[0].0.ends_with("a.log") && lines[0].1 == 2);
-    /// # Ok::<(), brimful::Error>(())
-    /// ```
-    pub fn text_by_file(&self, paths: impl IntoPaths) -> PairRdd<str, str> {
-        PairRdd(self.lazily("text_file", paths, |source| Ok(source.by_file(&source.text_lines()?))))
+        Ok(Source {
+            ctx,
+            files: files.into(),
+            options,
+            bookkeeping,
+            listing: None,
+            presumes_keys: false,
+            most_rows: u64::MAX,
+        })
     }
 
     /// A dataset that `make` makes from files when a job first needs it, so that errors reach the action.
@@ -140,9 +134,11 @@ impl Context {
         make: impl Fn(&Source) -> Result<Dataset<K, V>> + Send + Sync + 'static,
     ) -> Dataset<K, V> {
         let paths = paths.into_paths();
-        let size =
-            |path: &PathBuf| path.metadata().ok().filter(|found| found.is_file()).map_or(u64::MAX, |file| file.len());
-        let kind = StepKind::Source(paths.iter().map(size).fold(0, u64::saturating_add));
+        // A pipe counts as larger than any file, and so does what is not there yet.
+        let size = |file: &Found| file.path.metadata().ok().filter(|it| it.is_file()).map_or(u64::MAX, |it| it.len());
+        let found = find_files(&paths, self.sizing().most_files());
+        let kind =
+            StepKind::Source(found.map_or(u64::MAX, |files| files.iter().map(size).fold(0, u64::saturating_add)));
         let name = format!("{name}({})", describe(paths.iter().map(|path| path.display().to_string())));
         // Files are looked at anew for each job, but a pipe can be opened only once.
         let pipe: Mutex<Option<Dataset<K, V>>> = Mutex::default();
@@ -162,7 +158,7 @@ impl Context {
     }
 }
 
-fn describe(mut names: impl ExactSizeIterator<Item = String>) -> String {
+pub(super) fn describe(mut names: impl ExactSizeIterator<Item = String>) -> String {
     match (names.next(), names.len()) {
         (first, 0) => first.unwrap_or_default(),
         (first, more) => format!("{} and {more} more", first.unwrap_or_default()),
@@ -178,33 +174,8 @@ impl File {
         }
     }
 
-    fn typed_format(&self) -> Result<Option<Format>> {
+    pub fn typed_format(&self) -> Result<Option<Format>> {
         Ok(Format::of_content(&self.input.head(Format::MAGIC)?))
-    }
-
-    /// The file as lines, after those that the options skip.
-    pub fn lines(&self, source: &Source) -> Result<Text> {
-        if let Some(format) = self.typed_format()? {
-            let advice = "read it as a table, or convert it to lines first";
-            return Err(Error::data(format!("{} is {format}, and not text; {advice}", self.input.name())));
-        }
-        let options = &source.options;
-        let mut wanted = 4096;
-        let (head, start) = loop {
-            let head = self.input.head(wanted)?;
-            let start: usize = head.split_inclusive(|&byte| byte == b'\n').take(options.skip).map(<[u8]>::len).sum();
-            if start < head.len() || head.len() < wanted {
-                break (head, start as u64);
-            }
-            if wanted >= source.ctx.sizing().longest_head() {
-                let message = format!("the skipped lines take over {}; use a larger budget", ByteSize(wanted as u64));
-                return Err(RecordError::at(self.input.name(), 1, Error::data(message)));
-            }
-            wanted *= 2;
-        };
-        let uses_crlf = memchr::memchr(b'\n', &head).is_some_and(|end| head[..end].ends_with(b"\r"));
-        let line_end: &[u8] = if uses_crlf { b"\r\n" } else { b"\n" };
-        Ok(Text::new(&self.input, Framing::LINES, start, line_end))
     }
 }
 
@@ -243,18 +214,6 @@ impl Source {
         Ok(source)
     }
 
-    fn text_lines(&self) -> Result<Rdd<str>> {
-        Ok(self.texts("text_file", self.line_texts()?, |_, bytes, at, sink| {
-            let text = check_utf8(bytes, at)?;
-            let mut start = 0;
-            for_each_line(bytes, b'\n', at, |line| {
-                let whole = &text[start..start + line.len()];
-                start += line.len() + 1;
-                sink(whole.strip_suffix('\r').unwrap_or(whole), &())
-            })
-        }))
-    }
-
     /// The records of a scan that has a segment for each file, under their paths.
     pub(super) fn by_file<T: ?Sized + 'static>(&self, scan: &Rdd<T>) -> Dataset<str, T> {
         let files = self.files.clone();
@@ -263,80 +222,4 @@ impl Source {
             input.each(|record, ()| sink(&path[..], record))
         })
     }
-
-    fn line_texts(&self) -> Result<Vec<Arc<Text>>> {
-        self.files.iter().map(|file| file.lines(self).map(Arc::new)).collect()
-    }
-
-    /// Some files as lines, of which those that fail a `check` are bad.
-    pub(super) fn checked_lines(&self, files: &[&File], check: fn(&[u8]) -> Result<()>) -> Result<Vec<Arc<Text>>> {
-        let checked = |file: &&File| {
-            let mut text = file.lines(self)?;
-            text.check = self.options.skip_bad_rows.then(|| Box::new(check) as _);
-            Ok(Arc::new(text))
-        };
-        files.iter().map(checked).collect()
-    }
-
-    /// The lines, without their `\n`. They may hold any bytes.
-    pub fn lines(&self) -> Result<Rdd<[u8]>> {
-        let comment = self.options.comment;
-        let source = self.whole()?;
-        Ok(source.texts("lines", source.line_texts()?, move |_, bytes, at, sink| {
-            for_each_line(bytes, b'\n', at, |line| match comment {
-                Some(comment) if line.first() == Some(&comment) => Ok(()),
-                _ => sink(line, &()),
-            })
-        }))
-    }
-
-    /// [`Source::texts`] of those that are `wanted` when a job prepares the scan.
-    pub(super) fn texts_of<T: ?Sized + 'static>(
-        &self,
-        name: &str,
-        texts: &[Arc<Text>],
-        wanted: impl Fn() -> Vec<bool> + Send + Sync + 'static,
-        parse: impl Fn(usize, &[u8], &mut usize, Sink<'_, T, ()>) -> Result<()> + Send + Sync + 'static,
-    ) -> Rdd<T> {
-        let step = format!("{name}({})", describe(texts.iter().map(|text| text.input.name())));
-        let size = size_of_texts(texts);
-        let (source, texts, parse) = (self.clone(), texts.to_vec(), Arc::new(parse));
-        Rdd(Dataset::new(&self.ctx, step, StepKind::Source(size), &[], move |job, _| {
-            let wanted = wanted();
-            let (kept, skipped): (Vec<usize>, Vec<usize>) = (0..texts.len()).partition(|&text| wanted[text]);
-            if !skipped.is_empty() {
-                let bytes = skipped.iter().filter_map(|&text| texts[text].input.size()).sum();
-                source.ctx.runtime.events.emit(Event::Skipped { files: skipped.len() as u64, row_groups: 0, bytes });
-            }
-            let texts: Arc<[_]> = kept.iter().map(|&text| texts[text].clone()).collect();
-            let pieces = Pieces::new(&texts, &source.ctx)?;
-            let needs = [&pieces.needs(job.sizing())[..], &[source.rejects_need()]].concat();
-            let origin = describe(texts.iter().map(|text| text.input.name()));
-            let mut properties = Properties::new(&origin, pieces.segments(), &needs);
-            properties.source_bytes = size_of_texts(&texts);
-            properties.repeatable = texts.iter().all(|text| text.input.size().is_some());
-            let parse = parse.clone();
-            let bookkeeping = source.bookkeeping.clone();
-            Ok(Pipeline::new(properties, move |task, part, sink| {
-                let _paid_while_the_pieces_live = &bookkeeping;
-                pieces.read(task, part, |bytes, at| parse(kept[part.segment as usize], bytes, at, sink))
-            }))
-        }))
-    }
-
-    /// The dataset that `parse` makes of the pieces of `texts`. It is told which of them a piece is from.
-    pub(super) fn texts<T: ?Sized + 'static>(
-        &self,
-        name: &str,
-        texts: Vec<Arc<Text>>,
-        parse: impl Fn(usize, &[u8], &mut usize, Sink<'_, T, ()>) -> Result<()> + Send + Sync + 'static,
-    ) -> Rdd<T> {
-        let count = texts.len();
-        self.texts_of(name, &texts, move || vec![true; count], parse)
-    }
-}
-
-/// A pipe counts as larger than any file.
-fn size_of_texts(texts: &[Arc<Text>]) -> u64 {
-    texts.iter().map(|text| text.input.size().unwrap_or(u64::MAX)).fold(0, u64::saturating_add)
 }

@@ -21,7 +21,7 @@ pub(super) fn open(source: &Source, files: &[&File], all_keys: bool) -> Result<O
     let head = texts[0].input.head(FIRST_BYTES)?;
     let is_kept = |line: &&[u8]| !source.options.skip_bad_rows || json_check(line).is_ok();
     let first_lines = || head.split(|&byte| byte == b'\n').skip(source.options.skip).take(FIRST_ROWS).filter(is_kept);
-    let keys = if all_keys {
+    let keys = if all_keys && !source.presumes_keys {
         let name = format!("keys of {} files from {}", texts.len(), texts[0].input.name());
         source
             .ctx
@@ -37,7 +37,8 @@ pub(super) fn open(source: &Source, files: &[&File], all_keys: bool) -> Result<O
     let scan = move |arrangements: Arc<[Arrangement]>, wanted: &Arc<Wanted>| {
         let mut is_wanted = vec![false; own.len()];
         wanted.cells.iter().filter_map(|&column| arrangements[0].own(column)).for_each(|own| is_wanted[own] = true);
-        let (parser, wanted, sizing) = (JsonParser::only(&own, is_wanted), wanted.clone(), *source.ctx.sizing());
+        let parser = JsonParser::only(&own, is_wanted).refusing_other_keys(source.presumes_keys);
+        let (wanted, sizing) = (wanted.clone(), *source.ctx.sizing());
         source.texts_of("jsonl", &texts, wanted.files(&arrangements), move |file, bytes, at, sink| {
             let mut parser = parser.clone();
             wanted.read_piece((&sizing, &arrangements[file]), at, sink, |at, rows| parser.parse_into(bytes, at, rows))

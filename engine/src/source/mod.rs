@@ -6,14 +6,17 @@ mod bookkeeping;
 mod checkpoints;
 mod collections;
 mod csv;
+mod detect;
 mod files;
 mod json;
+mod lines;
 mod opened;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod pieces;
 mod presumed;
 mod pruning;
+mod records;
 mod rejects;
 #[cfg(feature = "parquet")]
 mod row_group;

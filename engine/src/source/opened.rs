@@ -53,6 +53,9 @@ pub(super) struct Wanted {
     /// In ascending order.
     pub typed: Vec<(usize, ValueType)>,
     pub pruning: Pruning,
+    /// No more of the first rows than these are wanted.
+    #[cfg_attr(not(feature = "parquet"), expect(dead_code, reason = "only Parquet is read in larger parts"))]
+    pub most_rows: u64,
 }
 
 /// Makes a scan's batches of the rows of one piece of text.

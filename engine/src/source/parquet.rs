@@ -151,10 +151,14 @@ impl Scan {
         let mut plans: Vec<Plans> = Vec::new();
         let mut most = [0; 3];
         let mut bytes = 0;
-        let mut missing_rows = self.source.most_rows;
+        let mut missing_rows = self.wanted.most_rows;
         for (number, input) in self.inputs.iter().enumerate() {
             if !self.arrangements[number].passes(&tests) {
                 runtime.events.emit(Event::Skipped { files: 1, row_groups: 0, bytes: input.size().unwrap_or(0) });
+                plans.push(Plans::new());
+                continue;
+            }
+            if missing_rows == 0 {
                 plans.push(Plans::new());
                 continue;
             }

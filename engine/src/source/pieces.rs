@@ -53,17 +53,17 @@ impl Pieces {
             files.push(match text.input.seekable_len() {
                 Some(len) => Some(SeekableText { len, checkpoints: Checkpoints::new(ctx, text, len, texts.len())? }),
                 None => {
-                    decoder = decoder.max(TextCutter::memory(text));
+                    decoder = decoder.max(TextCutter::memory(text, ctx.sizing()));
                     None
                 }
             });
         }
         let sizes = texts.iter().zip(&files).filter(|(_, file)| file.is_none()).map(|(text, _)| text.input.size());
         let are_side_by_side = sizes.collect::<Option<Vec<u64>>>().is_some_and(|sizes| are_many(&sizes));
-        let limit = ctx.sizing().largest_record;
+        let sizing = *ctx.sizing();
         let all = texts.clone();
         let streams =
-            Streams::new(decoder, move |segment| Ok(Box::new(TextCutter::open(&all[segment as usize], limit)?)));
+            Streams::new(decoder, move |segment| Ok(Box::new(TextCutter::open(&all[segment as usize], &sizing)?)));
         Ok(Self { texts: texts.clone(), files, streams, are_side_by_side, rejects: ctx.rejects.clone() })
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use brimful_formats::{CsvHead, Format, Framing, ScanState, json_check};
+use brimful_formats::{CsvHead, Format, Framing, ScanState};
 use brimful_memory::Result;
 
 use super::files::File;
@@ -44,6 +44,11 @@ impl RowCounter {
         }
         None
     }
+
+    /// How many rows are missing once the text has ended. Its last row may lack a newline.
+    fn missing_at_end(&self) -> u64 {
+        self.missing.saturating_sub((self.state != ScanState::START && self.is_filled && !self.is_comment).into())
+    }
 }
 
 impl Source {
@@ -73,7 +78,7 @@ impl Source {
                 let mut counter = own.row_counter(format, missing)?;
                 let writer = self.ctx.runtime.spiller_for_input()?.writer();
                 let copy = own.files[0].input.copied(writer, |bytes| counter.ends_at(bytes))?;
-                missing = counter.missing;
+                missing = counter.missing_at_end();
                 File { input: copy.into(), ..file.clone() }
             };
             files.push(file);
@@ -100,15 +105,5 @@ impl Source {
         let counts_blanks = format == Format::Lines;
         let state = ScanState::START;
         Ok(RowCounter { framing, comment, counts_blanks, skipped, missing, state, is_comment: false, is_filled: false })
-    }
-
-    /// The format of a table that the first lines of its first file look like, if any.
-    pub fn apparent_format(&self) -> Result<Option<Format>> {
-        let Some(file) = self.files.first() else { return Ok(None) };
-        let head = file.input.head(4096)?;
-        let lines = &head[..memchr::memrchr(b'\n', &head).map_or(0, |last| last + 1)];
-        let is_json =
-            lines.starts_with(b"{") && lines.split(|&byte| byte == b'\n').all(|line| json_check(line).is_ok());
-        Ok(if is_json { Some(Format::Jsonl) } else { CsvHead::is_table(lines).then_some(Format::Csv) })
     }
 }

@@ -4,19 +4,18 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use brimful_formats::value::{CellRules, Survey};
-use brimful_formats::{Cell, Column, Columns, Format, FormatError, Place, ReadOptions, RecordReader, Rewrite};
+use brimful_formats::{Cell, Column, Columns, Format, FormatError, Place, ReadOptions};
 use brimful_formats::{RowBuf, RowBuilder, WriteOptions};
 use brimful_memory::Result;
-use serde::de::DeserializeOwned;
 
 use super::arrangement::{Arranged, Arrangement, arrange};
 use super::files::File;
 use super::opened::{FIRST_BYTES, FIRST_ROWS, Scan, Wanted};
-use super::{IntoPaths, Pruning, Source, arrow, csv, json};
+use super::{IntoPaths, Pruning, Source, arrow, csv, json, lines};
 use crate::api::Table;
-use crate::batches::Batches;
+use crate::batches::{Batches, Premise};
 use crate::notes::{Note, Notes};
-use crate::{Context, PairRdd, Rdd};
+use crate::{Context, Rdd};
 
 /// Files whose columns are known, and whose rows have not been read.
 ///
@@ -53,83 +52,9 @@ impl Context {
     pub fn table(&self, paths: impl IntoPaths, options: &ReadOptions) -> Result<TableSource> {
         self.open(paths, options)?.table()
     }
-
-    /// The rows of CSV, TSV, JSON Lines or Parquet files as `T`. A struct's fields find their columns by name, in any
-    /// case. A missing value reads as `None`. A tuple's go by position, and a first row that it can hold is no header,
-    /// unless all its fields are text. A row of empty cells is a record if all fields are options.
-    ///
-    /// ```
-    /// # let (ctx, folder) = (brimful::Context::builder().memory("32m").build()?, tempfile::tempdir().unwrap());
-    /// # let path = folder.path().join("flights.csv");
-    /// # std::fs::write(&path, "Origin,Delay\nJFK,5\nEWR,NA\n").unwrap();
-    /// #[derive(serde::Deserialize)]
-    /// struct Flight { origin: String, delay: Option<i32> }
-    ///
-    /// assert_eq!(ctx.records::<Flight>(&path).map(|flight| flight.delay).collect()?, [Some(5), None]);
-    /// # Ok::<(), brimful::Error>(())
-    /// ```
-    #[doc(alias = "csv")]
-    pub fn records<T: DeserializeOwned + 'static>(&self, paths: impl IntoPaths) -> Rdd<T> {
-        Rdd(self.lazily("records", paths, |source| Ok(source.records()?.0)))
-    }
-
-    /// The same, each under the path of its file.
-    pub fn records_by_file<T: DeserializeOwned + 'static>(&self, paths: impl IntoPaths) -> PairRdd<str, T> {
-        PairRdd(self.lazily("records", paths, |source| Ok(source.without_notes().0.by_file(&source.records()?))))
-    }
-
-    /// What the latest jobs on [`records`](Self::records) have passed over or filled in, such as a title above the
-    /// header, or a row of nothing but delimiters.
-    pub fn notes(&self) -> Vec<Note> {
-        self.notes.lock().iter().flat_map(|(name, notes)| notes.list(name)).collect()
-    }
-}
-
-impl File {
-    pub(super) fn table_format(&self, options: &ReadOptions) -> Result<Format> {
-        Ok(match self.format(options)? {
-            Some(format) => format,
-            None if self.input.head(4096)?.trim_ascii_start().starts_with(b"{") => Format::Jsonl,
-            None if self.json_after_bracket()? == Some(b'{') => Format::Jsonl,
-            None => Format::Csv,
-        })
-    }
-
-    /// What follows the opening bracket, if it starts with one.
-    fn json_after_bracket(&self) -> Result<Option<u8>> {
-        let head = self.input.head(4096)?;
-        Ok(head.trim_ascii_start().strip_prefix(b"[").and_then(|rest| rest.trim_ascii_start().first().copied()))
-    }
-
-    /// The change that it needs before the parser of its format can read it.
-    fn rewrite(&self, source: &Source) -> Result<Option<Rewrite>> {
-        Ok(match self.table_format(&source.options)? {
-            _ if self.input.is_rewritten() => None,
-            Format::Jsonl => self.json_after_bracket()?.filter(|next| b"{]".contains(next)).map(|_| Rewrite::JsonArray),
-            format @ (Format::Csv | Format::Tsv) => csv::rewrite(source, self, format)?,
-            Format::Lines | Format::Parquet | Format::Arrow => None,
-        })
-    }
 }
 
 impl Source {
-    fn records<T: DeserializeOwned + 'static>(&self) -> Result<Rdd<T>> {
-        const MOST_NOTES: usize = 64;
-        let mut source = self.rewritten()?;
-        source.options.keep_empty_rows = RecordReader::<T>::is_all_optional();
-        let mut table = source.table()?;
-        if table.style.header && RecordReader::<T>::new(&table.columns, &[]).takes_header() {
-            source.options.no_header = true;
-            table = source.table()?;
-        }
-        let mut notes = self.ctx.notes.lock();
-        notes.retain(|(name, _)| *name != self.name());
-        let forgotten = notes.len().saturating_sub(MOST_NOTES - 1);
-        notes.drain(..forgotten);
-        notes.push((self.name(), table.notes.clone()));
-        Ok(table.records())
-    }
-
     /// Reads the files' headers. JSON Lines is read once through, since any line may bring a new key.
     pub fn table(&self) -> Result<TableSource> {
         self.open_table(true)
@@ -141,17 +66,6 @@ impl Source {
         let is_plain_json =
             |file: &File| Ok(file.partition.is_empty() && file.table_format(&self.options)? == Format::Jsonl);
         self.open_table(!self.files.iter().map(is_plain_json).collect::<Result<Vec<_>>>()?.iter().all(|&plain| plain))
-    }
-
-    /// The same files, in the dialects that their parsers know.
-    pub(super) fn rewritten(&self) -> Result<Self> {
-        let mut source = self.clone();
-        for file in Arc::make_mut(&mut source.files).iter_mut().filter(|file| !file.is_note()) {
-            if let Some(rewrite) = file.rewrite(self)? {
-                file.input = file.input.rewritten(rewrite)?.into();
-            }
-        }
-        Ok(source)
     }
 
     fn open_table(&self, has_all_columns: bool) -> Result<TableSource> {
@@ -189,7 +103,8 @@ impl Source {
                 Format::Parquet => return Err(crate::error::no_parquet()),
                 #[cfg(feature = "parquet")]
                 Format::Parquet => super::parquet::open(&source, &files)?,
-                Format::Csv | Format::Tsv | Format::Lines => csv::open(&source, &files, format, notes)?,
+                Format::Csv | Format::Tsv => csv::open(&source, &files, format, notes)?,
+                Format::Lines => lines::open(&source, &files)?,
                 Format::Arrow => arrow::open(&source, &files)?,
             });
         }
@@ -276,9 +191,27 @@ impl TableSource {
         &self.source.options
     }
 
-    /// The table with all its columns, if this one may lack some. See [`Source::table_from_start`].
+    /// Whether no row has a column that it does not list. See [`Source::table_from_start`].
+    pub fn has_all_columns(&self) -> bool {
+        self.has_all_columns
+    }
+
+    /// The table with all its columns, if this one may lack some.
     pub fn completed(&self) -> Result<Option<Self>> {
         (!self.has_all_columns).then(|| self.source.table()).transpose()
+    }
+
+    /// The same without the pass, for a plan with a [`Premise`]. Its scans fail at a column that the first rows lack.
+    pub fn presumed_complete(&self) -> Result<Option<Self>> {
+        (!self.has_all_columns).then(|| Source { presumes_keys: true, ..self.source.clone() }.table()).transpose()
+    }
+
+    /// A premise of its rows, if they are text of which a scan passes over none, and if the job can start again.
+    pub fn premise(&self) -> Option<Premise> {
+        let Source { ctx, files, options, .. } = &self.source;
+        let is_text = !self.style.format.is_typed() && self.columns.iter().all(|column| column.value_type().is_none());
+        let is_read_whole = !options.skip_bad_rows && files.iter().all(|file| file.partition.is_empty());
+        if is_text && is_read_whole { Premise::new(ctx) } else { None }
     }
 
     /// The table with copies of its pipes, if it has any, so that it can be read more than once.
@@ -299,7 +232,8 @@ impl TableSource {
             return Ok(self.first_rows.clone());
         }
         // Its pages may be large, so it takes a job to read them inside the budget.
-        let table = self.table_of(needed.iter().copied(), |needed| self.opened_batches(needed, Arc::new(Vec::new)));
+        let table =
+            self.table_of(needed.iter().copied(), |needed| self.scan(needed, Arc::new(Vec::new), FIRST_ROWS as u64));
         let short = table.rows.flat_map_with(RowBuilder::default, |builder, row, out| {
             row.cells().for_each(|cell| builder.push(if cell.text.len() > 100 { Cell::text("long") } else { cell }));
             out.push(builder.finish());
@@ -319,7 +253,7 @@ impl TableSource {
     }
 
     /// The table, in whose rows the cells of all but the `needed` columns may be absent, if that saves reading them.
-    pub fn only(&self, needed: impl IntoIterator<Item = usize>) -> Table {
+    pub(super) fn only(&self, needed: impl IntoIterator<Item = usize>) -> Table {
         self.table_of(needed, |needed| self.batches(needed))
     }
 
@@ -362,14 +296,19 @@ impl TableSource {
         }
     }
 
-    /// The columns that the first file has from its folders.
+    /// The columns that the first file has from its folders. Without a file, there are no others.
     pub(super) fn folder_columns(&self) -> Vec<usize> {
         let first = self.parts.first().and_then(|part| part.arrangements.first());
-        (0..self.columns.len()).filter(|&column| first.is_some_and(|it| it.constant(column).is_some())).collect()
+        (0..self.columns.len()).filter(|&column| first.is_none_or(|it| it.constant(column).is_some())).collect()
     }
 
     /// The batches of the files that are open.
     pub(super) fn opened_batches(&self, needed: &[usize], pruning: Pruning) -> Batches {
+        self.scan(needed, pruning, self.source.most_rows)
+    }
+
+    /// The same, which may end once it has given `most_rows`.
+    fn scan(&self, needed: &[usize], pruning: Pruning, most_rows: u64) -> Batches {
         self.note_lacking(needed);
         let mut distinct = needed.to_vec();
         distinct.sort_unstable();
@@ -382,7 +321,7 @@ impl TableSource {
             Err(_) => Place::Cell { array: 0, index: column, width: self.columns.len() },
         };
         let places = needed.iter().map(place).collect();
-        let wanted = Arc::new(Wanted { cells: distinct, typed, pruning });
+        let wanted = Arc::new(Wanted { cells: distinct, typed, pruning, most_rows });
         let mut scans = Vec::from_iter(self.parts.iter().map(|part| (part.scan)(part.arrangements.clone(), &wanted)));
         let all = if scans.len() == 1 { scans.remove(0) } else { self.source.ctx.union(scans) };
         Batches::new(all, 1 + wanted.typed.len(), places)
@@ -390,18 +329,16 @@ impl TableSource {
 
     /// Looks at every cell of some columns, each with its rules. The table must be [`repeatable`](Self::repeatable).
     pub fn survey(&self, columns: &[usize], rules: &[CellRules]) -> Result<Vec<Survey>> {
-        let irregular = *self.notes.irregular.lock();
-        let name = format!("types of {columns:?} in {}", self.source.name());
-        let surveys = self.source.ctx.find_once(&name, || self.batches(columns).local().survey(rules));
-        // The job counts these rows again.
-        *self.notes.irregular.lock() = irregular;
-        surveys
+        let name = format!("types of {columns:?} in {} with {:?}", self.source.name(), (self.options(), rules));
+        self.extra_pass(|| self.source.ctx.find_once(&name, || self.batches(columns).local().survey(rules)))
     }
 
-    /// The rows as `T`. See [`Context::records`].
-    pub fn records<T: DeserializeOwned + 'static>(&self) -> Rdd<T> {
-        let nulls = &self.source.options.nulls;
-        self.only(RecordReader::<T>::new(&self.columns, nulls).needed()).records(nulls)
+    /// Runs a `pass` over the table that is not the job's own, so that the [notes](Self::notes) count no row twice.
+    pub fn extra_pass<T>(&self, pass: impl FnOnce() -> T) -> T {
+        let irregular = *self.notes.irregular.lock();
+        let outcome = pass();
+        *self.notes.irregular.lock() = irregular;
+        outcome
     }
 
     /// What reading has passed over or filled in so far.

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::rejects::Check;
 use super::stream::{Cutter, PIECE, Piece};
 
-/// The buffer of a reader.
+/// The buffer in which lines are counted.
 const BUFFER: usize = PIECE / 4;
 
 /// The records of one input.
@@ -93,15 +93,16 @@ pub(super) struct TextCutter {
 
 impl TextCutter {
     /// The heap that one for `text` takes. A pipe's decoder was paid for when the pipe was opened.
-    pub fn memory(text: &Text) -> usize {
-        BUFFER + if text.input.size().is_some() { text.input.decoder_memory() } else { 0 }
+    pub fn memory(text: &Text, sizing: &Sizing) -> usize {
+        sizing.batch() + if text.input.size().is_some() { text.input.decoder_memory() } else { 0 }
     }
 
-    pub fn open(text: &Arc<Text>, limit: usize) -> Result<Self> {
-        let mut reader = BufReader::with_capacity(BUFFER, text.input.stream()?);
+    pub fn open(text: &Arc<Text>, sizing: &Sizing) -> Result<Self> {
+        // A decompressor is slow wherever it refers back to before its buffer, so a longer one pays.
+        let mut reader = BufReader::with_capacity(sizing.batch(), text.input.stream()?);
         let lines =
             skip_lines(&mut (&mut reader).take(text.start), &text.framing).map_err(|error| text.input.error(error))?;
-        Ok(Self { text: text.clone(), reader, lines, limit })
+        Ok(Self { text: text.clone(), reader, lines, limit: sizing.largest_record })
     }
 }
 

@@ -66,7 +66,7 @@ impl<'a> TypedRows<'a> {
             }
         };
         let need = arrays_need(wanted.typed.len());
-        let _arrays = task.memory.reserve(need)?.charge(need.bytes)?;
+        let _arrays = task.memory.charge(need)?;
         let cells = wanted.cells.iter().map(|&column| (column, origin(column))).collect();
         // The columns that the file lacks would make a batch larger than it was planned.
         let lacking = wanted.typed.iter().filter(|(column, _)| !matches!(origin(*column), Origin::Array(..))).count();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::builder::make_view;
 use arrow_array::{ArrayRef, BinaryViewArray, BooleanArray, NullArray, make_array};
-use arrow_buffer::{BooleanBuffer, NullBufferBuilder};
+use arrow_buffer::{BooleanBuffer, NullBuffer, bit_util};
 use arrow_data::ArrayData;
 use arrow_row::{RowConverter, Rows, SortField};
 use arrow_schema::DataType;
@@ -13,7 +13,7 @@ use brimful_memory::Result;
 use crate::{ValueType, arrow_error};
 
 /// A view holds a value of up to this many bytes itself.
-pub(super) const INLINE: usize = 12;
+pub(super) const INLINE: usize = arrow_data::MAX_INLINE_VIEW_LEN as usize;
 /// Values of up to this width are copied as one integer.
 pub(super) const WORD: usize = size_of::<u128>();
 
@@ -119,13 +119,11 @@ impl ArrayBuilder {
         let len = std::mem::take(&mut self.len);
         let foreseen = self.bytes.len().min(len * WORD) + WORD;
         let bytes = std::mem::replace(&mut self.bytes, Vec::with_capacity(foreseen));
-        let mut nulls = NullBufferBuilder::new(len);
-        for row in self.nulls.drain(..) {
-            nulls.append_n_non_nulls(row as usize - nulls.len());
-            nulls.append_null();
-        }
-        nulls.append_n_non_nulls(len - nulls.len());
-        let nulls = nulls.finish();
+        let nulls = (!self.nulls.is_empty()).then(|| {
+            let mut valid = vec![u8::MAX; len.div_ceil(8)];
+            self.nulls.drain(..).for_each(|row| bit_util::unset_bit(&mut valid, row as usize));
+            NullBuffer::new(BooleanBuffer::new(valid.into(), 0, len))
+        });
         let array: Result<ArrayRef, _> = match (&mut self.form, &self.data_type) {
             (_, DataType::Null) => Ok(Arc::new(NullArray::new(len))),
             (_, DataType::Boolean) => {

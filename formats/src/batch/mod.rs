@@ -5,10 +5,12 @@
 //! costs nothing at run time.
 
 mod build;
+mod cells;
 mod pack;
 mod rows;
 mod size;
 mod spell;
+mod values;
 
 use std::cell;
 use std::rc::Rc;
@@ -21,10 +23,12 @@ use arrow_buffer::ScalarBuffer;
 use arrow_select::filter::FilterBuilder;
 use brimful_memory::Result;
 pub use build::ArrayBuilder;
-pub use pack::{Packer, Packing, Unpacker, Values, put_value, take_value};
+pub use cells::Cells;
+pub use pack::{Packer, Packing, Unpacker};
 pub(crate) use rows::row_at;
-pub use rows::{Batcher, Cells, RowsBuilder};
+pub use rows::{Batcher, RowsBuilder};
 pub use spell::Spelling;
+pub use values::{Values, put_value, take_value};
 
 #[cfg(doc)]
 use crate::Row;

@@ -1,185 +1,18 @@
 //! Rows of a batch as bytes, which is how they are kept in pages, and back.
 //!
-//! A row is its values in order, each after its length. The length is one byte more than it, 0 for a null, or 255 and
-//! a `u32`. A number drops its high zero bytes. Equal values have equal bytes, so the same form serves as a key.
+//! A row is its [values](super::values) in order.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, BinaryArray, BinaryViewArray};
-use arrow_buffer::{Buffer, NullBuffer};
-use arrow_row::Rows;
-use arrow_schema::DataType;
+use arrow_array::{ArrayRef, BinaryArray};
 use brimful_memory::{Result, Sizing};
 
-use super::build::{INLINE, converter, fixed_width};
+use super::build::fixed_width;
 use super::row_at;
-use crate::{ArrayBuilder, Batch, Cell, Place, RowBuilder, RowsBuilder, ValueType, arrow_error};
-
-const NULL: u8 = 0;
-const LONG: u8 = u8::MAX;
-
-/// Appends a value or a null.
-#[inline(always)]
-pub fn put_value(value: Option<&[u8]>, out: &mut Vec<u8>) {
-    let Some(value) = value else { return out.push(NULL) };
-    out.push((value.len() + 1).min(LONG.into()) as u8);
-    if value.len() + 1 >= LONG.into() {
-        out.extend_from_slice(&(value.len() as u32).to_le_bytes());
-    }
-    out.extend_from_slice(value);
-}
-
-#[inline(always)]
-fn take_len(bytes: &mut &[u8]) -> Option<usize> {
-    match *bytes.split_off_first()? {
-        NULL => None,
-        LONG => Some(u32::from_le_bytes(bytes.split_off(..4)?.try_into().ok()?) as usize),
-        header => Some(usize::from(header) - 1),
-    }
-}
-
-/// Takes what [`put_value`] appended. Past the end there are nulls.
-#[inline(always)]
-pub fn take_value<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let len = take_len(bytes)?;
-    bytes.split_off(..len)
-}
-
-/// The values of an array as bytes.
-pub struct Values<'a> {
-    nulls: Option<NullBuffer>,
-    form: Form<'a>,
-}
-
-enum Form<'a> {
-    Four(Buffer),
-    Eight(Buffer),
-    Fixed(Buffer, usize),
-    Views(&'a BinaryViewArray),
-    Nested(Box<Rows>),
-}
-
-#[inline(always)]
-fn of_word(word: u64) -> u128 {
-    u128::from(word) << 8 | u128::from((79 - word.leading_zeros()) / 8)
-}
-
-#[inline(always)]
-fn of_inline_view(view: u128) -> u128 {
-    view >> 32 << 8 | u128::from(view as u8 + 1)
-}
-
-/// Appends a value that is not null, and that fits in a word with its header.
-#[inline(always)]
-fn put_short(packed: u128, out: &mut Vec<u8>) {
-    let end = out.len() + usize::from(packed as u8);
-    out.extend_from_slice(&packed.to_le_bytes());
-    out.truncate(end);
-}
-
-impl<'a> Values<'a> {
-    /// The values of an array of a batch.
-    pub fn of(array: &'a ArrayRef) -> Result<Self> {
-        let buffer = |width: usize| {
-            let data = array.to_data();
-            data.buffers()[0].slice(data.offset() * width)
-        };
-        let form = match (array.data_type(), fixed_width(array.data_type())) {
-            (DataType::Null, _) => Form::Fixed(Buffer::default(), 0),
-            (DataType::Boolean, _) => {
-                Form::Fixed(Vec::from_iter(array.as_boolean().values().iter().map(u8::from)).into(), 1)
-            }
-            (DataType::BinaryView, _) => Form::Views(array.as_binary_view()),
-            (_, Some(4)) => Form::Four(buffer(4)),
-            (_, Some(8)) => Form::Eight(buffer(8)),
-            (_, Some(width)) => Form::Fixed(buffer(width), width),
-            (nested, None) => {
-                let rows = converter(nested)?.convert_columns(std::slice::from_ref(array));
-                Form::Nested(rows.map_err(arrow_error)?.into())
-            }
-        };
-        Ok(Self { nulls: array.logical_nulls().filter(|nulls| nulls.null_count() > 0), form })
-    }
-
-    /// Whether any row is null.
-    pub fn has_nulls(&self) -> bool {
-        self.nulls.is_some()
-    }
-
-    /// Whether a row is null.
-    #[inline(always)]
-    pub fn is_null(&self, row: usize) -> bool {
-        self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
-    }
-
-    /// Visits what [`Values::put`] would append for each of the first `len` rows, as the low bytes of a word with
-    /// their number. Returns `false`, and visits none, unless all are known to fit.
-    #[inline(always)]
-    pub fn each_short(&self, len: usize, visit: impl FnMut(usize, u128, u8)) -> bool {
-        #[inline(always)]
-        fn each(words: impl Iterator<Item = u128>, nulls: Option<&NullBuffer>, mut visit: impl FnMut(usize, u128, u8)) {
-            for (row, word) in words.enumerate() {
-                let word = if nulls.is_some_and(|nulls| nulls.is_null(row)) { NULL.into() } else { word };
-                visit(row, word, (word as u8).max(1));
-            }
-        }
-
-        let nulls = self.nulls.as_ref();
-        match &self.form {
-            Form::Four(bytes) => {
-                each(
-                    bytes.as_chunks().0[..len].iter().map(|&word| of_word(u32::from_le_bytes(word).into())),
-                    nulls,
-                    visit,
-                );
-            }
-            Form::Eight(bytes) => {
-                each(bytes.as_chunks().0[..len].iter().map(|&word| of_word(u64::from_le_bytes(word))), nulls, visit)
-            }
-            Form::Views(array)
-                if array.views().iter().fold(0, |most, &view| most.max(view as u32)) as usize <= INLINE =>
-            {
-                each(array.views().iter().map(|&view| of_inline_view(view)), nulls, visit);
-            }
-            _ => return false,
-        }
-        true
-    }
-
-    /// Appends the value of a row that is not null, without its length.
-    pub fn put_bare(&self, row: usize, out: &mut Vec<u8>) {
-        let start = out.len();
-        self.put(row, out);
-        let mut value = &out[start..];
-        take_len(&mut value);
-        let header = start..out.len() - value.len();
-        out.drain(header);
-    }
-
-    /// Appends the value of a row, as [`put_value`] does.
-    #[inline(always)]
-    pub fn put(&self, row: usize, out: &mut Vec<u8>) {
-        match &self.form {
-            _ if self.is_null(row) => out.push(NULL),
-            Form::Four(bytes) => put_short(of_word(u32::from_le_bytes(bytes.as_chunks().0[row]).into()), out),
-            Form::Eight(bytes) => put_short(of_word(u64::from_le_bytes(bytes.as_chunks().0[row])), out),
-            Form::Fixed(bytes, width) => {
-                let value = &bytes[row * width..][..*width];
-                put_value(Some(&value[..value.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]), out);
-            }
-            Form::Views(array) => {
-                let view = array.views()[row];
-                if view as u32 as usize > INLINE {
-                    return put_value(Some(array.value(row)), out);
-                }
-                put_short(of_inline_view(view), out);
-            }
-            Form::Nested(rows) => put_value(Some(rows.row(row).data()), out),
-        }
-    }
-}
+use super::values::{NULL, Values, put_value, take_len, take_value};
+use crate::{ArrayBuilder, Batch, Cell, Place, RowBuilder, RowsBuilder, ValueType};
 
 /// How some columns of batches are stored, each once and with nothing else.
 #[derive(Clone)]
@@ -283,7 +116,7 @@ impl Packing {
             Part::Rows { .. } => size_of::<u32>(),
             Part::Values(_, value_type) => fixed_width(value_type.array_type()).unwrap_or(size_of::<u128>()),
         };
-        let most_bytes = if self.is_bare() { sizing.batch().min(64 << 10) } else { sizing.batch() };
+        let most_bytes = if self.is_bare() { sizing.cached_batch() } else { sizing.batch() };
         let row_overhead = self.parts.iter().map(width).sum();
         Ok(Unpacker { targets, is_bare: self.is_bare(), len: 0, bytes: 0, row_overhead, most_bytes })
     }

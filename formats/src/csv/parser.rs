@@ -31,7 +31,7 @@ pub(super) struct Raw<'a> {
     text: &'a [u8],
     /// Where in `text` each cell ends.
     ends: &'a [u32],
-    quotes: u32,
+    pub quotes: u32,
 }
 
 /// The record at `*next`, which moves past it. `bytes` must end with a newline. Cells that `ends` has no room for are
@@ -63,18 +63,18 @@ fn next_record<'a>(framing: &Framing, bytes: &'a [u8], next: &mut usize, ends: &
     Err(FormatError::UnclosedQuote.into())
 }
 
-/// Lends each record that is no comment, with up to one cell more than `most_cells`.
+/// Lends each record that is no comment, with up to one cell more than `most_cells`, for as long as `visit` gives `true`.
 pub(super) fn split(
     dialect: &Dialect,
     bytes: &[u8],
     most_cells: usize,
-    mut visit: impl FnMut(Raw<'_>) -> Result<()>,
+    mut visit: impl FnMut(Raw<'_>) -> Result<bool>,
 ) -> Result<()> {
     let (mut ends, mut next) = (vec![0; most_cells + 1], 0);
     while next < bytes.len() {
         let raw = next_record(&dialect.framing, bytes, &mut next, &mut ends)?;
-        if Some(bytes[raw.offset]) != dialect.framing.comment {
-            visit(raw)?;
+        if Some(bytes[raw.offset]) != dialect.framing.comment && !visit(raw)? {
+            break;
         }
     }
     Ok(())
@@ -96,52 +96,89 @@ impl<F: FnMut(&Row) -> Result<()>> RowSink for Lend<F> {
     }
 }
 
-/// Makes the row for the usual line, which is short, has `width` cells and no quote, straight in its stored form.
-/// Returns the lengths of the row and of the line.
+/// Makes the row for the usual record straight in its stored form. That is short, has `width` cells, and has no quotes
+/// but around whole cells. Returns the lengths of the row and of the record.
 #[inline(always)]
 fn short_row(framing: &Framing, width: u8, text: &[u8; SHORT], row: &mut ShortRow) -> Option<(usize, usize)> {
-    let (first, mut cells) = (usize::from(width) + 1, 1u8);
-    for (number, block) in text.as_chunks::<BLOCK>().0.iter().enumerate() {
-        let (start, stops) = (first + number * BLOCK, positions(block, [framing.newline, QUOTE]));
+    // Offsets are bytes, so a record that is too long overflows one, and no index needs a check.
+    let mut read = 0u8;
+    let mut written = width.checked_add(1)?;
+    let mut cells = 1u8;
+    row[0] = written;
+    loop {
+        let block = copy_block(text, read, row, written);
+        let stops = positions(block, [framing.newline, QUOTE]);
         let mut delimiters = positions(block, [framing.delimiter]) & !stops & stops.wrapping_sub(1);
-        row[start..start + BLOCK].copy_from_slice(block);
+        let plain = stops.trailing_zeros() as u8;
+        let start = written;
+        read = read.checked_add(plain)?;
+        written = written.checked_add(plain)?;
+        let first_cell = cells;
         while delimiters != 0 {
-            row[usize::from(cells)] = (start + 1 + delimiters.trailing_zeros() as usize) as u8;
-            (cells, delimiters) = (cells.wrapping_add(1), delimiters & (delimiters - 1));
+            row[usize::from(cells)] = start + 1 + delimiters.trailing_zeros() as u8;
+            cells = cells.wrapping_add(1);
+            delimiters &= delimiters - 1;
         }
-        if stops != 0 {
-            let newline = number * BLOCK + stops.trailing_zeros() as usize;
-            let end = newline - usize::from(text[newline.saturating_sub(1)] == b'\r' && newline > 0);
-            let len = first + end + 1;
-            (row[0], row[usize::from(width)]) = (first as u8, len as u8);
-            let is_usual = cells == width && text[newline] != QUOTE && end >= width.into() && len <= u8::MAX.into();
-            return (is_usual && text[end - 1] != b'\r').then_some((len, newline + 1));
+        if cells > width || cells < first_cell {
+            return None;
+        }
+        if stops == 0 {
+            continue;
+        }
+        if text[usize::from(read)] != QUOTE {
+            let has_return = read > 0 && text[usize::from(read) - 1] == b'\r';
+            let end = usize::from(read) - usize::from(has_return);
+            // A record that is no longer than its delimiters may be an empty one.
+            (end >= width.into() && text[end - 1] != b'\r').then_some(())?;
+            written -= u8::from(has_return);
+            break;
+        }
+        (framing.quotes && row[usize::from(cells) - 1] == written).then_some(())?;
+        while text[usize::from(read)] == QUOTE {
+            (read, written) = copy_quoted(text, read, row, written)?;
+            if text[usize::from(read)] != framing.delimiter {
+                let has_return = framing.newline != b'\r' && text[usize::from(read)] == b'\r';
+                read = read.checked_add(has_return.into()).filter(|&end| text[usize::from(end)] == framing.newline)?;
+                return end_row(width, cells, row, written).map(|len| (len, usize::from(read) + 1));
+            }
+            read = read.checked_add(1)?;
+            written = written.checked_add(1).filter(|_| cells < width)?;
+            row[usize::from(cells)] = written;
+            cells += 1;
         }
     }
-    None
+    end_row(width, cells, row, written).map(|len| (len, usize::from(read) + 1))
 }
 
-/// The same for a short record whose only quotes enclose whole cells. `text` is all from its start on.
+/// Copies a whole block, which is quicker than the exact length. What follows overwrites what is too much.
 #[inline(always)]
-fn short_quoted_row(raw: &Raw<'_>, text: &[u8], row: &mut ShortRow) -> Option<usize> {
-    const STRIDE: usize = 16;
-    let (mut len, mut start, mut quotes) = (raw.ends.len() + 1, 0, raw.quotes);
-    (len + raw.text.len() <= u8::MAX.into() && raw.text.len() + STRIDE < text.len()).then_some(())?;
-    row[0] = len as u8;
-    for (number, &end) in (1..=u8::MAX).zip(raw.ends) {
-        let end = end as usize;
-        let is_quoted = matches!(text[start..end], [QUOTE, .., QUOTE]);
-        let (mut from, to) = (start + usize::from(is_quoted), end - usize::from(is_quoted));
-        let cell_end = len + to - from;
-        // Whole strides are quicker to copy than the exact length, and the next cell overwrites what is too much.
-        while len < cell_end {
-            row[len..len + STRIDE].copy_from_slice(&text[from..from + STRIDE]);
-            (len, from) = (len + STRIDE, from + STRIDE);
+fn copy_block<'a>(text: &'a [u8; SHORT], read: u8, row: &mut ShortRow, written: u8) -> &'a [u8; BLOCK] {
+    let block = text[usize::from(read)..].first_chunk().expect("a block follows every offset");
+    row[usize::from(written)..][..BLOCK].copy_from_slice(block);
+    block
+}
+
+/// Copies what is between the quote at `read` and the next. That one is copied too, and marks the cell as text.
+/// Returns the offset that follows it in the text, and its own in the row.
+#[inline(always)]
+fn copy_quoted(text: &[u8; SHORT], read: u8, row: &mut ShortRow, mut written: u8) -> Option<(u8, u8)> {
+    let mut read = read.checked_add(1)?;
+    loop {
+        let quotes = positions(copy_block(text, read, row, written), [QUOTE]);
+        read = read.checked_add(quotes.trailing_zeros() as u8)?;
+        written = written.checked_add(quotes.trailing_zeros() as u8)?;
+        if quotes != 0 {
+            return Some((read.checked_add(1)?, written));
         }
-        (len, start, quotes) = (cell_end + 1, end + 1, quotes - 2 * u32::from(is_quoted));
-        (row[cell_end], row[usize::from(number)]) = (Kind::Text as u8, len as u8);
     }
-    (quotes == 0).then_some(len)
+}
+
+/// Ends a row whose last cell's text ends at `end`, if it has all its cells. Returns its length.
+#[inline(always)]
+fn end_row(width: u8, cells: u8, row: &mut ShortRow, end: u8) -> Option<usize> {
+    let len = end.checked_add(1).filter(|_| cells == width)?;
+    row[usize::from(width)] = len;
+    Some(len.into())
 }
 
 impl Raw<'_> {
@@ -168,11 +205,13 @@ impl Raw<'_> {
 #[inline(always)]
 pub(super) fn quoted_content(cell: &[u8]) -> Option<(&[u8], bool)> {
     let inner = cell.trim_ascii_end().strip_prefix(b"\"")?.strip_suffix(b"\"")?;
-    if memchr::memchr(QUOTE, inner).is_none() {
-        return Some((inner, false));
+    let mut quotes = memchr::memchr_iter(QUOTE, inner);
+    let mut has_doubled = false;
+    while let Some(first) = quotes.next() {
+        (quotes.next()? == first + 1).then_some(())?;
+        has_doubled = true;
     }
-    let mut runs = inner.chunk_by(|a, b| a == b).filter(|run| run[0] == QUOTE);
-    runs.all(|run| run.len() % 2 == 0).then_some((inner, true))
+    Some((inner, has_doubled))
 }
 
 /// Appends a cell's text.
@@ -185,12 +224,12 @@ pub(super) fn unquote(dialect: &Dialect, cell: &[u8], out: &mut Vec<u8>) -> Resu
     }
     match quoted_content(cell) {
         Some((inner, false)) => out.extend_from_slice(inner),
-        Some((inner, true)) => {
-            let mut odd = false;
-            out.extend(inner.iter().filter(|&&byte| {
-                odd ^= byte == QUOTE;
-                !odd
-            }));
+        Some((mut inner, true)) => {
+            while let Some(quote) = memchr::memchr(QUOTE, inner) {
+                out.extend_from_slice(&inner[..=quote]);
+                inner = &inner[quote + 2..];
+            }
+            out.extend_from_slice(inner);
         }
         // Its quotes hid nothing, so they are part of the text, as in `"Weird Al" Yankovic`.
         None if memchr::memchr2(framing.delimiter, framing.newline, cell).is_none() => out.extend_from_slice(cell),
@@ -234,10 +273,11 @@ impl CsvParser {
         let short_width =
             u8::try_from(self.width).ok().filter(|&width| by_byte && width > 0 && framing.comment.is_none());
         let (mut ends, mut next) = (vec![0; self.width + 1], 0);
+        let mut expects_short = true;
         while next < bytes.len() {
             *at = next;
             if let (Some(width), Some(text)) = (short_width, bytes[next..].first_chunk())
-                && bytes[next] != QUOTE
+                && expects_short
                 && let Some((len, line)) = short_row(&framing, width, text, rows.room())
             {
                 next += line;
@@ -248,14 +288,10 @@ impl CsvParser {
             if Some(bytes[raw.offset]) == framing.comment {
                 continue;
             }
+            expects_short = self.width + raw.text.len() < u8::MAX.into();
             let is_regular = by_byte && raw.ends.len() == self.width && raw.text.len() > self.width;
             if is_regular && raw.quotes == 0 {
                 rows.push(Row::assemble(&mut self.row, raw.text, raw.ends), *at)?;
-            } else if is_regular
-                && framing.quotes
-                && let Some(len) = short_quoted_row(&raw, &bytes[raw.offset..], rows.room())
-            {
-                rows.keep(len, *at)?;
             } else if let Some(row) = self.cell_by_cell(&raw)? {
                 rows.push(row, *at)?;
             }

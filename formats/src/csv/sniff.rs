@@ -40,7 +40,8 @@ struct Reading {
 }
 
 fn looks_numeric(cell: &[u8]) -> bool {
-    cell.iter().any(u8::is_ascii_digit) && cell.iter().all(|byte| b"0123456789+-., \"".contains(byte))
+    cell.iter().all(|&byte| matches!(byte, b'0'..=b'9' | b'+' | b'-' | b'.' | b',' | b' ' | QUOTE))
+        && cell.iter().any(u8::is_ascii_digit)
 }
 
 impl Reading {
@@ -48,7 +49,12 @@ impl Reading {
         let mut reading =
             Self { dialect, lines: Vec::new(), titles: 0, quoted_cells: 0, broken_quote: false, hiding_quote: false };
         let Framing { delimiter, newline, .. } = dialect.framing;
+        let last_quote = memchr::memrchr(QUOTE, text);
         let unclosed = split(&dialect, text, MOST_COLUMNS, |raw| {
+            // Of the later records, only the quotes count.
+            if reading.lines.len() == SAMPLE_ROWS && raw.quotes == 0 {
+                return Ok(last_quote > Some(raw.offset));
+            }
             let mut line = Line { start: raw.offset, ..Line::default() };
             raw.cells(dialect.delimiter, |cell| {
                 let (content, has_doubled) = quoted_content(cell).unzip();
@@ -68,7 +74,7 @@ impl Reading {
             if reading.lines.len() < SAMPLE_ROWS && line.filled > 0 {
                 reading.lines.push(line);
             }
-            Ok(())
+            Ok(true)
         });
         reading.broken_quote |= unclosed.is_err() && complete;
         if !options.no_header {
@@ -219,8 +225,11 @@ impl CsvHead {
             [_, rest @ ..] if !options.no_header => !rest.is_empty() && rest.iter().all(|name| name.starts_with(' ')),
             _ => sample.windows(4).any(|bytes| bytes == [QUOTE, delimiter, b' ', QUOTE]),
         };
-        (options.escape.is_some() || quotes && is_padded())
-            .then_some(Rewrite::Quoting { delimiter, escape: options.escape })
+        (options.escape.is_some() || quotes && is_padded()).then_some(Rewrite::Quoting {
+            delimiter,
+            escape: options.escape,
+            comment: options.comment,
+        })
     }
 
     /// Whether it is TSV whose `sample` does not show how it is quoted.
@@ -260,7 +269,8 @@ impl CsvHead {
                 unquote(&self.dialect, cell, &mut name)?;
                 self.names.push(String::from_utf8_lossy(&name).into());
                 Ok(())
-            })
+            })?;
+            Ok(true)
         })
     }
 }

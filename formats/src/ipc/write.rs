@@ -12,6 +12,7 @@ use arrow_select::concat::concat_batches;
 use brimful_memory::{Error, Need, Result, Sizing};
 
 use super::{CONTINUATION, FILE_END, FILE_START, PREFIX};
+use crate::format::inner_extension;
 use crate::types::map_leaves;
 use crate::{Batch, Column, Output, arrow_error, unique_names};
 
@@ -55,7 +56,7 @@ impl IpcWriter {
             map_leaves(&declared, &mut |leaf: Field| leaf.clone().with_data_type(self_contained(leaf.data_type())))
         };
         let fields = Vec::from_iter(columns.iter().zip(unique_names(columns)).map(field));
-        let names_stream = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("arrows"));
+        let names_stream = inner_extension(path).is_some_and(|extension| extension.eq_ignore_ascii_case("arrows"));
         Self {
             columns: fields.iter().map(Column::of_field).collect(),
             schema: Arc::new(Schema::new(fields)),

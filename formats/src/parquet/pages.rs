@@ -2,11 +2,11 @@
 //! whatever a page's header declares.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use parquet::column::page::PageReader;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -18,8 +18,8 @@ use crate::Input;
 /// Positional reads, so that tasks share no offset.
 pub(super) struct Chunks {
     input: Arc<Input>,
-    /// Where the last header was read.
-    last_header: AtomicU64,
+    /// The [`declared_sizes`] of the last header that was read.
+    last_sizes: Mutex<Option<[usize; 2]>>,
     _file: Option<Arc<File>>,
 }
 
@@ -36,7 +36,7 @@ impl Read for Tail {
 
 impl Chunks {
     pub fn new(input: &Arc<Input>) -> Self {
-        Self { input: input.clone(), last_header: AtomicU64::new(0), _file: input.keep_open() }
+        Self { input: input.clone(), last_sizes: Mutex::default(), _file: input.keep_open() }
     }
 }
 
@@ -50,8 +50,9 @@ impl ChunkReader for Chunks {
     type T = BufReader<Tail>;
 
     fn get_read(&self, start: u64) -> Result<Self::T> {
-        self.last_header.store(start, Relaxed);
-        Ok(BufReader::with_capacity(512, Tail(self.input.clone(), start)))
+        let mut reader = BufReader::with_capacity(512, Tail(self.input.clone(), start));
+        *self.last_sizes.lock() = declared_sizes(reader.fill_buf()?);
+        Ok(reader)
     }
 
     fn get_bytes(&self, start: u64, len: usize) -> Result<Bytes> {
@@ -90,8 +91,8 @@ pub(super) fn varint(bytes: &mut impl Iterator<Item = u8>) -> Option<usize> {
 }
 
 /// A header starts with its type and its two sizes, each a field marker and a zigzag varint in Thrift's compact form.
-fn declared_sizes(header: impl Read) -> Option<[usize; 2]> {
-    let mut bytes = BufReader::with_capacity(32, header).bytes().map_while(io::Result::ok);
+fn declared_sizes(header: &[u8]) -> Option<[usize; 2]> {
+    let mut bytes = header.iter().copied();
     let mut field = || (bytes.next()? == 0x15).then(|| varint(&mut bytes).map(|zigzag| zigzag / 2))?;
     field().and(Some([field()?, field()?]))
 }
@@ -101,7 +102,7 @@ impl PageSizes {
         let (chunks, mut sizes) = (Arc::new(Chunks::new(input)), Self::default());
         let mut pages = SerializedPageReader::new(chunks.clone(), column, rows, None)?;
         while let Some(page) = pages.peek_next_page()? {
-            let declared = declared_sizes(Tail(input.clone(), chunks.last_header.load(Relaxed)));
+            let declared = *chunks.last_sizes.lock();
             let [plain, compressed] =
                 declared.ok_or_else(|| ParquetError::General("a page header is not valid".into()))?;
             sizes.largest_compressed = sizes.largest_compressed.max(compressed);

@@ -10,7 +10,7 @@ use parquet::file::metadata::FileMetaData;
 use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor, Type, TypePtr};
 
 use crate::Column;
-use crate::types::{EXTENSION, INTERVAL, JSON, StoredType, in_flight, map_leaves};
+use crate::types::{INTERVAL, JSON, StoredType, in_flight, map_leaves, with_extension};
 
 /// The same type, in which each leaf takes the annotation of the one that `model` gives for it, if any.
 fn annotate(node: &TypePtr, model: &mut dyn FnMut(&TypePtr) -> Result<Option<TypePtr>>) -> Result<TypePtr> {
@@ -70,15 +70,12 @@ fn to_read(field: Field, leaf: &ColumnDescriptor) -> Field {
     field.with_data_type(data_type)
 }
 
-fn with_extension(mut field: Field, leaf: &ColumnDescriptor) -> Field {
-    let name = match leaf.converted_type() {
-        ConvertedType::INTERVAL => INTERVAL,
-        ConvertedType::JSON => JSON,
-        _ => return field,
-    };
-    field.metadata_mut().insert(EXTENSION.to_owned(), name.to_owned());
-    field.metadata_mut().insert("ARROW:extension:metadata".to_owned(), String::new());
-    field
+fn with_annotation(field: Field, leaf: &ColumnDescriptor) -> Field {
+    match leaf.converted_type() {
+        ConvertedType::INTERVAL => with_extension(field, INTERVAL),
+        ConvertedType::JSON => with_extension(field, JSON),
+        _ => field,
+    }
 }
 
 /// A file's columns, and the schema to read it with. `original` is its schema before [`without_intervals`].
@@ -100,7 +97,7 @@ pub(super) fn columns(file: &FileMetaData, original: &SchemaDescriptor) -> Resul
         });
         let mut unmarked = leaves.iter();
         let held = map_leaves(&read, &mut |field| {
-            unmarked.next().into_iter().fold(field, |it, leaf| with_extension(it, leaf))
+            unmarked.next().into_iter().fold(field, |it, leaf| with_annotation(it, leaf))
         });
         let has_int96 = leaves.iter().any(|leaf| leaf.physical_type() == PhysicalType::INT96);
         let annotated = leaves.iter().enumerate().filter(|(_, leaf)| says_more_than_arrow(leaf));

@@ -11,7 +11,7 @@ use brimful_memory::{Error, Need, Result, Sizing};
 use brimful_storage::{Run, Spiller};
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowWriter, add_encoded_arrow_schema_to_metadata};
-use parquet::basic::{Compression, GzipLevel};
+use parquet::basic::Compression;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
@@ -26,6 +26,7 @@ const FOOTER_ENTRY: usize = 640;
 /// The state of one column's encoder, besides its page and its dictionary.
 const ENCODER: usize = 12 << 10;
 const LARGEST_GROUP: usize = 128 << 20;
+const PAGE_ROWS: usize = 20_000;
 
 /// What the row groups of one file have in common.
 pub struct ParquetWriter {
@@ -35,6 +36,8 @@ pub struct ParquetWriter {
     declared: Schema,
     schema: SchemaDescPtr,
     properties: WriterProperties,
+    /// Those of a row group with large values.
+    sparing_properties: WriterProperties,
     sizing: Sizing,
     path: PathBuf,
 }
@@ -43,6 +46,7 @@ pub struct ParquetWriter {
 pub struct RowGroupWriter<'a> {
     file: &'a ParquetWriter,
     writer: ArrowWriter<GroupBytes>,
+    spool: PageSpool,
     spiller: &'a Spiller,
 }
 
@@ -76,18 +80,26 @@ impl ParquetWriter {
         let schema = to_parquet(&columns).map_err(|error| failure(path, error))?;
         let page = (sizing.parquet_encoder() / 5 / schema.num_columns().max(1)).clamp(2 << 10, 1 << 20);
         // A dictionary and a Snappy encoder each keep a table for every column, which a wide file has no room for.
+        // gzip is no way out: it allocates an aligned state for every page, and glibc cannot reuse the space of those.
         let is_roomy = page >= 16 << 10;
-        let gzip = Compression::GZIP(GzipLevel::try_new(1).unwrap_or_default());
+        // A dictionary keeps eight bytes for each row of the open page.
+        let page_rows = if is_roomy { (page / 8).min(PAGE_ROWS) } else { PAGE_ROWS };
         let properties = WriterProperties::builder()
-            .set_compression(if is_roomy { Compression::SNAPPY } else { gzip })
+            .set_compression(if is_roomy { Compression::SNAPPY } else { Compression::LZ4_RAW })
             .set_dictionary_enabled(is_roomy)
             .set_dictionary_page_size_limit(page / 2)
             .set_data_page_size_limit(page)
-            .set_data_page_row_count_limit((page / 8).min(20_000))
+            .set_data_page_row_count_limit(page_rows)
             .set_write_batch_size((page / 64).min(1024))
             .set_max_row_group_row_count(None)
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_offset_index_disabled(true)
+            .build();
+        // Dictionaries and statistics keep copies of a value. So does compression, which only a wide file must give up.
+        let sparing_properties = (properties.clone().into_builder())
+            .set_compression(if is_roomy { Compression::SNAPPY } else { Compression::UNCOMPRESSED })
+            .set_dictionary_enabled(false)
+            .set_statistics_enabled(EnabledStatistics::None)
             .build();
         let arrays =
             columns.iter().map(|(name, stored)| Field::new(*name, stored.value_type.array_type().clone(), true));
@@ -97,6 +109,7 @@ impl ParquetWriter {
             declared: Schema::new(Vec::from_iter(declared)),
             schema: schema.into(),
             properties,
+            sparing_properties,
             sizing: *sizing,
             path: path.into(),
         })
@@ -104,7 +117,8 @@ impl ParquetWriter {
 
     /// The heap of one [`RowGroupWriter`].
     pub fn encoder_need(&self) -> Need {
-        Need::new("the Parquet encoder", self.sizing.parquet_encoder() + self.schema.num_columns() * ENCODER)
+        let columns = self.sizing.parquet_encoder() + self.schema.num_columns() * ENCODER;
+        Need::new("the Parquet encoder", columns + 2 * PageSpool::SHARED_BLOCK)
     }
 
     /// The heap of the [`ParquetFooter`].
@@ -121,20 +135,19 @@ impl ParquetWriter {
         (self.sizing.parquet_output_footer() / self.group_entry()).max(2)
     }
 
-    /// Starts a row group, which holds a block of each of two spillers. One for `large_values` does without
-    /// dictionaries and statistics, which would keep copies of them.
+    /// Starts a row group, which holds a block of each of two spillers. One for `large_values` makes as few copies
+    /// of them as it can.
     pub fn row_group<'a>(&'a self, [pages, bytes]: &'a [Spiller; 2], large_values: bool) -> Result<RowGroupWriter<'a>> {
-        let mut properties = self.properties.clone().into_builder();
-        if large_values {
-            properties = properties.set_dictionary_enabled(false).set_statistics_enabled(EnabledStatistics::None);
-        }
+        let properties = if large_values { &self.sparing_properties } else { &self.properties };
+        let spool = PageSpool::new(pages);
         let options = ArrowWriterOptions::new()
-            .with_properties(properties.build())
+            .with_properties(properties.clone())
             .with_parquet_schema(SchemaDescriptor::clone(&self.schema))
             .with_skip_arrow_metadata(true)
-            .with_page_store_factory(Arc::new(PageSpool::new(pages)));
+            .with_page_store_factory(Arc::new(spool.clone()));
         let writer = ArrowWriter::try_new_with_options(GroupBytes::default(), self.arrays.clone(), options);
-        Ok(RowGroupWriter { file: self, writer: writer.map_err(|error| failure(&self.path, error))?, spiller: bytes })
+        let writer = writer.map_err(|error| failure(&self.path, error))?;
+        Ok(RowGroupWriter { file: self, writer, spool, spiller: bytes })
     }
 
     /// Notes a row group, whose bytes follow those of all with a lower `number` or that were noted earlier.
@@ -198,7 +211,9 @@ impl RowGroupWriter<'_> {
 
     /// Whether it is as large as a row group should get.
     pub fn is_full(&self) -> bool {
-        self.writer.in_progress_size() > LARGEST_GROUP
+        // The encoder keeps 16 bytes for each finished page. These may take the room of two open pages in each column.
+        let most_pages = self.file.schema.num_columns() * self.file.properties.data_page_size_limit() / 8;
+        self.writer.in_progress_size() > LARGEST_GROUP || self.spool.pages() > most_pages
     }
 
     /// The row group and its bytes. It must have a row.

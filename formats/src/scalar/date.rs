@@ -104,12 +104,14 @@ fn parse_time(mut text: &[u8]) -> Option<Time> {
     let nanoseconds = number(fraction, 9).unwrap_or(0) * 10u32.pow(9 - fraction.len() as u32);
     *text = text.trim_ascii_start();
     if let Some(half) = [b"AM", b"PM"].iter().position(|half| take_word(text, *half)) {
+        (hour <= 12 || half == 1 && hour < 24).then_some(())?;
         hour = hour % 12 + 12 * half as i64;
         *text = text.trim_ascii_start();
     }
     let is_utc = take_word(text, b"Z") || take_word(text, b"UTC") || take_word(text, b"GMT");
     let offset = if text.is_empty() { is_utc.then_some(0) } else { Some(parse_offset(text)?) };
-    (hour <= 24 && minute < 60 && second <= 60).then(|| Time {
+    let ends_day = hour == 24 && minute == 0 && second == 0 && nanoseconds == 0;
+    ((hour < 24 || ends_day) && minute < 60 && second <= 60).then(|| Time {
         seconds: (hour * 60 + minute - offset.unwrap_or(0)) * 60 + second,
         nanoseconds,
         offset,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::Row;
+use wide::{i16x8, u8x16, u16x8};
 
 /// The powers of ten.
 pub const POWERS: [i128; 39] = {
@@ -14,48 +14,39 @@ pub const POWERS: [i128; 39] = {
     powers
 };
 
-impl Row {
-    /// Cell `i` as units and decimals, if it is up to 18 characters of nothing but digits, a minus and one `mark`.
-    ///
-    /// ```
-    /// use brimful_formats::{Cell, RowBuilder};
-    ///
-    /// let mut builder = RowBuilder::default();
-    /// builder.push(Cell::text("-12,50"));
-    /// assert_eq!(builder.finish().decimal(0, b','), Some((-1250, 2)));
-    /// ```
-    #[inline(always)]
-    pub fn decimal(&self, i: usize, mark: u8) -> Option<(i64, u8)> {
-        self.short_cell(i)
-            .and_then(|cell| quick_decimal(self.as_bytes(), cell, mark))
-            .or_else(|| short_decimal(self.cell(i).text, mark))
-    }
-}
-
-/// The same for a `cell` among other `bytes`, where that can be done a word at a time.
+/// [`short_decimal`] for a `cell` among other `bytes`, where that can be done for all characters at once.
 #[inline(always)]
 pub(crate) fn quick_decimal(bytes: &[u8], cell: Range<usize>, mark: u8) -> Option<(i64, u8)> {
-    let ending_at = |end: usize| word_ending_at(bytes, end);
-    match cell.end.wrapping_sub(cell.start) {
-        len @ 1..=8 => at_once(ending_at(cell.end)?, len as u32, mark),
-        len @ 9..=16 => in_halves((ending_at(cell.end - 8)?, ending_at(cell.end)?), len as u32, mark),
+    let before_end = bytes.get(..cell.end)?;
+    match (cell.end.wrapping_sub(cell.start), before_end.last_chunk()) {
+        (len @ 5..=16, Some(window)) => in_lanes(window, len, mark),
+        (len @ 1..=8, _) => at_once(word_ending_at(bytes, cell.end)?, len as u32, mark),
         _ => None,
     }
 }
 
-/// Reads 9 to 16 characters, if each half is a number of its own.
+/// Reads the last `len` characters of a `window`. No branch depends on their number or on where the mark is.
 #[inline(always)]
-fn in_halves((first, last): (u64, u64), len: u32, mark: u8) -> Option<(i64, u8)> {
-    let is_negative = (first >> (128 - 8 * len)) as u8 == b'-';
-    let (high, high_decimals) = at_once(first, len - 8, mark)?;
-    let (low, low_decimals) = at_once(last, 8, mark).filter(|_| last as u8 != b'-')?;
-    let (factor, decimals) = match (high_decimals, low_decimals) {
-        (0, 0) => (100_000_000, 0),
-        (0, _) => (10_000_000, low_decimals),
-        (_, 0) => (100_000_000, high_decimals + 8),
-        _ => return None,
-    };
-    Some((high * factor + if is_negative { -low } else { low }, decimals))
+fn in_lanes(window: &[u8; 17], len: usize, mark: u8) -> Option<(i64, u8)> {
+    static STEP: [[u8; 16]; 2] = [[0; 16], [0xFF; 16]];
+    let lanes = |bytes: &[u8]| u8x16::from_array(*bytes.first_chunk().expect("there are sixteen"));
+    let last = |count: usize| lanes(&STEP.as_flattened()[count..]);
+    let is_negative = window[window.len() - len] == b'-';
+    let len = len - usize::from(is_negative);
+    let text = lanes(&window[1..]);
+    let marks = (text.simd_eq(u8x16::splat(mark)) & last(len)).to_bitmask() as u16;
+    // What stands before the last mark moves up into its place.
+    let after_mark = marks.leading_zeros() as usize;
+    let joined = last(after_mark).select(text, lanes(window));
+    let digits = (joined - u8x16::splat(b'0')) & last(len - usize::from(marks != 0));
+    let nine = u8x16::splat(9);
+    (digits.max(nine).simd_eq(nine).to_bitmask() == 0xFFFF && after_mark > 0).then_some(())?;
+
+    let pairs: i16x8 = bytemuck::cast((bytemuck::cast::<_, u16x8>(digits) * u16x8::splat(10 << 8 | 1)) >> 8);
+    let fours: [u64; 2] = bytemuck::cast(pairs.dot(i16x8::from([100, 1, 100, 1, 100, 1, 100, 1])));
+    let [high, low] = fours.map(|fours| fours.wrapping_mul(10_000 << 32 | 1) >> 32);
+    let units = (high * 100_000_000 + low) as i64;
+    Some((if is_negative { -units } else { units }, after_mark as u8 % 16))
 }
 
 /// The sign, the [`eight_digits`] and the decimals of a `cell` of up to eight characters.
@@ -98,7 +89,11 @@ fn at_once(word: u64, len: u32, mark: u8) -> Option<(i64, u8)> {
     Some((if is_negative { -units } else { units }, decimals))
 }
 
-/// [`Row::decimal`] for any text.
+/// A text as units and decimals, if it is up to 18 characters of nothing but digits and one `mark`, after any minus.
+///
+/// ```
+/// assert_eq!(brimful_formats::value::short_decimal(b"-12,50", b','), Some((-1250, 2)));
+/// ```
 #[inline]
 pub fn short_decimal(text: &[u8], mark: u8) -> Option<(i64, u8)> {
     let (digits, mut units, mut decimals) = (text.strip_prefix(b"-").unwrap_or(text), 0, 0);
@@ -123,7 +118,7 @@ pub fn short_double(units: i64, decimals: u8) -> Option<f64> {
 
 /// The eight digits of a number that has no more, as the values of the bytes of a word, the first in the lowest.
 #[inline(always)]
-fn eight_digits(number: u64) -> u64 {
+pub(super) fn eight_digits(number: u64) -> u64 {
     /// Looking four digits up takes half as long as computing them.
     static FOURS: [u32; 10_000] = {
         let (mut fours, mut n) = ([0; 10_000], 0);

@@ -40,16 +40,13 @@ impl de::Error for Unusual {
     }
 }
 
-fn is_among(nulls: &[String], cell: Cell<'_>) -> bool {
-    nulls.iter().any(|null| null.as_bytes() == cell.text)
-}
-
 impl<'a> Fields<'a> {
     #[inline(always)]
     fn next_cell(&mut self) -> Option<Value<'a>> {
         let binding = self.bindings.split_off_first()?;
-        let is_listed =
-            !self.nulls.is_empty() && binding.is_text && is_among(self.nulls, self.row.cell(binding.column));
+        let is_listed = !self.nulls.is_empty()
+            && binding.is_text
+            && crate::is_listed(self.nulls, self.row.cell(binding.column).text);
         Some(if is_listed { Value::empty() } else { Value { row: self.row, binding } })
     }
 }

@@ -204,7 +204,7 @@ impl<T: DeserializeOwned> RecordReader<T> {
         loop {
             self.text.clear();
             for (i, cell) in row.cells().enumerate() {
-                let missing = self.cells.contains(&i) || self.nulls.iter().any(|null| null.as_bytes() == cell.text);
+                let missing = self.cells.contains(&i) || crate::is_listed(&self.nulls, cell.text);
                 self.text.push_field(if missing { b"" } else { cell.text });
             }
             let error = match self.text.deserialize(Some(self.names.as_byte_record())).map_err(csv::Error::into_kind) {
@@ -220,9 +220,10 @@ impl<T: DeserializeOwned> RecordReader<T> {
                 )));
             };
             if !is_missing_word(&self.text[i]) {
-                let (name, cell) = (&self.names[i], row.get(i).unwrap_or_default());
+                let name = &self.names[i];
+                let cell = format!("{:.40}", row.get(i).unwrap_or_default());
                 let remedy = if self.text[i].is_empty() { "; make the field an Option" } else { "" };
-                return Err(Error::data(format!("column {name:?} holds {cell:.40?}: {}{remedy}", error.kind())));
+                return Err(Error::data(format!("column {name:?} holds {cell:?}: {}{remedy}", error.kind())));
             }
             self.cells.push(i);
         }

@@ -1,6 +1,5 @@
 //! Cells to typed values.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
 use std::str::FromStr;
@@ -13,7 +12,7 @@ use arrow_schema::{DataType, Field, TimeUnit};
 use brimful_memory::{Error, Result};
 
 use super::{Date, DateOrder, Digits, POWERS, infinity, short_double};
-use crate::types::{EXTENSION, JSON};
+use crate::types::{JSON, with_extension};
 use crate::{ArrayBuilder, Batch, Cell, Cells, Column, FormatError, Kind, RowBuilder, ValueType};
 use crate::{Class, arrow_error};
 use crate::{check_utf8, is_missing_word, json};
@@ -40,7 +39,7 @@ pub enum CellType {
 }
 
 /// How the cells of one column are written.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct CellRules {
     /// Whether they are from delimited text, where a number looks like any other text and an empty cell is missing.
     pub is_text: bool,
@@ -64,7 +63,7 @@ impl CellRules {
         if cell.text.is_empty() {
             return self.is_text || cell.kind != Kind::Text;
         }
-        self.nulls.iter().any(|null| null.as_bytes() == cell.text)
+        crate::is_listed(&self.nulls, cell.text)
     }
 
     /// The number that a cell holds, if any.
@@ -95,7 +94,7 @@ fn scaled(cell: Cell<'_>, short: Option<(i64, u8)>, scale: i8, rules: &CellRules
     }
 }
 
-/// Adds cells for as long as they are short numbers that fit. Returns the first row that is not such.
+/// Adds cells for as long as they are empty, or short numbers that fit. Returns the first row that is not such.
 #[inline(never)]
 fn push_usual_numbers(
     array: &mut ArrayBuilder,
@@ -109,7 +108,14 @@ fn push_usual_numbers(
         let zeros = scale.checked_sub(decimals.into()).filter(|&zeros| zeros <= precision)?;
         (units.unsigned_abs() < POWERS[precision - zeros] as u64).then(|| units * POWERS[zeros] as i64)
     };
-    rows.find(|&row| scaled(row).map(|units| array.push_bits(units.into())).is_none()).unwrap_or(rows.end)
+    let mut push = |row: usize| {
+        match cells.text_and_rest(row)? {
+            (rest, 0) => array.push_first(rest, None),
+            _ => array.push_bits(scaled(row)?.into()),
+        }
+        Some(())
+    };
+    rows.find(|&row| push(row).is_none()).unwrap_or(rows.end)
 }
 
 /// The same for cells of short rows, which are missing if they are empty.
@@ -139,10 +145,8 @@ impl CellType {
             Self::Date(_) => DataType::Date32,
             Self::Timestamp { unit, is_utc, .. } => DataType::Timestamp(unit, is_utc.then(|| "UTC".into())),
         };
-        let extension =
-            [(EXTENSION, JSON), ("ARROW:extension:metadata", "")].into_iter().filter(|_| self == Self::Json);
-        let metadata: HashMap<String, String> = extension.map(|(key, value)| (key.into(), value.into())).collect();
-        Column::of_field(&Field::new(name, data_type, true).with_metadata(metadata))
+        let field = Field::new(name, data_type, true);
+        Column::of_field(&if self == Self::Json { with_extension(field, JSON) } else { field })
     }
 
     /// Reads a column of a batch. `column` is what [`CellType::column`] gave.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use arrow_schema::TimeUnit;
 use serde::{Deserialize, Serialize};
 
-use super::{CellRules, CellType, Date, DateOrder, Digits, POWERS, infinity};
+use super::{CellRules, CellType, Date, DateOrder, Digits, infinity};
 use crate::{Cell, Cells, Kind};
 
 /// The most digits of a decimal that is stored in 64 bits, and in 128.
@@ -94,17 +94,21 @@ impl Survey {
         }
     }
 
-    /// Looks at cells for as long as they are short numbers and no codes. Returns the first row that is not such.
+    /// Looks at cells for as long as they are empty, or short numbers and no codes. Returns the first row that is not such.
     #[inline(never)]
     fn add_usual(&mut self, cells: Cells<'_>, mut rows: Range<usize>, mark: u8) -> usize {
         let mut own = *self;
         let unusual = rows.find(|&row| {
-            let Some((units, decimals, len)) = cells.quick_decimal(row, mark) else { return true };
-            let digits = len - usize::from(decimals > 0) - usize::from(units < 0);
-            let whole = digits - usize::from(decimals);
-            // A leading zero leaves the units short of their digits, and so does the sign of `-0`.
-            let least = if whole > 1 { POWERS[digits - 1] as u64 } else { 0 };
-            if len > DOUBLE_DIGITS || units.unsigned_abs() < least || whole == 0 {
+            let Some((&[first, second, ..], len)) = cells.text_and_rest(row) else { return true };
+            if len == 0 {
+                return false;
+            }
+            let Some((_, decimals, _)) = cells.quick_decimal(row, mark) else { return true };
+            // The value is not used, so it is not computed.
+            let is_negative = first == b'-';
+            let whole = len - usize::from(decimals) - usize::from(decimals > 0) - usize::from(is_negative);
+            let has_leading_zero = (whole > 1) & (if is_negative { second } else { first } == b'0');
+            if (len > DOUBLE_DIGITS) | has_leading_zero | (whole == 0) {
                 return true;
             }
             own.add_number(whole, decimals.into());

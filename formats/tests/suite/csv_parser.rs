@@ -4,11 +4,11 @@ use fastrand::Rng;
 use crate::{each_seed, read};
 
 /// Three columns. Quoted cells hold anything, and the others may hold quotes after their first character.
-fn generate(random: &mut Rng) -> Vec<u8> {
+fn generate(random: &mut Rng, most_rows: usize) -> Vec<u8> {
     let mut text = String::from("a,b,c\n");
     let (longest, line_end) = (1 + (random.usize(..90) >> random.u32(..5)), random.choice(["\n", "\r\n"]).unwrap());
     let quotes_in = 1 + (random.u32(..20) >> random.u32(..6));
-    for cell in 0..3 * random.usize(..12) {
+    for cell in 0..3 * random.usize(..most_rows) {
         let quoted = random.u32(..quotes_in) == 0;
         let parts: &[&str] =
             if quoted { &["x", "é", ",", "\n", "\r\n", "\"\"", " "] } else { &["x", "y", "z", "é", " ", "xy", "\""] };
@@ -32,7 +32,7 @@ fn reference(text: &[u8]) -> Vec<Vec<String>> {
 #[test]
 fn the_fast_path_reads_what_the_csv_crate_reads() {
     each_seed(|random| {
-        let text = generate(random);
+        let text = generate(random, 60);
         assert_eq!(read(&text, &commas()).unwrap(), reference(&text));
     });
 }
@@ -43,7 +43,7 @@ fn blocks_of_every_size_are_cut_at_the_same_records() {
         if random.u32(..20) > 0 {
             return;
         }
-        let text = generate(random);
+        let text = generate(random, 12);
         let framing = CsvHead::sniff(&text, true, true, &commas()).unwrap().unwrap().dialect.framing;
         let expected = reference(&text);
         for size in 1..=text.len() {
@@ -65,7 +65,7 @@ fn blocks_of_every_size_are_cut_at_the_same_records() {
 #[test]
 fn what_is_written_reads_back() {
     each_seed(|random| {
-        let mut rows = reference(&generate(random));
+        let mut rows = reference(&generate(random, 12));
         rows.push(vec![String::new(); 3]);
         let writer = RowWriter::new(&["a", "b", "c"].map(Column::text), Format::Csv.into());
         let (mut text, mut builder) = (writer.header().unwrap(), RowBuilder::default());

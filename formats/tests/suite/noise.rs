@@ -85,3 +85,19 @@ fn words_are_those_of_the_standard_library() {
         assert!(words(&text).eq(text.split_whitespace()), "{text:?}");
     });
 }
+
+#[test]
+fn plain_nested_json_is_valid_exactly_if_serde_says_so() {
+    let mut verdicts = [0, 0];
+    each_seed(|random| {
+        let mut line = br#"{"a":{"x":[1, -2.50,{"y": true},[]],"z":null},"b":["c",{},false]}"#.to_vec();
+        for _ in 0..random.usize(..3) {
+            let at = random.usize(..line.len() - 4);
+            line.splice(at..at + random.usize(..3), random.bool().then(|| *random.choice(b"{}[]\",:0.- ").unwrap()));
+        }
+        let is_valid = serde_json::from_slice::<serde_json::Value>(&line).is_ok_and(|value| value.is_object());
+        assert_eq!(json_check(&line).is_ok(), is_valid, "{}", line.escape_ascii());
+        verdicts[usize::from(is_valid)] += 1;
+    });
+    assert!(verdicts.iter().all(|&count| count > 10), "{verdicts:?}");
+}

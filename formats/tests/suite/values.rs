@@ -16,8 +16,14 @@ fn noise_is_read_alike_by_the_quick_and_the_general_parsers() {
             let general = Digits::parse(text.as_bytes(), b'.');
             // What stands before a cell decides which of the quick parsers reads it.
             let mut row = RowBuilder::default();
-            [&"-9.9-9.9"[..random.usize(..8)], &text].iter().for_each(|text| row.push(Cell::text(text)));
-            if let Some((units, decimals)) = row.finish().decimal(1, b'.') {
+            let before = &"-9.9-9.9-9.9-9.9"[..random.usize(..16)];
+            [before, &text, &"9".repeat(random.usize(..80))].iter().for_each(|text| row.push(Cell::text(text)));
+            let mut rows = RowsBuilder::default();
+            (0..random.usize(1..30)).for_each(|_| rows.push(row.clone().finish().as_bytes()));
+            let batch = Batch::new(1, vec![rows.finish()]);
+            let quick = Cells::of(&batch, &Place::Cell { array: 0, index: 1, width: 3 }).decimal(0, b'.');
+            assert_eq!(quick, short_decimal(text.as_bytes(), b'.'), "{text:?}");
+            if let Some((units, decimals)) = quick {
                 let general = general.unwrap();
                 assert_eq!((general.units(), general.decimals()), (Some(units.into()), decimals.into()), "{text:?}");
                 numbers += 1;

@@ -36,7 +36,8 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 }
 
 /// Why a type does not fit the format.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 struct Unfit(Box<str>);
 
 impl Unfit {
@@ -55,14 +56,6 @@ impl Unfit {
         EncodingError { type_name: type_name::<T>(), reason: self.0.into() }.into()
     }
 }
-
-impl fmt::Display for Unfit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Unfit {}
 
 /// A type's values cannot be stored and read back.
 #[derive(Debug, thiserror::Error)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion_common::{Result, ScalarValue, not_impl_err, plan_err};
 use datafusion_expr::function::AccumulatorArgs;
-use datafusion_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Signature, Volatility};
+use datafusion_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Expr, Signature, Volatility};
 
 /// Those of DataFusion's whose types suit.
 const ADOPTED: [&str; 11] = [
@@ -64,11 +64,18 @@ pub fn aggregates() -> Vec<Arc<AggregateUDF>> {
         };
         *function = Arc::new(AggregateUDF::clone(function).with_aliases(aliases.iter().copied()));
     }
-    all.extend(DECLARED.map(|(form, name, aliases)| {
-        let aliases = aliases.iter().map(ToString::to_string).collect();
-        Arc::new(Declared { form, name, aliases, signature: Signature::user_defined(Volatility::Immutable) }.into())
-    }));
+    all.extend(DECLARED.map(|(form, name, aliases)| declared(form, name, aliases).into()));
     all
+}
+
+fn declared(form: Form, name: &'static str, aliases: &[&str]) -> AggregateUDF {
+    let aliases = aliases.iter().map(ToString::to_string).collect();
+    Declared { form, name, aliases, signature: Signature::user_defined(Volatility::Immutable) }.into()
+}
+
+/// The first value of a group that is not null.
+pub fn any_value(value: Expr) -> Expr {
+    declared(Form::Choice(1), "any_value", &[]).call(vec![value])
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

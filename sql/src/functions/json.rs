@@ -9,7 +9,7 @@ use arrow::array::{AsArray, ListBuilder, StringViewBuilder};
 use arrow::datatypes::{DataType, Field};
 use brimful::table::{Cell, Kind, RowBuilder, json_items, json_member};
 use brimful_table::relation::Files;
-use datafusion_common::{Column, DFSchema, DataFusionError, ExprSchema, Result, TableReference, plan_err};
+use datafusion_common::{Column, DFSchema, ExprSchema, Result, TableReference, plan_err};
 use datafusion_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr, RawScalarExpr};
 use datafusion_expr::{
     ColumnarValue, Expr, ExprSchemable, GetFieldAccess, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
@@ -18,6 +18,7 @@ use datafusion_expr::{
 use datafusion_sql::sqlparser::ast::BinaryOperator;
 
 use super::kernel;
+use crate::error::external;
 
 /// Marks a column of JSON with the number of its table and its own.
 pub const JSON_SOURCE: &str = "brimful.json";
@@ -29,10 +30,6 @@ impl fmt::Debug for Members {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Members")
     }
-}
-
-fn external(error: brimful::Error) -> DataFusionError {
-    DataFusionError::External(error.into())
 }
 
 /// A value in a column of JSON.

@@ -10,7 +10,7 @@ pub mod time;
 
 use std::sync::Arc;
 
-pub use aggregates::aggregates;
+pub use aggregates::{aggregates, any_value};
 pub use arithmetic::checked;
 use brimful_table::relation::Files;
 use datafusion_expr::ScalarUDF;

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema};
 use brimful::JoinKind;
-use brimful_table::relation::{Aggregate, Bound, Frame, Spread, Window, WindowFunction};
+use brimful_table::relation::{Aggregate, Frame, Spread, Window, WindowFunction};
 use datafusion_common::{DFSchema, DFSchemaRef, ScalarValue};
 use datafusion_expr::expr::{AggregateFunction, NullTreatment};
-use datafusion_expr::utils::{enumerate_grouping_sets, grouping_set_to_exprlist};
+use datafusion_expr::utils::grouping_set_to_exprlist;
 use datafusion_expr::{self as logical, Expr, ExprSchemable, GroupingSet, SortExpr, cast, lit, when};
 use datafusion_functions_nested::expr_fn::array_to_string;
 
@@ -20,8 +20,6 @@ use crate::expression::constant;
 
 /// Each set is a pass over the input.
 const MOST_GROUPING_SETS: usize = 64;
-
-const WHOLE_GROUP: Frame = Frame { start: Bound::Unbounded, end: Bound::Unbounded };
 
 /// The aggregate that folds the values of a call, and the expression for those. Without one, it counts rows.
 pub fn folded(name: &str, args: &[Expr], filter: Option<&Expr>) -> Result<Option<(Aggregate, Option<Expr>)>> {
@@ -58,6 +56,16 @@ pub fn folded(name: &str, args: &[Expr], filter: Option<&Expr>) -> Result<Option
     Ok(Some((aggregate, (!counts_rows).then_some(value))))
 }
 
+/// Refuses the least or the greatest of a type whose stored values are not in order.
+pub fn check_order(aggregate: Aggregate, data_type: &DataType) -> Result<()> {
+    match (aggregate, data_type) {
+        (Aggregate::Min | Aggregate::Max, DataType::Interval(_) | DataType::Decimal256(..)) => {
+            unsupported(format!("the least or greatest of {data_type}"), "")
+        }
+        _ => Ok(()),
+    }
+}
+
 /// The same for a call in a grouping, if one pass can fold it.
 fn foldable(call: &AggregateFunction) -> Result<Option<(Aggregate, Option<Expr>)>> {
     let params = &call.params;
@@ -85,7 +93,7 @@ impl Lowering {
             return self.project(&groups, &exprs, &plan.schema);
         }
         let all = grouping_set_to_exprlist(&plan.group_expr)?;
-        let sets = match enumerate_grouping_sets(plan.group_expr.clone())?.remove(0) {
+        let sets = match plan.group_expr[0].clone() {
             Expr::GroupingSet(GroupingSet::GroupingSets(sets)) => sets,
             Expr::GroupingSet(GroupingSet::Rollup(keys)) => {
                 (0..=keys.len()).rev().map(|len| keys[..len].into()).collect()
@@ -142,11 +150,7 @@ impl Lowering {
         let mut values = values.iter().copied();
         let mut aggregates = Vec::new();
         for ((aggregate, value), data_type) in measures {
-            if matches!(aggregate, Aggregate::Min | Aggregate::Max)
-                && matches!(data_type, DataType::Interval(_) | DataType::Decimal256(..))
-            {
-                return unsupported(format!("the least or greatest of {data_type}"), "");
-            }
+            check_order(*aggregate, data_type)?;
             aggregates.push((*aggregate, value.as_ref().and_then(|_| values.next())));
         }
         let key_types = keys.iter().map(|&key| input.schema.field(key).data_type().clone());
@@ -201,6 +205,9 @@ impl Lowering {
         result: DataType,
     ) -> Result<(Lowered, Expr)> {
         let (name, params) = (call.func.name(), &call.params);
+        if name == "string_agg" && params.args[1].any_column_refs() {
+            return unsupported("string_agg with a separator that is not a constant", name);
+        }
         let mut keys = keys.to_vec();
         let mut value = params.args[0].clone();
         let mut order = params.order_by.clone();
@@ -238,15 +245,21 @@ impl Lowering {
         let column = partition.pop().expect("the value is last");
         let (function, own_type) = match name {
             "array_agg" | "string_agg" => {
-                (WindowFunction::List(column, WHOLE_GROUP), DataType::new_list(value_type, true))
+                (WindowFunction::List(column, Frame::WHOLE), DataType::new_list(value_type, true))
             }
             _ => {
                 let nth = (!name.starts_with("last")).then_some(1);
-                (WindowFunction::Value { column, nth, skips_nulls: false, frame: WHOLE_GROUP }, value_type)
+                (WindowFunction::Value { column, nth, skips_nulls: false, frame: Frame::WHOLE }, value_type)
             }
         };
         let order = self.sort_keys(&mut rows, &order)?;
-        let window = Window { partition: partition.clone(), order, functions: vec![function], top: Some(1) };
+        let window = Window {
+            partition: partition.clone(),
+            order,
+            functions: vec![function],
+            top: Some(1),
+            reverses_ties: false,
+        };
         let relation = rows.relation.window(window)?.select(&[&partition[..], &[rows.width()]].concat());
         let key_types = partition.iter().map(|&key| rows.schema.field(key).data_type().clone());
         let schema = self.anonymous(key_types.chain([own_type]))?;

@@ -142,14 +142,10 @@ impl Lowering {
         let rows = sides.map(|side| side.estimate.rows);
         let domain = key_domain(sides, &condition.keys);
         let pairs = rows[0] * rows[1] / domain * if test.is_some() { 0.5 } else { 1.0 };
-        // Holding a side whose lone rows are given makes the other wait in a stash.
         let held = match output {
-            Output::Rows(kind) if !kind.is_filter() => {
-                let weight = |side: usize| rows[side] * if kind.keeps_lone(side) { 4.0 } else { 1.0 };
-                usize::from(weight(0) >= weight(1))
-            }
-            Output::Rows(_) => usize::from(rows[0] >= rows[1]),
-            Output::Marks => usize::from(4.0 * rows[0] >= rows[1]),
+            Output::Rows(kind) => kind.side_to_hold(rows),
+            // Every left row is given, with its mark.
+            Output::Marks => JoinKind::Left.side_to_hold(rows),
         };
         let join = relation::Join { on, test, held };
         let lefts = 0..sides[0].width();

@@ -11,8 +11,9 @@ use datafusion_expr::{
     self as logical, Expr, ExprSchemable, Operator, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition,
     binary_expr, cast, lit, when,
 };
+use datafusion_functions::math::expr_fn::isnan;
 
-use super::aggregate::folded;
+use super::aggregate::{check_order, folded};
 use super::join::{Condition, Key, Output};
 use super::{Lowered, Lowering};
 use crate::error::{Result, unsupported};
@@ -21,7 +22,6 @@ use crate::expression::constant;
 /// So many candidates for `nth_value` are held in memory.
 const LAST_NTH: i64 = 1000;
 
-const PARTITION: Frame = Frame { start: Bound::Unbounded, end: Bound::Unbounded };
 const UP_TO_PEERS: Frame = Frame { start: Bound::Unbounded, end: Bound::Peers };
 
 /// Makes a call's value of the values of its functions.
@@ -63,35 +63,44 @@ fn needs_all_values(call: &Call) -> bool {
 }
 
 /// The least of all later rows is found from the other end, where no candidate ever leaves the frame.
-fn with_fixed_start(mut call: Call) -> Call {
-    let WindowFunctionParams { order_by, window_frame: frame, .. } = &mut call.params;
+fn is_reversed(call: &Call) -> bool {
+    let WindowFunctionParams { order_by, window_frame: frame, .. } = &call.params;
     let is_suffix = !frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded();
-    if is_suffix && !order_by.is_empty() && ["min", "max"].contains(&call.fun.name()) {
-        *order_by = order_by.iter().map(|key| key.reverse()).collect();
-        *frame = frame.reverse();
-    }
+    is_suffix && !order_by.is_empty() && ["min", "max"].contains(&call.fun.name())
+}
+
+fn reversed(call: &Call) -> Call {
+    let mut call = call.clone();
+    call.params.order_by = call.params.order_by.iter().map(|key| key.reverse()).collect();
+    call.params.window_frame = call.params.window_frame.reverse();
     call
 }
 
 impl Lowering {
     pub(super) fn window(&mut self, input: &Lowered, plan: &logical::Window) -> Result<Lowered> {
         let call = |expr: &Expr| match expr.clone().unalias_nested().data {
-            Expr::WindowFunction(call) => Ok(with_fixed_start(*call)),
+            Expr::WindowFunction(call) => Ok(*call),
             other => unsupported(format!("the window function {other}"), "over"),
         };
         let calls = plan.window_expr.iter().map(call).collect::<Result<Vec<_>>>()?;
         let mut rows = input.clone();
         let mut values: HashMap<&Call, Expr> = HashMap::new();
-        let (grouped, framed): (Vec<&Call>, Vec<&Call>) = calls.iter().partition(|call| needs_all_values(call));
+        let (grouped, mut framed): (Vec<&Call>, Vec<&Call>) = calls.iter().partition(|call| needs_all_values(call));
+        // A reversed window leaves ties in reverse order, so those that must agree with it come first.
+        framed.sort_by_key(|call| is_reversed(call));
         let is_alike = |a: &&Call, b: &&Call| {
             (&a.params.partition_by, &a.params.order_by) == (&b.params.partition_by, &b.params.order_by)
+                && is_reversed(a) == is_reversed(b)
         };
         for calls in framed.chunk_by(is_alike) {
-            let partition = self.columns(&mut rows, &calls[0].params.partition_by)?;
-            let order = self.sort_keys(&mut rows, &calls[0].params.order_by)?;
-            let planned = calls.iter().map(|call| self.functions(&mut rows, call)).collect::<Result<Vec<_>>>()?;
+            let reverses_ties = is_reversed(calls[0]);
+            let run =
+                Vec::from_iter(calls.iter().map(|&call| if reverses_ties { reversed(call) } else { call.clone() }));
+            let partition = self.columns(&mut rows, &run[0].params.partition_by)?;
+            let order = self.sort_keys(&mut rows, &run[0].params.order_by)?;
+            let planned = run.iter().map(|call| self.functions(&mut rows, call)).collect::<Result<Vec<_>>>()?;
             let (functions, types) = planned.iter().flat_map(|(functions, _)| functions.clone()).unzip();
-            let relation = rows.relation.window(Window { partition, order, functions, top: None })?;
+            let relation = rows.relation.window(Window { partition, order, functions, top: None, reverses_ties })?;
             let mut columns = self.widen(&mut rows, relation, types)?.into_iter();
             for (call, (functions, finish)) in calls.iter().zip(planned) {
                 let own = Vec::from_iter(columns.by_ref().take(functions.len()).map(|column| rows.column(column)));
@@ -139,18 +148,18 @@ impl Lowering {
                     let [before, others] = [0, 1].map(|number| double(it[number].clone()) - lit(1.0));
                     Ok(when(others.clone().gt(lit(0.0)), before / others).otherwise(lit(0.0))?)
                 };
-                return Ok((vec![(WindowFunction::Rank, DataType::Int64), count(PARTITION)], Box::new(share)));
+                return Ok((vec![(WindowFunction::Rank, DataType::Int64), count(Frame::WHOLE)], Box::new(share)));
             }
             "cume_dist" => {
                 let share = |it: &[Expr]| Ok(double(it[0].clone()) / double(it[1].clone()));
-                return Ok((vec![count(UP_TO_PEERS), count(PARTITION)], Box::new(share)));
+                return Ok((vec![count(UP_TO_PEERS), count(Frame::WHOLE)], Box::new(share)));
             }
             "ntile" => {
                 let tiles @ 1.. = integer(name, params.args.first())? else {
                     return unsupported("ntile without tiles", name);
                 };
                 let tile = move |it: &[Expr]| Ok(cast(tile(it[0].clone(), it[1].clone(), tiles)?, result));
-                return Ok((vec![(WindowFunction::RowNumber, DataType::Int64), count(PARTITION)], Box::new(tile)));
+                return Ok((vec![(WindowFunction::RowNumber, DataType::Int64), count(Frame::WHOLE)], Box::new(tile)));
             }
             "lag" | "lead" => return self.neighbour(rows, call, result),
             "first_value" | "last_value" | "nth_value" => {
@@ -169,6 +178,10 @@ impl Lowering {
                     return unsupported(format!("{name} as a window function"), name);
                 }
                 Some((aggregate, value)) => {
+                    check_order(aggregate, &result)?;
+                    let skips_nan = matches!(aggregate, Aggregate::Min | Aggregate::Max) && result.is_floating();
+                    let without_nan = |value: Expr| when(!isnan(value.clone()), value).end();
+                    let value = if skips_nan { value.map(without_nan).transpose()? } else { value };
                     let column = value.map(|value| self.column(rows, value)).transpose()?;
                     WindowFunction::Aggregate(aggregate, column, self.frame(rows, params)?)
                 }

@@ -7,14 +7,15 @@ use std::sync::Arc;
 use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion_common::{Column, JoinType, NullEquality, Result, ScalarValue, not_impl_err};
 use datafusion_expr::expr_rewriter::NamePreserver;
+use datafusion_expr::utils::find_out_reference_exprs;
 use datafusion_expr::{
     Distinct, Expr, ExprSchemable, FetchType, LogicalPlan, LogicalPlanBuilder, Operator, SkipType, SortExpr,
     binary_expr, lit, when,
 };
-use datafusion_functions_aggregate::expr_fn::{count, min};
+use datafusion_functions_aggregate::expr_fn::count;
 
 use super::numbered::{columns, numbered};
-use crate::functions::only;
+use crate::functions::{any_value, only};
 
 pub fn all(plan: LogicalPlan) -> Result<LogicalPlan> {
     let mut names = Names(0);
@@ -59,12 +60,9 @@ fn is_same(left: Expr, right: Expr) -> Expr {
 fn own_references(step: &LogicalPlan) -> Result<Vec<Column>> {
     let mut found = Vec::new();
     step.apply_expressions(|expr| {
-        expr.apply(|expr| {
-            if let Expr::OuterReferenceColumn(_, column) = expr {
-                found.push(column.clone());
-            }
-            Ok(TreeNodeRecursion::Continue)
-        })
+        let column = |expr| if let Expr::OuterReferenceColumn(_, column) = expr { Some(column) } else { None };
+        found.extend(find_out_reference_exprs(expr).into_iter().filter_map(column));
+        Ok(TreeNodeRecursion::Continue)
     })?;
     Ok(found)
 }
@@ -169,7 +167,7 @@ impl Names {
                 negate(among.negated, answer.when(is_unknown, lit(ScalarValue::Boolean(None))).otherwise(lit(false))?)
             }
             _ => {
-                let mut found = join(self, Vec::new(), vec![min(value), count(lit(1))])?;
+                let mut found = join(self, Vec::new(), vec![any_value(value), count(lit(1))])?;
                 only(found.remove(0), found.remove(0))
             }
         }))

@@ -3,6 +3,7 @@
 mod adjust;
 mod macros;
 mod spellings;
+mod using;
 
 use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
@@ -121,6 +122,14 @@ struct Survey {
     depth: usize,
 }
 
+/// Refuses the first of some clauses that is present, near its word. The binder would pass over them in silence.
+fn refuse_any<const N: usize>(clauses: [(bool, &str, &str); N]) -> ControlFlow<QueryError> {
+    match clauses.into_iter().find(|(is_present, ..)| *is_present) {
+        Some((_, name, word)) => ControlFlow::Break(QueryError::new(format!("{name} is not supported")).near(word)),
+        None => ControlFlow::Continue(()),
+    }
+}
+
 impl Visitor for Survey {
     type Break = QueryError;
 
@@ -136,20 +145,27 @@ impl Visitor for Survey {
             |item: &&SelectItem| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..));
         self.wildcards +=
             select.projection.iter().filter(is_wildcard).count() + usize::from(select.projection.is_empty());
-        match select.into {
-            Some(_) => ControlFlow::Break(QueryError::new("SELECT INTO is not supported").near("into")),
-            None => ControlFlow::Continue(()),
-        }
+        let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) = &select.group_by;
+        refuse_any([
+            (select.into.is_some(), "SELECT INTO", "into"),
+            (select.prewhere.is_some(), "PREWHERE", "prewhere"),
+            (!select.connect_by.is_empty(), "CONNECT BY", "connect"),
+            (!modifiers.is_empty(), "a modifier after the keys of GROUP BY, unlike ROLLUP (a, b),", "group"),
+        ])
     }
 
     fn pre_visit_table_factor(&mut self, table: &TableFactor) -> ControlFlow<QueryError> {
-        if let TableFactor::Table { alias, sample, .. } = table {
-            self.wildcards += 2 * usize::from(alias.as_ref().is_some_and(|alias| !alias.columns.is_empty()));
-            if sample.is_some() {
-                return ControlFlow::Break(QueryError::new("TABLESAMPLE is not supported").near("tablesample"));
-            }
-        }
-        ControlFlow::Continue(())
+        let TableFactor::Table { alias, sample, with_ordinality, version, partitions, json_path, .. } = table else {
+            return ControlFlow::Continue(());
+        };
+        self.wildcards += 2 * usize::from(alias.as_ref().is_some_and(|alias| !alias.columns.is_empty()));
+        refuse_any([
+            (sample.is_some(), "TABLESAMPLE", "tablesample"),
+            (*with_ordinality, "WITH ORDINALITY", "ordinality"),
+            (version.is_some(), "a version of a table", "from"),
+            (!partitions.is_empty(), "a list of a table's partitions", "partition"),
+            (json_path.is_some(), "a path into a table", "from"),
+        ])
     }
 
     fn pre_visit_relation(&mut self, name: &ObjectName) -> ControlFlow<QueryError> {

@@ -24,6 +24,11 @@ impl Spellings {
         self.chosen.entry(folded(name)).or_insert_with(|| name.into()).clone()
     }
 
+    /// Whether a table or the query has this name.
+    pub fn knows(&self, name: &str) -> bool {
+        self.exact.contains(name) || self.chosen.contains_key(&folded(name))
+    }
+
     /// The spellings of the columns of one table, which all differ.
     pub fn spell_all<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) -> Vec<String> {
         let mut taken = HashSet::new();

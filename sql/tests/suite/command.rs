@@ -51,6 +51,52 @@ fn text_that_is_only_passed_on_keeps_its_spelling() {
 }
 
 #[test]
+fn a_late_row_decides_a_type_as_an_early_one_does() {
+    let csv = "(echo k,n; seq 200000 | sed s/^/a,/; echo b,0.5) > t.csv";
+    let json = r#"(seq 100000 | sed 's/.*/{"n":&,"o":{"m":1}}/'; echo '{"n":1,"o":{"m":0.5},"late":3}') > t.jsonl"#;
+    for (make, query, expected) in [
+        (csv, "SELECT sum(n) AS s FROM 't.csv'", "s 20000100000.5"),
+        (csv, "SELECT n + 0 AS n FROM 't.csv' LIMIT 2", "n 1.0 2.0"),
+        (csv, "SELECT max(n) AS n FROM (SELECT n FROM 't.csv' LIMIT 2)", "n 2.0"),
+        (csv, "SELECT n + 0 AS n FROM 't.csv' WHERE n < 2", "n 1.0 0.5"),
+        (csv, "SELECT (SELECT min(n) FROM 't.csv') AS n", "n 0.5"),
+        (&csv.replace("0.5", "x"), "SELECT max(n) AS n FROM 't.csv' WHERE n LIKE '%x'", "n x"),
+        (json, "SELECT sum(o.m) AS s FROM 't.jsonl'", "s 100000.5"),
+        (json, "SELECT sum(late) AS s FROM 't.jsonl'", "s 3"),
+        (json, "SELECT * EXCLUDE (o) FROM 't.jsonl' LIMIT 1", "n,late 1,"),
+        (json, "SELECT count(*) AS n FROM (SELECT n AS late FROM 't.jsonl' WHERE late = 3)", "n 1"),
+    ] {
+        gives(&format!(r#"{make}; sql "{query}""#), expected);
+        gives(&format!(r#"{make}; sql "{query}" -o out.csv; cat out.csv"#), expected);
+    }
+}
+
+#[test]
+fn a_failure_that_comes_of_a_presumed_type_is_not_reported() {
+    let long = "repeat('x', CASE WHEN n = '01' THEN 1000000000 ELSE 1 END)";
+    gives(&format!(r#"(echo n; seq 300000; echo -) > t.csv; sql "SELECT max(length({long})) n FROM 't.csv'""#), "n 1");
+}
+
+#[test]
+fn a_pass_for_types_does_not_count_odd_rows_again() {
+    let line = r#"printf 'k,n\na\nb,1\n' > t.csv; sql "SELECT * FROM 't.csv' WHERE n > 0" 2>&1 | grep -c '1 row had'"#;
+    gives(line, "1");
+}
+
+#[test]
+fn text_is_read_once_for_a_grouping_or_for_a_file() {
+    let reads = |make: &str, file: &str, column: &str| {
+        let grouping = format!(r#""SELECT k, sum({column}) FROM '{file}' GROUP BY 1""#);
+        for call in [grouping, format!(r#""SELECT {column} + 1 FROM '{file}'" -o out.parquet"#)] {
+            gives(&format!("{make} > {file}; sql {call} --stats 2>&1 | grep -c '{file} ->'"), "1");
+        }
+    };
+    reads("(echo k,n; seq 200000 | sed s/^/a,/)", "t.csv", "n");
+    reads("(echo k,n; seq 200000 | sed s/^/a,/) | gzip", "t.csv.gz", "n");
+    reads(r#"seq 100000 | sed 's/.*/{"k":"a","o":{"m":&}}/'"#, "t.jsonl", "o.m");
+}
+
+#[test]
 fn a_limit_stops_the_scan() {
     gives(
         r#"(echo n; seq 3000000; echo '"open') > t.csv; sql "SELECT n FROM 't.csv' LIMIT 1 OFFSET 100000""#,

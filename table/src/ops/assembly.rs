@@ -38,7 +38,7 @@ impl Assembly {
             .map(|own| ArrayBuilder::new(own, 0))
             .collect::<Result<_>>()?;
         let (cells, rows) = Default::default();
-        Ok(Self { cells, rows, arrays, next: 0, len: 0, bytes: 0, most_bytes: sizing.batch().min(64 << 10) })
+        Ok(Self { cells, rows, arrays, next: 0, len: 0, bytes: 0, most_bytes: sizing.cached_batch() })
     }
 
     #[inline(always)]

@@ -4,15 +4,18 @@ use std::sync::Arc;
 
 use arrow_array::Int64Array;
 use arrow_schema::DataType;
-use brimful::batch::{Assembler, Batch, Batches, Groups, Packing, Place, Probe, Unpacker};
-use brimful::table::Column;
-use brimful::{Aggregate, Key, PairRdd, Position, Rdd, ReadKey, Result};
+use brimful::batch::{Assembler, Batch, Batches, Grouping, Groups, Packing, Place, Probe, Unpacker, take_value};
+use brimful::table::{Cell, Column, Kind, Row, RowBuilder};
+use brimful::{Aggregate, Key, PairRdd, Position, Rdd, ReadKey, Record, Result};
 
 use super::prepared_keys;
 use crate::DataFrame;
 use crate::operand::Operand;
 use crate::plan::{Lineage, Operator, Plan};
-use crate::value::{Equality, Field, Keys, Purpose};
+use crate::value::{Dictionary, Equality, Field, KeyForm, Keys, Purpose};
+
+/// Makes a record of its key.
+type Restore = for<'a> fn(&'a [u8], &'a mut RowBuilder) -> &'a [u8];
 
 /// A state is a count if there is one, the first position, and what is kept of the record there.
 #[derive(Clone, Copy)]
@@ -40,13 +43,17 @@ impl First {
         }
     }
 
-    /// The merged `states` as records, in input order unless `unordered`. With `keep_keys`, each ends with its key.
-    pub fn records(self, states: &PairRdd<[u8], [u8]>, keep_keys: bool, unordered: bool) -> Rdd<[u8]> {
+    /// The merged `states` as records, in input order unless `unordered`. One that keeps nothing gets what `restore`
+    /// makes of its key.
+    pub fn records(self, states: &PairRdd<[u8], [u8]>, restore: Restore, unordered: bool) -> Rdd<[u8]> {
         // A record starts with its position, so it is its own sort key.
-        let records = states.flat_map_with(Vec::new, move |record, key, state, out| {
-            let (count, rest) = state.split_at(self.count_len());
-            rest.clone_into(record);
-            record.extend_from_slice(if keep_keys { key } else { &[] });
+        let records = states.flat_map_with(Default::default, move |(record, builder), key, state, out| {
+            let (count, mut kept) = state.split_at(self.count_len());
+            kept.clone_into(record);
+            Position::read_key(&mut kept, false);
+            if kept.is_empty() {
+                record.extend_from_slice(restore(key, builder));
+            }
             record.extend_from_slice(count);
             out.push(&record[..]);
             Ok(())
@@ -119,6 +126,28 @@ struct Distinct {
     unordered: bool,
 }
 
+/// The row of text cells that has this key.
+fn row_of_key<'a>(mut key: &'a [u8], builder: &'a mut RowBuilder) -> &'a [u8] {
+    while !key.is_empty() {
+        builder.push(Cell::text(take_value(&mut key).unwrap_or_default()));
+    }
+    builder.finish().as_bytes()
+}
+
+impl Distinct {
+    /// Whether [`row_of_key`] gives the packed row of the `kept` columns, if their cells are text. Such a row need not be
+    /// kept beside its key, which nearly halves what is spilled.
+    fn keys_are_rows(&self, kept: &[usize], packing: &Packing) -> bool {
+        let spells = |(number, (key, &column)): (usize, (&Field, &usize))| {
+            (key.operand.index(), key.operand.path()) == (Some(column), None)
+                && KeyForm::of(key) == KeyForm::Text
+                && key.rules.nulls.is_empty()
+                && matches!(packing.places[number], Place::Cell { array: 0, index, .. } if index == number)
+        };
+        self.keys.len() == kept.len() && self.keys.iter().zip(kept).enumerate().all(spells)
+    }
+}
+
 impl Operator for Distinct {
     fn batches(&self, needed: &[usize]) -> Result<Batches> {
         let kept = Vec::from_iter(needed.iter().copied().filter(|&column| column < self.width));
@@ -126,10 +155,13 @@ impl Operator for Distinct {
         let fields = prepared_keys(&mut batches, &self.keys, &own);
         let packing = Packing::new(&batches.places);
         let first = self.first;
+        let keys_are_rows = self.keys_are_rows(&kept, &packing);
         let shared = Arc::new((fields, packing.clone()));
-        let states = batches.group(Arc::new(first), false, move |_| {
+        let states = batches.group(Arc::new(first), Grouping::default(), move |_| {
             let shared = shared.clone();
-            let (mut keys, mut probe) = (Keys::default(), Probe::default());
+            let mut keys = Keys::default();
+            let mut dictionary = Dictionary::new(Dictionary::FEW);
+            let mut probe = Probe::default();
             move |batch: &Batch, out: &mut Groups<'_, First>| {
                 if batch.len == 0 {
                     return Ok(());
@@ -137,19 +169,23 @@ impl Operator for Distinct {
                 let (fields, packing) = &*shared;
                 Equality::new(batch, fields)?.fill(batch, &mut keys)?;
                 let table = &mut *out.table.borrow_mut();
-                keys.probe(table, &mut probe);
+                dictionary.number(&keys);
+                dictionary.probe(&keys, table, &mut probe);
                 // A task takes its rows in order, so a state that it finds has an earlier one.
                 probe.found.iter().for_each(|&found| first.add(table.state(found), &1u64.to_le_bytes()));
                 let mut packer = packing.packer(batch)?;
                 let mut state = Vec::new();
                 for row in probe.missing.iter().map(|&row| row as usize) {
-                    table.insert(keys.get(row), first.state(out.first.plus(row), packer.row(row), &mut state))?;
+                    let packed = packer.row(row);
+                    let is_its_key = keys_are_rows && Row::decode(packed)?.cells().all(|cell| cell.kind == Kind::Text);
+                    let kept = if is_its_key { &[] } else { packed };
+                    table.insert(keys.get(row), first.state(out.first.plus(row), kept, &mut state))?;
                 }
                 keys.shrink();
                 Ok(())
             }
         });
-        let records = first.records(&states, false, self.unordered).flat_map_to_pairs(
+        let records = first.records(&states, row_of_key, self.unordered).flat_map_to_pairs(
             || (),
             |(), record, out| {
                 out.push_pair(&[][..], record);

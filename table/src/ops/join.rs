@@ -218,14 +218,9 @@ impl Join {
         Plan::Columns { inputs, columns, lineage, operator: Arc::new(self) }
     }
 
-    /// The side with smaller files is held. If its rows are given by themselves, the other side's must be stashed, so
-    /// it has to be far smaller.
     fn held(&self) -> usize {
-        let weight = |side: usize| {
-            let bytes: u64 = self.inputs[side].scans().map(Scan::bytes).fold(0, u64::saturating_add);
-            bytes.saturating_mul(if self.kind.keeps_lone(side) && !self.kind.is_filter() { 4 } else { 1 })
-        };
-        self.held.unwrap_or_else(|| usize::from(weight(0) >= weight(1)))
+        let bytes = |input: &Plan| input.scans().map(Scan::bytes).fold(0, u64::saturating_add) as f64;
+        self.held.unwrap_or_else(|| self.kind.side_to_hold(self.inputs.each_ref().map(bytes)))
     }
 
     /// For each key, where those of the `held` side are gathered if they may prune the other.
@@ -278,7 +273,7 @@ impl Join {
             let mut equality = Equality::new(batch, &fields)?;
             let mut keys = Keys::default();
             equality.fill(batch, &mut keys)?;
-            let mut keys = Vec::from_iter((0..batch.len).map(|row| keys.get(row)));
+            let mut keys = keys.all();
             let unsure = if equality.may_have_nulls() { &mut keys[..] } else { &mut [] };
             for key in unsure {
                 let mut values = *key;

@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod assembly;
+mod convert;
 mod describe;
 mod distinct;
 mod filter;
@@ -9,7 +10,6 @@ mod join;
 mod project;
 mod scan;
 mod sort;
-mod test;
 mod top_per;
 
 pub use aggregate::{Aggregate, Aggregation, Grouped, Input, Reading, Spread, SumForm, Terms, Word, aggregate};

@@ -6,12 +6,12 @@
 
 use std::sync::Arc;
 
-use brimful::batch::{Batch, Batches, Groups, Packing, Probe, put_value, take_value};
+use brimful::batch::{Batch, Batches, Grouping, Groups, Packing, Probe, put_value, take_value};
 use brimful::{Aggregate, Emitter, Key, Rdd, Result};
 
 use super::{prepared, prepared_keys};
 use crate::plan::{Operator, Plan};
-use crate::value::{Equality, Field, Keys, OrderKeys};
+use crate::value::{Dictionary, Equality, Field, Keys, OrderKeys};
 
 /// Every row looks through its group's state, so that must stay short.
 const MOST_KEPT: u64 = 32;
@@ -82,10 +82,12 @@ impl Operator for TopPer {
         let packing = Packing::new(&batches.places);
         let kept = if self.top <= MOST_KEPT { self.top as usize } else { 0 };
         let shared = Arc::new((order, groups, packing.clone()));
-        let states = batches.group(Arc::new(Best(kept)), true, move |sizing| {
+        let states = batches.group(Arc::new(Best(kept)), Grouping { has_lists: true, heap: 0 }, move |sizing| {
             let shared = shared.clone();
-            let longest = (sizing.ordinary_record / 4).checked_div(kept).unwrap_or(0);
-            let (mut keys, mut probe) = (Keys::default(), Probe::default());
+            let longest = sizing.best_rows().checked_div(kept).unwrap_or(0);
+            let mut keys = Keys::default();
+            let mut dictionary = Dictionary::new(Dictionary::FEW);
+            let mut probe = Probe::default();
             move |batch: &Batch, out: &mut Groups<'_, Best>| {
                 if batch.len == 0 {
                     return Ok(());
@@ -101,7 +103,8 @@ impl Operator for TopPer {
                 };
                 let mut candidate = Vec::new();
                 let mut table = out.table.borrow_mut();
-                keys.probe(&table, &mut probe);
+                dictionary.number(&keys);
+                dictionary.probe(&keys, &table, &mut probe);
                 for &found in &probe.found {
                     write_key(found.row as usize, &mut candidate)?;
                     if prefix(&candidate) > prefix(&table.state(found)[WORD..]) {

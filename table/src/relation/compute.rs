@@ -76,8 +76,7 @@ impl Bound {
 /// Lends the rows with an array more for each computation, in slices that stay bounded however their values grow.
 fn compute(all: &[Bound], batch: &Batch, memory: &TaskMemory, sink: BatchSink<'_>) -> Result<()> {
     let sizing = memory.sizing();
-    // A function builds its values in a buffer that doubles, and they are copied again on their way to a page.
-    let share = sizing.in_flight() / 8 / all.len();
+    let share = sizing.computed_values() / all.len();
     let mut start = 0;
     let mut len = batch.len;
     while start < batch.len {

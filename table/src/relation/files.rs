@@ -4,15 +4,16 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow_schema::DataType;
-use brimful::batch::value::{CellRules, CellType};
+use brimful::batch::value::{CellRules, CellType, Survey};
 use brimful::batch::{Batches, Class, Place};
 use brimful::table::{Column, Columns};
 use brimful::{Error, Result};
 
 use super::Relation;
+use super::presumed::Presumed;
 use crate::DataFrame;
 use crate::operand::Operand;
-use crate::plan::{Lineage, Operator, Plan};
+use crate::plan::{Operator, Plan};
 use crate::pruning::Hint;
 use crate::scan::Scan;
 use crate::value::{Field, Modifiers, Purpose, Sample};
@@ -22,12 +23,14 @@ use crate::value::{Field, Modifiers, Purpose, Sample};
 pub struct Files {
     scan: Arc<Scan>,
     columns: Arc<Columns>,
+    presumed: Option<Arc<Presumed>>,
 }
 
 /// A scan whose cells are parsed.
 #[derive(Clone)]
 struct Typed {
     input: Plan,
+    presumed: Option<Arc<Presumed>>,
     own: Arc<Columns>,
     columns: Arc<Columns>,
     /// For each column that has cells, how they are read.
@@ -37,9 +40,20 @@ struct Typed {
 impl Files {
     /// Those of a table that [`DataFrame::scan`] has made. A pipe is copied, since a query may read it more than once.
     pub fn of(table: &DataFrame) -> Result<Self> {
+        Self::new(table, |_| Ok(None))
+    }
+
+    /// The same, whose columns and types are presumed to be those of their first rows where that saves a pass. This
+    /// happens only inside [`brimful::Context::presuming_columns`]. The result must be [`Relation::proving`] them.
+    pub fn presumed(table: &DataFrame) -> Result<Self> {
+        Self::new(table, Presumed::of)
+    }
+
+    fn new(table: &DataFrame, presume: fn(&Arc<Scan>) -> Result<Option<Arc<Presumed>>>) -> Result<Self> {
         let Plan::Scan(scan, _) = &table.plan else { return Err(Error::misuse("the table is not a plain scan")) };
         scan.prepare_to_repeat()?;
-        Ok(Self { scan: scan.clone(), columns: scan.columns(true)? })
+        let presumed = presume(scan)?;
+        Ok(Self { scan: scan.clone(), columns: scan.columns(true)?, presumed })
     }
 
     /// Their columns.
@@ -77,15 +91,33 @@ impl Files {
         Ok(columns.iter().map(count).collect())
     }
 
-    /// The type that holds all that a `path` leads to in a column of JSON. Finding it reads the files.
+    /// The type that holds all that a `path` leads to in a column of JSON. Finding it may read the files.
     pub fn member_type(&self, column: usize, path: &[String]) -> Result<DataType> {
         let member = Operand::new(&self.columns, column).member("", path.into());
-        let (_, columns) = Plan::Scan(self.scan.clone(), Arc::default()).typed_batches(&[member], &[])?;
-        Ok(columns[0].field().map_or(DataType::Utf8, |field| field.data_type().clone()))
+        let rules = CellRules { reads_words: !self.scan.keeps_text, ..CellRules::default() };
+        let presumed = self.presumed.as_ref().filter(|_| self.scan.finds_type_of(column));
+        let typed = match presumed.map(|it| it.claim_member(&member, &rules)).transpose()?.flatten() {
+            Some(cell_type) => cell_type.column(""),
+            None => Plan::Scan(self.scan.clone(), Arc::default()).typed_batches(&[member], &[])?.1.remove(0),
+        };
+        Ok(typed.field().map_or(DataType::Utf8, |field| field.data_type().clone()))
+    }
+
+    /// What the cells of some columns are, or are presumed to be. A column that starts empty will hardly stay so.
+    fn surveys(&self, columns: &[usize]) -> Result<Vec<(Survey, CellRules)>> {
+        let Some(presumed) = &self.presumed else { return self.scan.survey(columns) };
+        let surveys = self.scan.first_surveys(columns)?;
+        if surveys.iter().any(|(survey, _)| survey.is_empty()) {
+            return self.scan.survey(columns);
+        }
+        for (&column, (survey, rules)) in columns.iter().zip(&surveys) {
+            presumed.claim(Operand::new(&self.columns, column), *survey, rules);
+        }
+        Ok(surveys)
     }
 
     /// Their rows. A column of cells that `is_used` gets the narrowest type that loses no value of any of them, which
-    /// takes a pass over the files. Any other is text. Also gives the columns in which the pass found no value.
+    /// may take a pass over the files. Any other is text. Also gives the columns in which the pass found no value.
     pub fn relation(&self, is_used: impl Fn(usize) -> bool) -> Result<(Relation, Vec<usize>)> {
         let own = self.columns.clone();
         let as_text = |column: &Column| {
@@ -94,7 +126,7 @@ impl Files {
         let mut types = Vec::from_iter(own.iter().map(|column| column.value_type().is_none().then(|| as_text(column))));
         let open = Vec::from_iter((0..own.len()).filter(|&column| self.scan.finds_type_of(column) && is_used(column)));
         let mut empty = Vec::new();
-        for (&column, (survey, rules)) in open.iter().zip(self.scan.survey(&open)?) {
+        for (&column, (survey, rules)) in open.iter().zip(self.surveys(&open)?) {
             empty.extend(survey.is_empty().then_some(column));
             types[column] = Some((survey.ignoring_offsets().cell_type(&rules), rules));
         }
@@ -104,15 +136,26 @@ impl Files {
         };
         let columns = Arc::new(own.iter().zip(&types).map(typed).collect());
         let input = Plan::Scan(self.scan.clone(), Arc::default());
-        Ok((Relation::of_plan(Typed { input, own, columns, types: types.into() }.plan())?, empty))
+        let typed = Typed { input, presumed: self.presumed.clone(), own, columns, types: types.into() };
+        Ok((Relation::of_plan(typed.plan())?, empty))
+    }
+}
+
+impl Relation {
+    /// The same rows, of which none is seen before all that is [presumed](Files::presumed) of the `files` is proved.
+    pub fn proving(&self, files: &[Files]) -> Self {
+        let presumed: Arc<[_]> = files.iter().filter_map(|files| files.presumed.clone()).collect();
+        self.step(self.passed_on(), move |input, needed| {
+            let (mut batches, presumed) = (input.batches(needed.iter().copied())?, presumed.clone());
+            batches.after_proof(move || presumed.iter().try_for_each(|table| table.prove()));
+            Ok(batches)
+        })
     }
 }
 
 impl Typed {
     fn plan(self) -> Plan {
-        let (inputs, columns) = ([self.input.clone()].into(), self.columns.clone());
-        let lineage = columns.iter().map(|_| Lineage::Computed(None)).collect();
-        Plan::Columns { inputs, columns, lineage, operator: Arc::new(self) }
+        Plan::computed(&[&self.input.clone()], self.columns.clone(), self)
     }
 }
 
@@ -122,7 +165,10 @@ impl Operator for Typed {
         distinct.sort_unstable();
         distinct.dedup();
         let operands = Vec::from_iter(distinct.iter().map(|&column| Operand::new(&self.own, column)));
-        let mut batches = self.input.batches(&operands)?;
+        let mut batches = match &self.presumed {
+            Some(presumed) => presumed.batches(&operands)?,
+            None => self.input.batches(&operands)?,
+        };
         let sample = Sample::new(Vec::new(), self.input.conventions());
         let mut places: Vec<Place> = Vec::new();
         for ((operand, place), &column) in operands.into_iter().zip(batches.places.clone()).zip(&distinct) {

@@ -17,6 +17,7 @@
 mod compute;
 mod files;
 mod join;
+mod presumed;
 mod unnest;
 mod window;
 
@@ -37,7 +38,7 @@ use crate::DataFrame;
 use crate::operand::Operand;
 pub use crate::ops::{Aggregate, JoinKey, Spread};
 use crate::ops::{Aggregation, Sorting, aggregate};
-use crate::plan::{Lineage, Operator, Plan};
+use crate::plan::{Operator, Plan};
 use crate::pruning::Hint;
 use crate::value::{Field, Purpose};
 
@@ -73,12 +74,8 @@ struct Step {
 
 impl Step {
     fn relation(self) -> Relation {
-        let (columns, inputs) = (self.columns.clone(), [self.input.plan.clone()].into());
-        let lineage = columns.iter().map(|_| Lineage::Computed(None)).collect();
-        Relation {
-            plan: Plan::Columns { inputs, columns: columns.clone(), lineage, operator: Arc::new(self) },
-            columns,
-        }
+        let columns = self.columns.clone();
+        Relation { plan: Plan::computed(&[&self.input.plan.clone()], columns.clone(), self), columns }
     }
 }
 
@@ -100,9 +97,8 @@ impl Relation {
     }
 
     fn of_operator(inputs: &[&Plan], columns: impl IntoIterator<Item = Column>, operator: impl Operator) -> Self {
-        let columns: Columns = columns.into_iter().collect();
-        let computed = columns.iter().map(|column| (column.clone(), Lineage::Computed(None))).collect();
-        Self { plan: Plan::new(inputs, computed, operator), columns: columns.into() }
+        let columns: Arc<Columns> = Arc::new(columns.into_iter().collect());
+        Self { plan: Plan::computed(inputs, columns.clone(), operator), columns }
     }
 
     /// The table of Arrow `batches`, which all have this `schema`.

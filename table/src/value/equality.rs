@@ -1,14 +1,14 @@
 //! Bytes that are the same for values that are equal. They are a row's values as `put_value` appends them, so no key
 //! starts with another.
 
-use brimful::batch::{Batch, Cells, Class, HashAggregate, Place, Probe, Values, json_identity, put_value};
+use brimful::batch::{Batch, Cells, Class, Place, Values, json_identity, put_value};
 use brimful::table::{Cell, Kind};
 use brimful::{Key, Result};
 use bstr::ByteSlice;
 
 use super::{Field, Order};
 
-const WORD: usize = size_of::<u128>();
+pub(super) const WORD: usize = size_of::<u128>();
 
 const NUMBER: u8 = 0;
 const TEXT: u8 = 1;
@@ -134,38 +134,42 @@ impl<'a> Equality<'a> {
 
     /// Makes the keys a column at a time, which is far quicker. Returns whether each fits in a word.
     fn fill_short(&self, rows: usize, words: &mut Vec<[u8; WORD]>, lens: &mut Vec<u8>) -> bool {
-        words.clear();
         words.resize(rows, [0; WORD]);
-        lens.clear();
         lens.resize(rows, 0);
-        let (words, lens) = (&mut words[..], &mut lens[..]);
-        for (column, reader) in self.readers.iter().enumerate() {
-            let mut append = |row: usize, value: u128, len: u8| {
-                let word = if column == 0 {
-                    value
-                } else {
-                    u128::from_le_bytes(words[row]) | value.wrapping_shl(8 * u32::from(lens[row]))
-                };
-                (words[row], lens[row]) = (word.to_le_bytes(), lens[row] + len);
-            };
-            let is_short = match *reader {
-                Reader::Values(ref values) => values.each_short(rows, append),
-                Reader::Cells(cells, field, form @ (KeyForm::Text | KeyForm::Joined { is_text: true, .. }))
-                    if field.rules.nulls.is_empty() && field.rules.is_text =>
-                {
-                    (0..rows).all(|row| {
-                        let Some((text, len)) = cells.short_text(row) else { return false };
-                        append(row, text << 8 | u128::from(len + u8::from(len > 0)), len + 1);
-                        form == KeyForm::Text || !has_byte(text, field.notation.mark)
-                    })
-                }
-                Reader::Cells(..) => false,
-            };
-            if !is_short || lens.iter().fold(0, |most, &len| most.max(len)) as usize > WORD {
-                return false;
+        let Some((first, others)) = self.readers.split_first() else { return true };
+        let start = |(word, own): Short<'_>, value: u128, len: u8| (*word, *own) = (value.to_le_bytes(), len);
+        let append = |(word, own): Short<'_>, value: u128, len: u8| {
+            *word = (u128::from_le_bytes(*word) | value.wrapping_shl(8 * u32::from(*own))).to_le_bytes();
+            *own = own.wrapping_add(len);
+        };
+        first.each_short(words.iter_mut().zip(&mut *lens), start)
+            && others.iter().all(|reader| {
+                reader.each_short(words.iter_mut().zip(&mut *lens), append)
+                    && usize::from(lens.iter().fold(0, |most, &len| most.max(len))) <= WORD
+            })
+    }
+}
+
+/// A key that fits in a word, and its length.
+type Short<'a> = (&'a mut [u8; WORD], &'a mut u8);
+
+impl Reader<'_> {
+    /// See [`Values::each_short`].
+    #[inline(never)]
+    fn each_short<'k>(&self, keys: impl Iterator<Item = Short<'k>>, put: impl Fn(Short<'k>, u128, u8)) -> bool {
+        match *self {
+            Self::Values(ref values) => values.each_short(keys, put),
+            Self::Cells(cells, field, form @ (KeyForm::Text | KeyForm::Joined { is_text: true, .. }))
+                if field.rules.nulls.is_empty() && field.rules.is_text =>
+            {
+                keys.enumerate().all(|(row, key)| {
+                    let Some((text, len)) = cells.short_text(row) else { return false };
+                    put(key, text << 8 | u128::from(len + u8::from(len > 0)), len + 1);
+                    form == KeyForm::Text || !has_byte(text, field.notation.mark)
+                })
             }
+            Self::Cells(..) => false,
         }
-        true
     }
 }
 
@@ -223,16 +227,17 @@ impl Keys {
         }
     }
 
-    /// Looks them up.
-    pub fn probe<A>(&self, table: &HashAggregate<[u8], A>, probe: &mut Probe) {
-        if !self.are_short {
-            table.probe(&Vec::from_iter(self.ends.windows(2).map(|ends| &self.bytes[ends[0]..ends[1]])), probe);
-        } else if !table.probe_few(&self.words, &self.lens, probe) {
-            table.probe(
-                &Vec::from_iter(self.words.iter().zip(&self.lens).map(|(word, &len)| &word[..len.into()])),
-                probe,
-            );
+    pub fn all(&self) -> Vec<&[u8]> {
+        match self.short() {
+            Some((words, lens)) => words.iter().zip(lens).map(|(word, &len)| &word[..len.into()]).collect(),
+            None => self.ends.windows(2).map(|ends| &self.bytes[ends[0]..ends[1]]).collect(),
         }
+    }
+
+    /// Each as a word whose other bytes are zero, and its length, if all fit in one.
+    #[inline(always)]
+    pub(super) fn short(&self) -> Option<(&[[u8; WORD]], &[u8])> {
+        self.are_short.then_some((&self.words, &self.lens))
     }
 
     /// Gives back what a large row has made it take.

@@ -215,7 +215,7 @@ impl Field {
             let mut text = Vec::new();
             let listed = (0..batch.len).map(|row| {
                 text.clear();
-                spelling.write(row, &mut text).map(|_| nulls.iter().any(|null| null.as_bytes() == text))
+                spelling.write(row, &mut text).map(|_| brimful::table::is_listed(&nulls, &text))
             });
             let listed = BooleanArray::from(listed.collect::<Result<Vec<bool>>>()?);
             arrow_select::nullif::nullif(&batch.arrays[array], &listed).map_err(arrow_error)

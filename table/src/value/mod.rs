@@ -3,6 +3,7 @@
 
 mod amount;
 mod dates;
+mod dictionary;
 mod equality;
 mod exact;
 mod field;
@@ -11,6 +12,7 @@ mod notation;
 mod order;
 mod sample;
 
+pub use dictionary::Dictionary;
 pub use equality::{Equality, KeyForm, Keys};
 pub use exact::Exact;
 pub use field::{Field, Modifiers, Purpose};

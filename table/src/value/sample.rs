@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use brimful::batch::value::{CellRules, Survey};
 use brimful::table::{Cell, RowBuf};
 
 use super::Conventions;
@@ -23,6 +24,12 @@ impl Sample {
 
     pub fn cells(&self) -> impl Iterator<Item = Cell<'_>> + Clone {
         self.rows.iter().map(|row| row.cell(0))
+    }
+
+    pub fn survey(&self, rules: &CellRules) -> Survey {
+        let mut survey = Survey::default();
+        self.cells().for_each(|cell| survey.add(cell, rules));
+        survey
     }
 
     /// Those of the rows that pass the plan's tests, or all if none does.

@@ -35,6 +35,13 @@ impl JoinKind {
         }
     }
 
+    /// The side that it should hold, given the `sizes` of both. That is the smaller, unless its lone rows are given:
+    /// the other side's must then wait in a stash, so it has to be far smaller.
+    pub fn side_to_hold(self, sizes: [f64; 2]) -> usize {
+        let weight = |side: usize| sizes[side] * if self.keeps_lone(side) && !self.is_filter() { 4.0 } else { 1.0 };
+        usize::from(weight(0) >= weight(1))
+    }
+
     /// What it gives for the rows of the side that is not `held`. A filter that holds its left side gives nothing.
     pub(crate) fn rule(self, held: usize) -> JoinRule {
         let matches = if self.is_filter() { u64::from(self == Self::Semi && held == 1) } else { u64::MAX };

@@ -7,10 +7,10 @@ use arrow_schema::DataType;
 use brimful::batch::value::write_decimal;
 use brimful::batch::{Assembler, Batch, take_value};
 use brimful::table::{Cell, Kind};
-use brimful::{Compact, Error, ReadKey, Result};
+use brimful::{Error, Result};
 
-use super::list::times;
 use super::measure::{Aggregation, Formula, SumForm, WHOLE};
+use super::ranks::Ranks;
 use super::state::Fold;
 use super::terms::Word;
 use crate::ops::assembly::Assembly;
@@ -21,63 +21,12 @@ pub struct Finisher {
     rows: Assembly,
     /// The key and the state of the group whose lists are being read.
     open: Option<(Vec<u8>, Vec<u8>)>,
-    lists: Lists,
-}
-
-/// What the lists of one group have held so far.
-#[derive(Default)]
-struct Lists {
-    seen: Vec<Seen>,
-    last_entry: Vec<u8>,
-    /// For each measure, its quantile times [`WHOLE`].
-    quantiles: Vec<Option<Exact>>,
-}
-
-#[derive(Clone, Default)]
-struct Seen {
-    distinct: u64,
-    values: u64,
-    /// The ranks that quantiles still wait for, the lowest last, each with its measure and its weight.
-    wanted: Vec<(u64, usize, u64)>,
-}
-
-impl Lists {
-    fn start(&mut self, aggregation: &Aggregation, state: &[u8]) {
-        self.seen.resize(aggregation.lists.len(), Seen::default());
-        self.seen.iter_mut().for_each(|seen| (seen.distinct, seen.values, _) = (0, 0, seen.wanted.clear()));
-        self.last_entry.clear();
-        self.quantiles.clear();
-        self.quantiles.resize(aggregation.measures.len(), None);
-        for (number, measure) in aggregation.measures.iter().enumerate() {
-            let Formula::Quantile { list, count, share } = measure.formula else { continue };
-            // The quantile lies between two ranks.
-            let place = aggregation.layout.count(state, count).saturating_sub(1) * share;
-            let ranks = [(place / WHOLE, number, WHOLE - place % WHOLE), (place / WHOLE + 1, number, place % WHOLE)];
-            self.seen[list].wanted.extend(ranks.into_iter().filter(|&(_, _, weight)| weight > 0));
-            self.seen[list].wanted.sort_by(|a, b| b.cmp(a));
-        }
-    }
-
-    #[inline(always)]
-    fn read(&mut self, entry: &[u8], content: &[u8]) -> Result<()> {
-        let mut value = entry;
-        let seen = &mut self.seen[Compact::read_key(&mut value, false).map_or(0, |list| list.0 as usize)];
-        seen.values += times(content);
-        if seen.wanted.is_empty() && self.last_entry != entry {
-            seen.distinct += 1;
-            entry.clone_into(&mut self.last_entry);
-        }
-        while let Some((_, measure, weight)) = seen.wanted.pop_if(|(rank, ..)| *rank < seen.values) {
-            let share = Exact::from_key(value)?.times(Exact::new(weight, 0));
-            self.quantiles[measure] = Some(self.quantiles[measure].take().into_iter().fold(share, Exact::plus));
-        }
-        Ok(())
-    }
+    ranks: Ranks,
 }
 
 impl Finisher {
     pub fn new(aggregation: &Arc<Aggregation>, rows: Assembly) -> Self {
-        Self { aggregation: aggregation.clone(), rows, open: None, lists: Lists::default() }
+        Self { aggregation: aggregation.clone(), rows, open: None, ranks: Ranks::default() }
     }
 
     #[inline]
@@ -98,7 +47,7 @@ impl Finisher {
         for (number, measure) in measures.iter().enumerate() {
             match measure.formula {
                 Formula::Count(total) => row.push_count(count(total)),
-                Formula::Distinct { list } => row.push_count(self.lists.seen[list].distinct),
+                Formula::Distinct { list } => row.push_count(self.ranks.distinct(list)),
                 Formula::Sum { total, form: SumForm::Double } => row.push_double(sum(total).map(|sum| sum.over(1))),
                 Formula::Sum { total, form: SumForm::Decimal(scale) } => {
                     row.push_bits(sum(total).map(|sum| sum.units_at(scale)).transpose()?);
@@ -122,9 +71,7 @@ impl Finisher {
                     let scaled = moments.and_then(|(sum, squares)| spread.scaled(n, sum, squares));
                     push_computed(scaled, |scaled| spread.unscaled(n, scaled), row)?;
                 }
-                Formula::Quantile { .. } => {
-                    push_computed(self.lists.quantiles[number].take(), |it| it.over(WHOLE), row)?
-                }
+                Formula::Quantile { .. } => push_computed(self.ranks.take_quantile(number), |it| it.over(WHOLE), row)?,
                 Formula::Extreme(total, ref data_type) => {
                     let total = layout.totals[total];
                     let rank = Some(total.load(state)).filter(|&rank| rank != Word::MISSING);
@@ -168,15 +115,16 @@ impl Assembler for Finisher {
             return self.push_group(key, value);
         }
         if let Some(entry) = self.open.as_ref().and_then(|(group, _)| key.strip_prefix(&group[..])) {
-            return self.lists.read(entry, value);
+            return self.ranks.read(entry, value);
         }
         self.end()?;
-        self.lists.start(&self.aggregation, value);
+        self.ranks.start(&self.aggregation, value);
         self.open = Some((key.into(), value.into()));
         Ok(())
     }
 
     fn end(&mut self) -> Result<()> {
+        self.ranks.end_list()?;
         self.open.take().map_or(Ok(()), |(key, state)| self.push_group(&key, &state))
     }
 

@@ -1,24 +1,22 @@
-//! Batches into their groups. The rows whose states are found change them in place, a total at a time. Each of the
-//! others, and whatever does not fit in place, becomes a state of its own for the hash aggregate to merge.
+//! Batches into their groups. While a task meets few keys, it keeps their states itself, by their numbers in a
+//! dictionary. Otherwise it looks the keys up in the hash aggregate.
 
 use std::sync::Arc;
 
 use brimful::batch::value::Digits;
-use brimful::batch::{Batch, Batches, Found, Groups, HashAggregate, Place, Probe, put_value, take_value};
+use brimful::batch::{Batch, Batches, Groups, Place, Probe, take_value};
 use brimful::memory::Sizing;
-use brimful::{Compact, Key, Position, Result};
+use brimful::{Position, Result};
 
+use super::fold::Rows;
 use super::list::Lister;
 use super::measure::{Aggregation, Listed};
-use super::pick::Picks;
-use super::state::{Fold, Layout};
+use super::state::Layout;
 use super::terms::{Terms, Word};
 use crate::ops::{prepared, prepared_keys};
 use crate::plan::Plan;
 use crate::scan::Scan;
-use crate::value::{Equality, Field, KeyForm, Keys};
-
-type Table = HashAggregate<[u8], Layout>;
+use crate::value::{Dictionary, Equality, Field, KeyForm, Keys};
 
 /// Where an aggregation's columns are in the batches of its input.
 pub struct Places {
@@ -66,6 +64,9 @@ pub struct Inserter {
     /// So many rows' words stay in the processor's cache, and in the allowance for records in flight.
     most_rows: usize,
     keys: Keys,
+    dictionary: Dictionary,
+    /// The state of each key in the dictionary, unless states have picks, whose length is not fixed.
+    states: Option<Vec<u8>>,
     words: Vec<Vec<Word>>,
     probe: Probe,
     /// How many batches go without a probe, since the last one found next to nothing.
@@ -75,16 +76,22 @@ pub struct Inserter {
 
 impl Inserter {
     pub fn new(aggregation: &Arc<Aggregation>, places: &Arc<Places>, sizing: &Sizing) -> Self {
-        let per_row = size_of::<Word>() * aggregation.inputs.len() + 2 * aggregation.keys.len() + 64;
+        let Aggregation { keys, inputs, layout, lists, .. } = &**aggregation;
+        let per_row = size_of::<Word>() * inputs.len() + 2 * keys.len() + 64;
+        let per_key = Dictionary::BYTES_PER_KEY + layout.blank.len() + lists.len() * Lister::BYTES_PER_KEY;
+        let most_keys = if layout.picks.is_empty() || !lists.is_empty() { usize::MAX } else { Dictionary::FEW };
+        let dictionary = Dictionary::new((sizing.cached_groups() / per_key).min(most_keys));
         Self {
             aggregation: aggregation.clone(),
             places: places.clone(),
             most_rows: (sizing.batch() / per_row).clamp(1, 2048),
             keys: Keys::default(),
-            words: vec![Vec::new(); aggregation.inputs.len()],
+            states: layout.picks.is_empty().then(|| Vec::with_capacity(dictionary.capacity() * layout.blank.len())),
+            words: vec![Vec::new(); inputs.len()],
             probe: Probe::default(),
             pause: 0,
-            lister: Lister::new(sizing, !aggregation.lists.is_empty()),
+            lister: Lister::new(sizing, lists.len(), dictionary.capacity()),
+            dictionary,
         }
     }
 
@@ -94,6 +101,7 @@ impl Inserter {
             if self.aggregation.keys.is_empty() {
                 groups.table.borrow_mut().insert(&[0u8; 0][..], &self.aggregation.layout.blank[..])?;
             }
+            self.flush_dictionary(groups)?;
             return self.lister.flush(groups);
         }
         let mut first = groups.first;
@@ -101,8 +109,21 @@ impl Inserter {
             self.insert_slice(slice, first, groups)?;
             self.keys.shrink();
             first = first.plus(slice.len);
-            Ok(())
+            if self.dictionary.is_full() { self.flush_dictionary(groups) } else { Ok(()) }
         })
+    }
+
+    /// Passes on all that is kept by the numbers of the dictionary's keys.
+    fn flush_dictionary(&mut self, groups: &mut Groups<'_, Layout>) -> Result<()> {
+        if let Some(states) = &mut self.states {
+            let blank = &self.aggregation.layout.blank;
+            let mut table = groups.table.borrow_mut();
+            for (number, key) in self.dictionary.keys().enumerate() {
+                table.insert(key, states.get(number * blank.len()..(number + 1) * blank.len()).unwrap_or(blank))?;
+            }
+            states.clear();
+        }
+        self.lister.flush_chunks(&self.dictionary, groups)
     }
 
     fn insert_slice(&mut self, batch: &Batch, first: Position, groups: &mut Groups<'_, Layout>) -> Result<()> {
@@ -114,30 +135,25 @@ impl Inserter {
         }
         Equality::new(batch, &self.places.keys)?.fill(batch, &mut self.keys)?;
         let keys = &self.keys;
+        self.dictionary.number(keys);
         let terms = inputs.iter().zip(&self.places.inputs).zip(&mut self.words);
         let terms =
             terms.map(|((input, (_, place)), words)| input.read(batch, place, words)).collect::<Result<Vec<_>>>()?;
-        let picks = layout
-            .picks
-            .iter()
-            .zip(&self.places.picks)
-            .map(|(pick, (own, prepared))| pick.of(batch, own, prepared, first));
-        let mut rows = Rows {
-            batch,
-            layout,
-            keys,
-            terms: &terms,
-            picks: picks.collect::<Result<_>>()?,
-            state: Vec::new(),
-            pick: Vec::new(),
-        };
+        let picks = layout.picks.iter().zip(&self.places.picks);
+        let picks = picks.map(|(pick, (own, prepared))| pick.of(batch, own, prepared, first));
+        let mut rows = Rows::new(batch, layout, keys, &terms, picks.collect::<Result<_>>()?);
 
         let mut table = groups.table.borrow_mut();
-        if self.pause > 0 {
+        if let (Some(states), Some(numbers)) = (&mut self.states, self.dictionary.numbers()) {
+            while states.len() < self.dictionary.keys().len() * layout.blank.len() {
+                states.extend_from_slice(&layout.blank);
+            }
+            rows.update_numbered(numbers, states, &mut table)?;
+        } else if self.pause > 0 {
             self.pause -= 1;
             rows.insert_all(&Vec::from_iter(0..batch.len as u32), &mut table)?;
         } else {
-            keys.probe(&table, &mut self.probe);
+            self.dictionary.probe(keys, &table, &mut self.probe);
             let is_cold = table.states() > 4 * Batch::MOST_ROWS && self.probe.found.len() < batch.len / 3;
             self.pause = if is_cold { 16 } else { 0 };
             rows.update(&self.probe.found, &mut table)?;
@@ -146,22 +162,22 @@ impl Inserter {
         drop((table, rows));
 
         let mut value_lists = self.places.lists.chunks(1);
-        let mut entry = Vec::new();
-        for (number, list) in (0..).zip(lists) {
-            let mut values = match list {
-                Listed::Values(_) => value_lists.next().map(|field| Equality::new(batch, field)).transpose()?,
-                Listed::Numbers(_) => None,
-            };
-            batch.each_row(|row| {
-                entry.clear();
-                entry.extend_from_slice(keys.get(row));
-                Compact(number).write_key(&mut entry, false);
-                let has_value = match (list, &mut values) {
-                    (Listed::Numbers(input), _) => write_number(&terms[*input], row, &mut entry)?,
-                    (_, values) => values.as_mut().map_or(Ok(false), |values| values.write(row, &mut entry))?,
-                };
-                if has_value { self.lister.add(&entry, keys.get(row).len(), groups) } else { Ok(()) }
-            })?;
+        for (number, list) in lists.iter().enumerate() {
+            let mut lister = self.lister.of_batch(number, keys, &self.dictionary, groups);
+            if let Listed::Numbers(input) = *list {
+                let mut value = Vec::new();
+                batch.each_row(|row| {
+                    value.clear();
+                    if write_number(&terms[input], row, &mut value)? { lister.add(row, &value) } else { Ok(()) }
+                })?;
+            } else if let Some(field) = value_lists.next() {
+                let mut values = Keys::default();
+                Equality::new(batch, field)?.fill(batch, &mut values)?;
+                batch.each_row(|row| match values.get(row) {
+                    value if take_value(&mut &*value).is_none() => Ok(()),
+                    value => lister.add(row, value),
+                })?;
+            }
         }
         Ok(())
     }
@@ -179,167 +195,4 @@ fn write_number(terms: &Terms<'_>, row: usize, out: &mut Vec<u8>) -> Result<bool
         None => terms.exact(row)?.write_key(out),
     }
     Ok(true)
-}
-
-/// The rows of a batch, ready for their states.
-struct Rows<'a> {
-    batch: &'a Batch,
-    layout: &'a Layout,
-    keys: &'a Keys,
-    terms: &'a [Terms<'a>],
-    picks: Vec<Picks<'a>>,
-    state: Vec<u8>,
-    pick: Vec<u8>,
-}
-
-/// A state for each of some rows.
-trait States {
-    const ARE_EMPTY: bool;
-
-    fn each(&mut self, visit: impl FnMut(usize, &mut [u8]));
-}
-
-/// Those in the table.
-struct Held<'a>(&'a [Found], &'a mut Table);
-
-/// New ones, of the same `width`.
-struct Fresh<'a> {
-    states: &'a mut [u8],
-    width: usize,
-    rows: &'a [u32],
-}
-
-impl States for Held<'_> {
-    const ARE_EMPTY: bool = false;
-
-    #[inline(always)]
-    fn each(&mut self, mut visit: impl FnMut(usize, &mut [u8])) {
-        for &found in self.0 {
-            visit(found.row as usize, self.1.state(found));
-        }
-    }
-}
-
-impl States for Fresh<'_> {
-    const ARE_EMPTY: bool = true;
-
-    #[inline(always)]
-    fn each(&mut self, mut visit: impl FnMut(usize, &mut [u8])) {
-        for (&row, state) in self.rows.iter().zip(self.states.chunks_exact_mut(self.width)) {
-            visit(row as usize, state);
-        }
-    }
-}
-
-impl Rows<'_> {
-    /// Folds the rows into their states. Returns those rows and totals for which a word had no room.
-    fn fold_totals<S: States>(&self, states: &mut S) -> Vec<(usize, usize)> {
-        let mut overflowing = Vec::new();
-        for (number, &total) in self.layout.totals.iter().enumerate() {
-            let Some(words) = total.input.map(|input| self.terms[input].words) else {
-                states.each(|_, state| total.count(state, 1));
-                continue;
-            };
-            let mut check = |row: usize, fits: bool| {
-                if !fits {
-                    overflowing.push((row, number));
-                }
-            };
-            // Each of the usual folds gets a loop of its own.
-            match total.fold {
-                Fold::Count => states.each(|row, state| check(row, total.fold(Fold::Count, state, words[row]))),
-                Fold::Sum if S::ARE_EMPTY => states.each(|row, state| check(row, total.start_sum(state, words[row]))),
-                Fold::Sum => states.each(|row, state| check(row, total.fold(Fold::Sum, state, words[row]))),
-                fold => states.each(|row, state| check(row, total.fold(fold, state, words[row]))),
-            }
-        }
-        overflowing
-    }
-
-    /// Changes the states that were `found`.
-    fn update(&mut self, found: &[Found], table: &mut Table) -> Result<()> {
-        let overflowing = self.fold_totals(&mut Held(found, table));
-        let mut repicked = Vec::new();
-        for &found in found.iter().filter(|_| !self.layout.picks.is_empty()) {
-            let row = found.row as usize;
-            if !self.update_picks(row, table.state(found)).inspect_err(|_| self.batch.blame(row))? {
-                repicked.push(row);
-            }
-        }
-        // From here on states may move.
-        overflowing.into_iter().try_for_each(|(row, total)| self.insert_number(row, total, table))?;
-        for row in repicked {
-            self.layout.blank.clone_into(&mut self.state);
-            self.insert_with_picks(row, table)?;
-        }
-        Ok(())
-    }
-
-    /// Returns `false` if a pick of the row wins, and has another length than the one that it replaces.
-    #[inline(always)]
-    fn update_picks(&mut self, row: usize, state: &mut [u8]) -> Result<bool> {
-        let mut end = self.layout.blank.len();
-        for (pick, picks) in self.layout.picks.iter().zip(&mut self.picks) {
-            let mut rest = &state[end..];
-            let kept = take_value(&mut rest);
-            end = state.len() - rest.len();
-            if kept.is_some_and(|kept| picks.loses_to(row, kept)) || !picks.write(row, &mut self.pick)? {
-                continue;
-            }
-            if pick.wins(Some(&self.pick), kept)? {
-                if kept.is_none_or(|kept| kept.len() != self.pick.len()) {
-                    return Ok(false);
-                }
-                state[end - self.pick.len()..end].copy_from_slice(&self.pick);
-            }
-        }
-        Ok(true)
-    }
-
-    /// Gives the table a state for each of some `rows`. Their words are made side by side, a total at a time.
-    fn insert_all(&mut self, rows: &[u32], table: &mut Table) -> Result<()> {
-        const AT_ONCE: usize = 16 << 10;
-        let width = self.layout.blank.len();
-        for rows in rows.chunks((AT_ONCE / width.max(1)).max(1)) {
-            let mut states = self.layout.blank.repeat(rows.len());
-            let overflowing = self.fold_totals(&mut Fresh { states: &mut states, width, rows });
-            for (number, &row) in rows.iter().enumerate() {
-                let words = &states[number * width..][..width];
-                if self.picks.is_empty() {
-                    table.insert(self.keys.get(row as usize), words)?;
-                } else {
-                    words.clone_into(&mut self.state);
-                    self.insert_with_picks(row as usize, table)?;
-                }
-            }
-            overflowing.into_iter().try_for_each(|(row, total)| self.insert_number(row, total, table))?;
-        }
-        Ok(())
-    }
-
-    /// Gives the table the words in hand, with the picks of a row.
-    #[inline(always)]
-    fn insert_with_picks(&mut self, row: usize, table: &mut Table) -> Result<()> {
-        let mut filled = self.state.len();
-        for picks in &mut self.picks {
-            let has_pick = picks.write(row, &mut self.pick).inspect_err(|_| self.batch.blame(row))?;
-            put_value(has_pick.then_some(&self.pick[..]), &mut self.state);
-            filled = if has_pick { self.state.len() } else { filled };
-        }
-        table.insert(self.keys.get(row), &self.state[..filled])
-    }
-
-    /// Gives the table a row's term of one sum, and nothing else.
-    #[cold]
-    fn insert_number(&mut self, row: usize, number: usize, table: &mut Table) -> Result<()> {
-        let total = self.layout.totals[number];
-        let terms = &self.terms[total.input.expect("a sum has an input")];
-        self.layout.blank.clone_into(&mut self.state);
-        if !total.fold(total.fold, &mut self.state, terms.words[row]) {
-            let term = terms.exact(row)?;
-            let term = if total.fold == Fold::Squares { term.clone().times(term) } else { term };
-            self.layout.start_large(number, &term, &mut self.state);
-        }
-        table.insert(self.keys.get(row), &self.state[..])
-    }
 }

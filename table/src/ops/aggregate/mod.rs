@@ -2,18 +2,20 @@
 //! values, so those go to the group's [`list`], which is read in order afterwards. Both ways spill.
 
 mod finish;
+mod fold;
 mod insert;
 mod kinds;
 mod list;
 mod measure;
 mod pick;
+mod ranks;
 mod state;
 mod terms;
 
 use std::sync::Arc;
 
 use brimful::Result;
-use brimful::batch::{Batch, Batches, Groups};
+use brimful::batch::{Batch, Batches, Grouping, Groups};
 use brimful::table::{Format, WriteOptions};
 
 use self::finish::Finisher;
@@ -64,7 +66,9 @@ pub fn aggregate(input: &Plan, aggregation: &Arc<Aggregation>) -> Result<Batches
         batches = batches.never_empty();
     }
     let (shared, places) = (aggregation.clone(), Arc::new(places));
-    let states = batches.group(Arc::new(aggregation.layout.clone()), !aggregation.lists.is_empty(), move |sizing| {
+    let grouping =
+        Grouping { has_lists: !aggregation.lists.is_empty(), heap: batches.context().sizing().cached_groups() };
+    let states = batches.group(Arc::new(aggregation.layout.clone()), grouping, move |sizing| {
         let mut inserter = Inserter::new(&shared, &places, sizing);
         move |batch: &Batch, groups: &mut Groups<'_, _>| inserter.insert(batch, groups)
     });

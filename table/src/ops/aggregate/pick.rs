@@ -132,10 +132,13 @@ impl Picks<'_> {
             (Choice::Least, Read::Cells(cells)) if self.values.is_none() => {
                 let (rank, text) = self.pick.split(kept);
                 let mark = self.mark.filter(|_| rank.first() == Some(&NUMBER));
-                match mark.and_then(|mark| Some(compare_short(cells.decimal(row, mark)?, short_decimal(text, mark)?))) {
-                    Some(Ordering::Equal) | None => cells.get(row).text == text,
-                    Some(order) => (order == Ordering::Less) == self.pick.field.modifiers.descending,
-                }
+                let numbers = mark.and_then(|mark| cells.quick_decimal(row, mark).zip(short_decimal(text, mark)));
+                let Some(((units, decimals, len), kept)) = numbers else { return cells.get(row).text == text };
+                let order = compare_short((units, decimals), kept);
+                let worse = if self.pick.field.modifiers.descending { Ordering::Less } else { Ordering::Greater };
+                // Only zero has two spellings of one length and with the same decimals, such as `-0` and `00`.
+                let is_same = ((units, decimals) == kept) & (len == text.len());
+                (order == worse) | is_same & (units != 0) || order.is_eq() && cells.get(row).text == text
             }
             _ => false,
         }

@@ -26,7 +26,7 @@ pub struct Total {
     pub input: Option<usize>,
     offset: usize,
     /// Whether its word has sixteen bytes, and not eight.
-    is_wide: bool,
+    pub is_wide: bool,
 }
 
 impl Total {
@@ -63,6 +63,19 @@ impl Total {
     #[inline(always)]
     pub fn add(&self, state: &mut [u8], number: Word) -> bool {
         self.load(state).plus(number).is_some_and(|sum| self.store(state, sum))
+    }
+
+    /// The same for a number with the sum's own decimals, which takes a few instructions. It adds no other word.
+    #[inline(always)]
+    pub fn add_alike<const IS_WIDE: bool>(self, state: &mut [u8], number: Word) -> bool {
+        let total = Self { is_wide: IS_WIDE, ..self };
+        total.load(state).plus_alike(number).is_some_and(|sum| total.store(state, sum))
+    }
+
+    /// Adds any word of a row. Returns `false` if the sum has no room for it.
+    #[inline(never)]
+    pub fn add_unlike(self, state: &mut [u8], word: Word) -> bool {
+        self.fold(Fold::Sum, state, word)
     }
 
     #[inline(always)]

@@ -17,30 +17,31 @@ pub struct Word(pub i128);
 
 impl Word {
     /// The row has no value.
-    pub const MISSING: Self = Self(i128::MIN);
+    pub const MISSING: Self = Self(i128::MIN + Self::FIRST_MARK);
     /// A sum to which nothing has been added.
     pub const NOTHING: Self = Self(62);
     /// The row's number does not fit.
     pub const LARGE: Self = Self(63);
+    const FIRST_MARK: i128 = 61;
     const LOW_BITS: u32 = 6;
     const LOW: i128 = (1 << Self::LOW_BITS) - 1;
 
     #[inline(always)]
     pub fn new(units: i128, decimals: u32) -> Self {
-        let fits = units.unsigned_abs() >> (127 - Self::LOW_BITS) == 0 && i128::from(decimals) < Self::NOTHING.0;
+        let fits = units.unsigned_abs() >> (127 - Self::LOW_BITS) == 0 && i128::from(decimals) < Self::FIRST_MARK;
         if fits { Self(units << Self::LOW_BITS | i128::from(decimals)) } else { Self::LARGE }
     }
 
-    /// The same for up to 61 decimals, which always fit.
+    /// The same for up to 60 decimals, which always fit.
     #[inline(always)]
     fn short(units: i64, decimals: u8) -> Self {
         Self(i128::from(units) << Self::LOW_BITS | i128::from(decimals))
     }
 
-    /// The units and the decimals, unless it is `NOTHING` or `LARGE`.
+    /// The units and the decimals, unless it is a mark.
     #[inline(always)]
     pub fn number(self) -> Option<(i128, u32)> {
-        (self.0 & Self::LOW < Self::NOTHING.0).then_some((self.0 >> Self::LOW_BITS, (self.0 & Self::LOW) as u32))
+        (self.0 & Self::LOW < Self::FIRST_MARK).then_some((self.0 >> Self::LOW_BITS, (self.0 & Self::LOW) as u32))
     }
 
     pub fn exact(self) -> Option<Exact> {
@@ -54,22 +55,33 @@ impl Word {
         short.map_or(Self::LARGE, |(units, decimals)| Self::new(units * units, 2 * decimals))
     }
 
-    /// This sum with a number added, if that fits.
+    /// This sum with a number added, if that has the same decimals and fits.
+    #[inline(always)]
+    pub fn plus_alike(self, other: Self) -> Option<Self> {
+        ((self.0 ^ other.0) & Self::LOW == 0).then_some(())?;
+        self.0.checked_add(other.0 & !Self::LOW).map(Self)
+    }
+
+    /// This sum with any number added, if that fits.
     #[inline(always)]
     pub fn plus(self, other: Self) -> Option<Self> {
         if self == Self::NOTHING {
             Some(other).filter(|&other| other != Self::LARGE)
-        } else if (self.0 ^ other.0) & Self::LOW == 0 {
-            self.0.checked_add(other.0 & !Self::LOW).map(Self)
         } else {
-            self.plus_unlike(other)
+            self.plus_alike(other).or_else(|| self.plus_unlike(other))
         }
     }
 
     fn plus_unlike(self, other: Self) -> Option<Self> {
         let (a, b) = (self.number()?, other.number()?);
         let (coarse, fine) = if a.1 < b.1 { (a, b) } else { (b, a) };
-        let units = coarse.0.checked_mul(*POWERS.get((fine.1 - coarse.1) as usize)?)?.checked_add(fine.0)?;
+        let factor = *POWERS.get((fine.1 - coarse.1) as usize)?;
+        // A checked product of wide numbers takes many times as long.
+        let scaled = match (i64::try_from(coarse.0), i64::try_from(factor)) {
+            (Ok(units), Ok(factor)) => i128::from(units) * i128::from(factor),
+            _ => coarse.0.checked_mul(factor)?,
+        };
+        let units = scaled.checked_add(fine.0)?;
         Some(Self::new(units, fine.1)).filter(|&sum| sum != Self::LARGE)
     }
 }
@@ -93,6 +105,8 @@ pub struct Input {
 /// An input in one batch.
 pub struct Terms<'a> {
     pub words: &'a [Word],
+    /// Whether a word may be [`Word::MISSING`].
+    pub may_lack_any: bool,
     source: Source<'a>,
     field: &'a Field,
 }
@@ -187,7 +201,8 @@ impl Input {
         {
             (!nulls.inner()).set_indices().for_each(|row| words[row] = Word::MISSING);
         }
-        Ok(Terms { words, source, field })
+        let is_exact = matches!(source, Source::Numbers(Numbers::Narrow(_) | Numbers::Wide(_), _));
+        Ok(Terms { words, may_lack_any: !is_exact || array.logical_null_count() > 0, source, field })
     }
 }
 

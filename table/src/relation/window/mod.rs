@@ -42,6 +42,11 @@ pub struct Frame {
     pub end: Bound,
 }
 
+impl Frame {
+    /// The whole partition.
+    pub const WHOLE: Self = Self { start: Bound::Unbounded, end: Bound::Unbounded };
+}
+
 /// A function of a row's partition. The numbers are columns.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum WindowFunction {
@@ -79,6 +84,8 @@ pub struct Window {
     pub functions: Vec<WindowFunction>,
     /// Only so many of each partition's first rows are given.
     pub top: Option<u64>,
+    /// Whether rows that order alike are taken from the last to the first.
+    pub reverses_ties: bool,
 }
 
 /// What is stored of a row for the functions.
@@ -202,9 +209,11 @@ impl Relation {
             None => unpacked.next(),
         };
         let layout = (packing.arrays() + results.len(), needed.iter().filter_map(place).collect());
-        let (rows, top) = (packing.clone(), window.top.unwrap_or(u64::MAX));
+        let rows = packing.clone();
+        let top = window.top.unwrap_or(u64::MAX);
+        let reverses_ties = window.reverses_ties;
         let insert = move |batch: &Batch, sorter: RowSorter<'_>| {
-            insert(batch, Equality::new(batch, &keys)?, &sources, &rows, sorter)
+            insert(batch, Equality::new(batch, &keys)?, &sources, &rows, reverses_ties, sorter)
         };
         let pages = 1 + evaluations.iter().map(Evaluation::pages).sum::<usize>();
         let evaluations: Arc<[Evaluation]> = evaluations.into();
@@ -223,6 +232,7 @@ fn insert(
     mut partition: Equality<'_>,
     sources: &[Source],
     packing: &Packing,
+    reverses_ties: bool,
     RowSorter { first, sorter }: RowSorter<'_>,
 ) -> Result<()> {
     let mut words = vec![Vec::new(); sources.len()];
@@ -247,7 +257,10 @@ fn insert(
                 key.extend_from_slice(&scratch);
             }
         }
-        first.plus(row).write_key(&mut key, true);
+        match reverses_ties {
+            true => std::cmp::Reverse(first.plus(row)).write_key(&mut key, true),
+            false => first.plus(row).write_key(&mut key, true),
+        }
         value.clear();
         put_value(Some(&slots), &mut value);
         value.extend_from_slice(packer.row(row));

@@ -1,5 +1,7 @@
 //! Keeping the rows that pass a test.
 
+mod parse;
+
 use std::sync::Arc;
 
 use arrow_array::BooleanArray;
