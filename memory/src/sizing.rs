@@ -206,6 +206,11 @@ impl Sizing {
         (self.budget / 256 / (16 + runs)).min(MIB)
     }
 
+    /// What a context writes to disk before it tries compression. The page cache mostly has room for that much.
+    pub fn uncompressed_spill(&self) -> u64 {
+        4 * self.budget as u64
+    }
+
     /// What tasks beyond the cores may hold while they wait for their turn at an ordered output. More would push the
     /// shuffle that they read to disk.
     pub fn waiting_output(&self) -> usize {

@@ -109,7 +109,7 @@ impl SortedWriter {
     #[inline(always)]
     fn room(&mut self, len: usize, head: &[u8], key: &[u8]) -> Result<&mut [u8]> {
         if !self.writer.has_room(len) {
-            self.end_block(head, key);
+            self.end_block(head, key)?;
         }
         self.last_frame = len;
         self.sorted.bytes += len as u64;
@@ -119,15 +119,15 @@ impl SortedWriter {
     }
 
     #[cold]
-    fn end_block(&mut self, head: &[u8], key: &[u8]) {
+    fn end_block(&mut self, head: &[u8], key: &[u8]) -> Result<()> {
         let block = self.writer.block();
         if block.is_empty() {
-            return;
+            return Ok(());
         }
         let previous = frame::read(&block[block.len() - self.last_frame..]).0;
         let mut separator = [head, &key[..key.len().min(LONGEST_SEPARATOR + 1)]].concat();
         separator.truncate(short::common_prefix(previous, &separator) + 1);
-        self.writer.end_block();
+        self.writer.end_compressible_block()?;
         self.blocks += 1;
         if self.blocks.is_multiple_of(self.stride) && separator.len() <= LONGEST_SEPARATOR {
             self.sorted.index.push(&separator, self.sorted.run.end());
@@ -136,6 +136,7 @@ impl SortedWriter {
                 self.stride *= 2;
             }
         }
+        Ok(())
     }
 
     pub fn finish(mut self) -> Result<SortedRun> {

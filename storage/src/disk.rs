@@ -6,10 +6,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
+use std::time::Instant;
 
 use brimful_memory::{Error, Events, MemoryManager, Result};
 use parking_lot::Mutex;
 
+use crate::compression::Compressor;
 use crate::file::{ALIGNMENT, SpillFile, Volume};
 use crate::sweeper::Sweeper;
 use crate::{Device, SpillError, SystemDevice};
@@ -46,6 +48,7 @@ pub struct Disk {
     volume: Arc<Volume>,
     lanes: [Mutex<Weak<SpillFile>>; LANES],
     pub(crate) sweeper: Sweeper,
+    pub(crate) compressor: Compressor,
 }
 
 impl Disk {
@@ -59,6 +62,7 @@ impl Disk {
             volume: Arc::new(Volume { device, used: AtomicU64::new(0) }),
             lanes: Default::default(),
             sweeper: Sweeper::default(),
+            compressor: Compressor::new(manager.sizing().uncompressed_spill()),
         })
     }
 
@@ -122,7 +126,9 @@ impl Disk {
     pub(crate) fn write(&self, file: &SpillFile, offset: u64, parts: [&[u8]; 2]) -> Result<()> {
         let bytes = (parts[0].len() + parts[1].len()) as u64;
         self.take_space(file, (offset + bytes).next_multiple_of(ALIGNMENT) - offset.next_multiple_of(ALIGNMENT))?;
+        let started = Instant::now();
         self.write_all(&file.space.file, parts, offset).map_err(|error| self.write_error(error))?;
+        self.compressor.note_write(bytes as usize, started.elapsed());
         self.settings.events.emit(DiskEvent::Wrote { bytes });
         Ok(())
     }

@@ -20,6 +20,7 @@
 
 pub mod block;
 mod cache;
+mod compression;
 mod device;
 mod disk;
 mod error;

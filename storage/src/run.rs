@@ -169,6 +169,18 @@ impl Run {
         Ok(true)
     }
 
+    /// Adds a block of the usual size by writing it out compressed, if that pays. Returns whether it did.
+    pub(crate) fn push_compressed(&self, payload: &[u8]) -> Result<bool> {
+        let Some(compressed) = self.disk.compressor.compress(payload) else { return Ok(false) };
+        self.move_to_disk()?;
+        let state = &mut *self.state.lock();
+        let end = state.len + (HEADER + compressed.len()) as u64;
+        state.on_disk.append(&self.disk, state.len, [&block::compressed_header(&compressed), &compressed], end)?;
+        state.len = end;
+        state.largest_block = state.largest_block.max(self.disk.manager().sizing().page);
+        Ok(true)
+    }
+
     /// Writes out every block that is still in memory.
     pub fn move_to_disk(&self) -> Result<()> {
         while self.write_block()? {}
@@ -193,12 +205,25 @@ impl Run {
         if position >= self.end() {
             return Ok(None);
         }
-        let payload = match self.resident_payload(position, memory)? {
-            Some(payload) => payload,
-            None => self.stored_payload(position, memory)?,
+        let (payload, is_compressed) = match self.resident_payload(position, memory)? {
+            Some(payload) => (payload, false),
+            None => self.stored_block(position, memory).map(|it| (it.slice(HEADER..), block::is_compressed(&it)))?,
         };
         let next = position + (HEADER + payload.len()) as u64;
-        Ok(Some((payload, next)))
+        Ok(Some((if is_compressed { self.decompress(payload, memory)? } else { payload }, next)))
+    }
+
+    fn decompress(&self, stored: Bytes, memory: Option<&Reservation>) -> Result<Bytes> {
+        let page = self.disk.manager().sizing().page;
+        let Some(memory) = memory else {
+            return lz4_flex::decompress(&stored, page).map(Bytes::from).map_err(|_| self.disk.damaged());
+        };
+        // A reader has paid for one page, so the compressed bytes wait among the task's records in flight.
+        let compressed = stored.to_vec();
+        drop(stored);
+        let mut plain = memory.grant(page)?.into_page()?;
+        let len = lz4_flex::decompress_into(&compressed, &mut plain).map_err(|_| self.disk.damaged())?;
+        Ok(Bytes::from_owner(plain).slice(..len))
     }
 
     fn resident_payload(&self, position: u64, memory: Option<&Reservation>) -> Result<Option<Bytes>> {
@@ -215,7 +240,8 @@ impl Run {
         Ok(Some(Bytes::from_owner(SharedPage { page, _grant: grant }).slice(HEADER..len)))
     }
 
-    fn stored_payload(self: &Arc<Self>, position: u64, memory: Option<&Reservation>) -> Result<Bytes> {
+    /// The block at `position` as it is on disk, with its header.
+    fn stored_block(self: &Arc<Self>, position: u64, memory: Option<&Reservation>) -> Result<Bytes> {
         let mut state = self.state.lock();
         let Some((file, offset, available)) = state.on_disk.locate(position) else {
             return Err(Error::misuse("a block was read after it was released"));
@@ -244,7 +270,7 @@ impl Run {
         if !block::is_intact(&bytes[..len]) {
             return Err(self.disk.damaged());
         }
-        Ok(bytes.slice(HEADER..len))
+        Ok(bytes.slice(..len))
     }
 
     /// Reads from `offset` of a run that holds one stream, so that all its blocks but the last are full. Returns how
@@ -265,7 +291,7 @@ impl Run {
         if let Some(block) = self.state.lock().resident_at(position) {
             return Ok(copy(&block.page[HEADER..block.len]));
         }
-        Ok(copy(&self.stored_payload(position, None)?))
+        Ok(copy(&self.stored_block(position, None)?[HEADER..]))
     }
 }
 

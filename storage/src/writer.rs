@@ -99,6 +99,20 @@ impl RunWriter {
         }
     }
 
+    /// The same for the only writer of a run that is read block by block. If the block must go to disk at once, it may
+    /// be compressed, and the next position is then nearer.
+    pub fn end_compressible_block(&mut self) -> Result<()> {
+        let task = self.memory.task();
+        let page = task.sizing().page;
+        let is_usual = self.page.as_ref().is_some_and(|own| own.len() == page);
+        let must_leave = self.run.residence() == Residence::Spare && !task.manager().pages().has_room(page);
+        if is_usual && must_leave && self.run.push_compressed(self.block())? {
+            self.page = None;
+        }
+        self.end_block();
+        Ok(())
+    }
+
     /// Ends the last block, which moves to a smaller page if that frees half of it.
     pub fn finish(mut self) -> Result<Arc<Run>> {
         if let Some(page) = &self.page
