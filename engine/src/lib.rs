@@ -90,7 +90,7 @@ pub mod table {
 pub mod batch {
     pub use brimful_formats::{
         ArrayBuilder, Batch, Bounds, Cells, Class, Numbers, Packer, Packing, Place, RowsBuilder, Spelling, Unpacker,
-        ValueType, Values, arrow_error, json_identity, put_value, take_value, value,
+        ValueType, Values, arrow_error, json_identity, mask_of, put_value, take_value, value,
     };
     pub use brimful_memory::{Charge, TaskMemory, prefetch};
     pub use brimful_operators::{Found, GroupedKey, HashAggregate, Probe, Sorter, Spool, SpoolReader, key_hash};

@@ -116,7 +116,20 @@ impl Framing {
     }
 
     /// The state after `bytes`.
-    pub fn advance(&self, mut state: ScanState, mut bytes: &[u8]) -> ScanState {
+    pub fn advance(&self, state: ScanState, bytes: &[u8]) -> ScanState {
+        const TAIL: usize = 512;
+        // After a newline, either a record starts or a quote is open. Where cells are quoted, both soon come to the same.
+        if let Some(newline) = memchr::memrchr(self.newline, &bytes[..bytes.len().saturating_sub(TAIL)]) {
+            let after = |state| self.advance_through(state, &bytes[newline + 1..]);
+            let last = after(ScanState::START);
+            if !self.quotes || last == after(ScanState(ScanState::QUOTED)) {
+                return last;
+            }
+        }
+        self.advance_through(state, bytes)
+    }
+
+    fn advance_through(&self, mut state: ScanState, mut bytes: &[u8]) -> ScanState {
         while !bytes.is_empty() {
             // Where there is no quote, only the last byte matters.
             let plain = match (self.quotes, self.comment) {

@@ -52,7 +52,7 @@ mod writer;
 mod zip;
 
 pub use batch::{ArrayBuilder, Batch, Batcher, Cells, Packer, Packing, Place, RowsBuilder, Spelling, Unpacker};
-pub use batch::{Bounds, Values, put_value, take_value};
+pub use batch::{Bounds, Sieve, Values, mask_of, put_value, take_value};
 pub use column::{Column, ColumnUnion, Columns, MOST_COLUMNS, too_many_columns, unique_names};
 pub use compressor::Compressor;
 pub use error::{FileError, FormatError, RecordError, arrow_error, file_error};

@@ -142,6 +142,32 @@ fn skip_other(frames: &mut &[u8], key: &[u8]) -> bool {
     is_found
 }
 
+/// Gives each key its bucket. Equal keys often come in a run, and need one search then. So it also lists the rows that
+/// are `firsts` of a run, and gives each row the first of its own. Returns the number of runs.
+#[inline(always)]
+fn find_runs(
+    keys: &[&[u8]],
+    buckets: &mut [u32; PASS],
+    firsts: &mut [u16; PASS],
+    first_of_run: &mut [u16; PASS],
+) -> usize {
+    let mut runs = 0;
+    let mut first = 0;
+    let mut previous = ([0; 2], usize::MAX);
+    for (row, key) in keys.iter().enumerate() {
+        buckets[row] = bucket(key);
+        let (words, len) = previous;
+        let is_new =
+            short::words(key).is_none_or(|own| (own[0] != words[0]) | (own[1] != words[1]) | (key.len() != len));
+        previous = (short::words(key).unwrap_or_default(), key.len());
+        firsts[runs] = row as u16;
+        runs += usize::from(is_new);
+        first = select_unpredictable(is_new, row as u16, first);
+        first_of_run[row] = first;
+    }
+    runs
+}
+
 /// The held rows of one key, which may be none.
 #[derive(Clone, Copy)]
 pub struct Matches<'a> {
@@ -269,20 +295,21 @@ impl JoinTable {
     /// Gives each key its bucket, and frames that start with its own or are empty.
     #[inline(never)]
     fn search<'a>(&'a self, keys: &[&[u8]], buckets: &mut [u32; PASS], frames: &mut [&'a [u8]; PASS]) {
-        buckets.iter_mut().zip(keys).for_each(|(own, key)| *own = bucket(key));
-        let buckets = &buckets[..keys.len()];
+        let mut waiting = [0; PASS];
+        let mut first_of_run = [0; PASS];
+        let mut count = find_runs(keys, buckets, &mut waiting, &mut first_of_run);
+        let has_runs = count < keys.len();
         let is_uncached = self.shards.len() > 1;
-        let locate_slot = |&bucket: &u32| match self.shard(bucket) {
-            Some(shard) => shard.page.as_ptr().wrapping_add(shard.slot(bucket) * size_of::<u32>()),
+        let locate_slot = |&row: &u16| match self.shard(buckets[usize::from(row)]) {
+            Some(shard) => shard.page.as_ptr().wrapping_add(shard.slot(buckets[usize::from(row)]) * size_of::<u32>()),
             None => std::ptr::null(),
         };
-        let mut waiting = [0; PASS];
-        let mut count = 0;
-        for (row, &bucket) in buckets.iter().enumerate() {
+        for turn in 0..std::mem::take(&mut count) {
             if is_uncached {
-                fetch_ahead(buckets, row, locate_slot, size_of::<u32>());
+                fetch_ahead(&waiting, turn, locate_slot, size_of::<u32>());
             }
-            frames[row] = self.shard(bucket).map_or(&[], |shard| shard.frames(bucket));
+            let row = usize::from(waiting[turn]);
+            frames[row] = self.shard(buckets[row]).map_or(&[], |shard| shard.frames(buckets[row]));
             waiting[count] = row as u16;
             count += usize::from(!frames[row].is_empty());
         }
@@ -298,6 +325,9 @@ impl JoinTable {
                 count += usize::from(!is_found & !frames[row].is_empty());
             }
             fetches = false;
+        }
+        for row in (0..keys.len()).filter(|_| has_runs) {
+            frames[row] = frames[usize::from(first_of_run[row])];
         }
     }
 

@@ -2,16 +2,15 @@
 
 use std::cmp::Ordering::{Equal, Greater, Less};
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBuffer;
 use brimful::Key;
 use brimful::batch::value::{Digits, short_decimal};
-use brimful::batch::{Batch, Cells, Charge, Class, Numbers, Place};
+use brimful::batch::{Batch, Cells, Charge, Class, Numbers, Place, mask_of};
 use parking_lot::RwLock;
 
-use crate::predicate::{Condition, mask_of};
+use crate::predicate::Condition;
 use crate::value::{Field, Literal};
 
 /// Up to so many keys are kept as they are.
@@ -25,8 +24,6 @@ pub struct JoinKeys {
     /// Whether the other side's are cells, and not typed values.
     meet_cells: bool,
     seen: RwLock<Seen>,
-    /// How many rows the filter has been shown, and how many of them passed.
-    rows: [AtomicU64; 2],
 }
 
 #[derive(Default)]
@@ -98,12 +95,7 @@ impl JoinKeys {
         };
         // A member of a cluster sees only a part of the keys.
         let can_prune = are_alike && is_plain(held) && is_plain(probing) && !brimful::cluster::is_member();
-        can_prune.then(|| Self {
-            are_text,
-            meet_cells: probing.class().is_none(),
-            seen: RwLock::default(),
-            rows: Default::default(),
-        })
+        can_prune.then(|| Self { are_text, meet_cells: probing.class().is_none(), seen: RwLock::default() })
     }
 
     /// Says that the stage which has the keys is about to run. No other does until it has ended.
@@ -196,22 +188,14 @@ impl JoinKeys {
         }
     }
 
-    /// Which values may be among the keys, unless that is not known or has hardly ruled out any so far.
+    /// Which values may be among the keys, unless that is not known.
     pub fn mask(&self, array: &ArrayRef) -> Option<BooleanBuffer> {
-        const TRIAL: u64 = 1 << 18;
-        let [shown, passed] = self.rows.each_ref().map(|count| count.load(Relaxed));
-        if shown > TRIAL && passed > shown / 4 * 3 {
-            return None;
-        }
         let seen = self.seen.read();
         let filter = seen.filter.as_ref().filter(|_| !seen.is_unknown)?;
         let Some(Numbers::Narrow(values)) = Numbers::of(array) else { return None };
-        let mask = mask_of(&values, |value| {
+        Some(mask_of(&values, |value| {
             let (word, bit) = filter.place(value);
             filter.words[word] & bit != 0
-        });
-        self.rows[0].fetch_add(mask.len() as u64, Relaxed);
-        self.rows[1].fetch_add(mask.count_set_bits() as u64, Relaxed);
-        Some(mask)
+        }))
     }
 }

@@ -7,7 +7,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, BinaryViewArray};
 use arrow_buffer::BooleanBuffer;
 use brimful::Result;
-use brimful::batch::{Batch, Cells, Numbers, Place};
+use brimful::batch::{Batch, Cells, Numbers, Place, mask_of};
 use brimful::table::Cell;
 use bstr::ByteSlice;
 use wildmatch::WildMatchPattern;
@@ -47,19 +47,6 @@ fn acceptor(accepted: &[Ordering]) -> impl Fn(Ordering) -> bool + Copy + use<> {
     let bit = |ordering: Ordering| 1u8 << (ordering as i8 + 1);
     let bits: u8 = accepted.iter().copied().map(bit).sum();
     move |ordering| bits & bit(ordering) != 0
-}
-
-/// Tests 64 values at a time. They go through bytes, in which the compiler tests several side by side.
-#[inline(always)]
-pub fn mask_of<T: Copy>(values: &[T], passes: impl Fn(T) -> bool) -> BooleanBuffer {
-    let mut bits = Vec::with_capacity(values.len().div_ceil(64) * 8);
-    for chunk in values.chunks(64) {
-        let mut bytes = [0; 64];
-        bytes.iter_mut().zip(chunk).for_each(|(byte, &value)| *byte = u8::from(passes(value)));
-        let gather = |eight: &[u8; 8]| (u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
-        bits.extend(bytes.as_chunks().0.iter().map(gather));
-    }
-    BooleanBuffer::new(bits.into(), 0, values.len())
 }
 
 /// Which integers compare in an accepted way with a literal. Each such test is of a range, or of all but a range.

@@ -1,11 +1,12 @@
-//! Tests that travel down a plan, so that a scan can pass over files and row groups. They never change a result, since
-//! the step that they come from still does its work.
+//! Tests that travel down a plan, so that a scan can pass over files, row groups and rows. They never change a result,
+//! since the step that they come from still does its work.
 
 use std::cmp::Ordering::{self, Equal, Less};
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, StringViewArray};
+use arrow_buffer::BooleanBuffer;
 use brimful::batch::{Batch, Bounds, Class, ColumnTest, Numbers, Place};
 use brimful::table::Cell;
 
@@ -44,14 +45,41 @@ impl Hint {
         matches!(self, Self::Test(test) if matches!(test.condition, Condition::IsMissing { negated: false, .. }))
     }
 
-    pub fn tests(&self) -> Vec<Test> {
+    pub fn test(&self) -> Box<dyn ColumnTest> {
         match self {
-            Self::Test(test) => vec![Test::clone(test)],
+            Self::Test(test) => test.clone(),
             Self::Keys(field, keys) => {
                 let field = Field { purpose: Purpose::Test, is_spelled: false, ..Field::clone(field) };
-                keys.conditions().into_iter().map(|condition| Test { field: field.clone(), condition }).collect()
+                let tests = keys.conditions().into_iter().map(|condition| Test { field: field.clone(), condition });
+                let column = field.operand.index().unwrap_or(usize::MAX);
+                Box::new(KeyTest { column, tests: tests.collect(), keys: keys.clone() })
             }
         }
+    }
+}
+
+/// That a column has one of a join's keys. Their list or their range judges folders and bounds, and their filter rows.
+struct KeyTest {
+    column: usize,
+    tests: Vec<Test>,
+    keys: Arc<JoinKeys>,
+}
+
+impl ColumnTest for KeyTest {
+    fn column(&self) -> usize {
+        self.column
+    }
+
+    fn passes_folder(&self, value: &str) -> bool {
+        self.tests.iter().all(|test| test.passes_folder(value))
+    }
+
+    fn may_pass(&self, bounds: &Bounds) -> bool {
+        self.tests.iter().all(|test| test.may_pass(bounds))
+    }
+
+    fn passing(&self, values: &ArrayRef) -> Option<BooleanBuffer> {
+        self.keys.mask(values)
     }
 }
 
@@ -112,5 +140,14 @@ impl ColumnTest for Test {
             }),
             _ => true,
         }
+    }
+
+    fn passing(&self, values: &ArrayRef) -> Option<BooleanBuffer> {
+        let own = self.field.column().value_type().filter(|own| own.array_type() == values.data_type())?;
+        let is_read_as_stored = own.class() == Class::Text || self.field.is_numeric() && own.class() != Class::Interval;
+        if !is_read_as_stored || !self.field.rules.nulls.is_empty() {
+            return None;
+        }
+        self.mask(&Batch::new(values.len(), vec![values.clone()]), &Place::Values(0, own.clone())).ok()
     }
 }

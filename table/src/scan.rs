@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use arrow_buffer::BooleanBuffer;
 use brimful::Result;
 use brimful::batch::value::{CellRules, CellType, Survey};
 use brimful::batch::{Batches, Cells, Place};
@@ -156,21 +155,7 @@ impl Scan {
         let is_as_stored =
             |hint: &&Hint| hint.operand().index().is_some_and(|column| !self.declared.contains_key(&column));
         let hints = Vec::from_iter(hints.iter().filter(is_as_stored).cloned());
-        let key_filters = Vec::from_iter(hints.iter().filter_map(|hint| match hint {
-            Hint::Keys(field, keys) => {
-                Some((needed.iter().position(|&it| Some(it) == field.operand.index())?, keys.clone()))
-            }
-            Hint::Test(_) => None,
-        }));
-        let tests = move || hints.iter().flat_map(Hint::tests).map(|test| Box::new(test) as _).collect();
-        let mut batches = table.pruned_batches(needed, Arc::new(tests));
-        for (column, keys) in key_filters {
-            if let Place::Values(array, _) = batches.places[column] {
-                batches = batches.filter(move |batch| {
-                    Ok(keys.mask(&batch.arrays[array]).unwrap_or_else(|| BooleanBuffer::new_set(batch.len)).into())
-                });
-            }
-        }
+        let mut batches = table.pruned_batches(needed, Arc::new(move || hints.iter().map(Hint::test).collect()));
         let mut parsed: HashMap<usize, Place> = HashMap::new();
         for (i, &column) in needed.iter().enumerate() {
             let own = &table.columns()[column];

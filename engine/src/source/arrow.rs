@@ -6,11 +6,11 @@ use brimful_formats::ipc::IpcFile;
 use brimful_formats::{Batch, Format, Input};
 use brimful_memory::{Need, Result};
 
-use super::Source;
 use super::arrangement::Arrangement;
 use super::files::File;
 use super::opened::{Opened, Wanted, push_columns};
 use super::typed::{TypedRows, each_bounded};
+use super::{ColumnTest, Source};
 use crate::Rdd;
 use crate::batches::arrays_need;
 use crate::dataset::Dataset;
@@ -45,9 +45,10 @@ pub(super) fn open(source: &Source, files: &[&File]) -> Result<Opened> {
             Arc::new(Scan { source: source.clone(), files: files.clone(), arrangements, wanted: wanted.clone() });
         Rdd(Dataset::new(&source.ctx, format!("arrow({})", source.name()), StepKind::Source(size), &[], move |_, _| {
             let scan = scan.clone();
-            let (properties, heap) = scan.measure()?;
+            let tests = (scan.wanted.pruning)();
+            let (properties, heap) = scan.measure(&tests)?;
             Ok(Pipeline::new(properties, move |task, part, sink| {
-                task.memory.with_heap(heap, || scan.read(task, part, sink)).map(|()| true)
+                task.memory.with_heap(heap, || scan.read(task, part, &tests, sink)).map(|()| true)
             }))
         }))
     };
@@ -56,13 +57,13 @@ pub(super) fn open(source: &Source, files: &[&File]) -> Result<Opened> {
 
 impl Scan {
     /// Refuses a batch that cannot fit before any work. Returns the heap of the hungriest lot as well.
-    fn measure(&self) -> Result<(Properties, Need)> {
+    fn measure(&self, tests: &[Box<dyn ColumnTest>]) -> Result<(Properties, Need)> {
         let sizing = self.source.ctx.sizing();
         let mut segments = Vec::new();
         let mut heap = 0;
         let mut bytes = 0;
-        let wanted = self.wanted.files(&self.arrangements)();
-        for (((input, file), arrangement), is_wanted) in self.files.iter().zip(&*self.arrangements).zip(wanted) {
+        for ((input, file), arrangement) in self.files.iter().zip(&*self.arrangements) {
+            let is_wanted = arrangement.passes(tests);
             let lots = if is_wanted { &file.lots[..] } else { &[] };
             if !is_wanted {
                 let skipped = Event::Skipped { files: 1, row_groups: 0, bytes: input.size().unwrap_or(0) };
@@ -89,7 +90,13 @@ impl Scan {
         Ok((properties, heap))
     }
 
-    fn read(&self, task: &Task<'_>, part: Partition, sink: Sink<'_, Batch, ()>) -> Result<()> {
+    fn read(
+        &self,
+        task: &Task<'_>,
+        part: Partition,
+        tests: &[Box<dyn ColumnTest>],
+        sink: Sink<'_, Batch, ()>,
+    ) -> Result<()> {
         let (input, file) = &self.files[part.segment as usize];
         let arrangement = &self.arrangements[part.segment as usize];
         let (earlier, later) = file.lots.split_at(part.index as usize);
@@ -100,8 +107,10 @@ impl Scan {
         // Each value may become a view.
         let most_rows =
             (2 * task.memory.sizing().batch() / size_of::<u128>() / own.len().max(1)).clamp(16, Batch::MOST_ROWS);
+        let mut sieve = self.wanted.sieve(arrangement, tests);
         file.read(&later[0], &own, most_rows, |batch| {
-            each_bounded(task, batch, &mut |batch, bytes| rows.push(batch, bytes, sink))
+            let Some(batch) = sieve.filter(batch)? else { return task.memory.check_cancelled() };
+            each_bounded(task, &batch, &mut |batch, bytes| rows.push(batch, bytes, sink))
         })?;
         task.runtime.events.emit(Event::Read { bytes: rows.bytes });
         Ok(())

@@ -68,13 +68,14 @@ pub(super) fn open(source: &Source, files: &[&File]) -> Result<Opened> {
         Rdd(Dataset::new(&source.ctx, name, StepKind::Source(size), &[], move |job, _| {
             let scan = scan.clone();
             let footer = LastFooter::default();
-            let (properties, heap, plans) = scan.measure()?;
+            let tests = (scan.wanted.pruning)();
+            let (properties, heap, plans) = scan.measure(&tests)?;
             let groups: usize = plans.iter().map(Vec::len).sum();
             job.retain(Need::new("the list of row groups", groups * 2 * size_of::<ReadingPlan>()))?;
             Ok(Pipeline::new(properties, move |task, part, sink| {
                 let file = footer.get(&scan.inputs, part.segment as usize)?;
                 let (group, plan) = &plans[part.segment as usize][part.index as usize];
-                let read = || scan.read(task, &file, Partition { index: *group, ..part }, plan, sink);
+                let read = || scan.read(task, &file, Partition { index: *group, ..part }, plan, &tests, sink);
                 task.memory.with_heap(heap, read).map(|()| true)
             }))
         }))
@@ -144,16 +145,15 @@ impl Scan {
 
     /// Plans every row group that is not ruled out, so that one which cannot fit is refused before any work. Returns
     /// the heap of the hungriest as well.
-    fn measure(&self) -> Result<(Properties, Need, Vec<Plans>)> {
+    fn measure(&self, tests: &[Box<dyn ColumnTest>]) -> Result<(Properties, Need, Vec<Plans>)> {
         let runtime = &self.source.ctx.runtime;
         let sizing = runtime.sizing();
-        let tests = (self.wanted.pruning)();
         let mut plans: Vec<Plans> = Vec::new();
         let mut most = [0; 3];
         let mut bytes = 0;
         let mut missing_rows = self.wanted.most_rows;
         for (number, input) in self.inputs.iter().enumerate() {
-            if !self.arrangements[number].passes(&tests) {
+            if !self.arrangements[number].passes(tests) {
                 runtime.events.emit(Event::Skipped { files: 1, row_groups: 0, bytes: input.size().unwrap_or(0) });
                 plans.push(Plans::new());
                 continue;
@@ -169,7 +169,7 @@ impl Scan {
                     if missing_rows == 0 {
                         break;
                     }
-                    let rows = self.wanted_rows((number, file), group, &tests);
+                    let rows = self.wanted_rows((number, file), group, tests);
                     missing_rows = missing_rows.saturating_sub(rows.len() as u64);
                     let unread = file.rows(group) - rows.len() as u64;
                     if rows.is_empty() && unread > 0 {
@@ -184,8 +184,7 @@ impl Scan {
                         runtime.events.emit(Event::SkippedPages { rows: unread });
                     }
                     bytes += file.bytes(group);
-                    let costs = file.costs(group, &own, memory)?;
-                    groups.push((group as u32, ReadingPlan::new(file, rows, &costs, sizing)));
+                    groups.push((group as u32, ReadingPlan::new((file, group), rows, &own, memory)?));
                 }
                 Ok(groups)
             })?;
@@ -215,6 +214,7 @@ impl Scan {
         file: &ParquetFile,
         part: Partition,
         plan: &ReadingPlan,
+        tests: &[Box<dyn ColumnTest>],
         sink: Sink<'_, Batch, ()>,
     ) -> Result<()> {
         let (number, group) = (part.segment as usize, part.index as usize);
@@ -223,7 +223,8 @@ impl Scan {
         let mut rows = TypedRows::new(task, file_and_columns, (&self.wanted, arrangement), &self.source.ctx.rejects)?;
         rows.before = (0..group).map(|group| file.rows(group)).fold(plan.rows.start as u64, u64::saturating_add);
         let own = self.wanted.own_columns(arrangement);
-        plan.read(task, (file, group), &own, &mut |batch, bytes| rows.push(batch, bytes, sink))?;
+        let sieve = &mut self.wanted.sieve(arrangement, tests);
+        plan.read(task, (file, group), &own, sieve, &mut |batch, bytes| rows.push(batch, bytes, sink))?;
         task.runtime.events.emit(Event::Read { bytes: rows.bytes });
         Ok(())
     }

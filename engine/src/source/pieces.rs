@@ -8,7 +8,7 @@ use brimful_formats::RecordError;
 use brimful_memory::{Error, Need, Result, Sizing};
 
 use super::checkpoints::Checkpoints;
-use super::rejects::Sieve;
+use super::rejects::Screening;
 use super::stream::{PIECE, Piece, Streams, buffer_need};
 use super::text::{Text, TextCutter, count_lines};
 use crate::Context;
@@ -98,7 +98,7 @@ impl Pieces {
             let parsed = match text.check.as_deref() {
                 _ if is_cut_short => Err(text.too_long(task.memory.sizing(), bytes, &mut at)),
                 Some(check) => {
-                    Sieve { task, text, check, log: &self.rejects, bytes, lines_before }.run(&mut at, &mut parse)
+                    Screening { task, text, check, log: &self.rejects, bytes, lines_before }.run(&mut at, &mut parse)
                 }
                 None => parse(bytes, &mut at),
             };

@@ -1,7 +1,9 @@
-//! Tests by which a scan passes over files and row groups. The rows that it does read must still be tested.
+//! Tests by which a scan passes over files, row groups and rows. The rows that it does give must still be tested.
 
 use std::sync::Arc;
 
+use arrow_array::ArrayRef;
+use arrow_buffer::BooleanBuffer;
 use brimful_formats::Bounds;
 
 use super::arrangement::Arrangement;
@@ -16,6 +18,9 @@ pub trait ColumnTest: Send + Sync {
 
     /// Whether a value within these bounds may pass.
     fn may_pass(&self, bounds: &Bounds) -> bool;
+
+    /// Which of some values of the column may pass, unless it cannot tell.
+    fn passing(&self, values: &ArrayRef) -> Option<BooleanBuffer>;
 }
 
 /// Gives the tests. A scan asks just before its stage, so they may come from an earlier stage of its job.

@@ -77,7 +77,7 @@ fn readable(record: &[u8]) -> String {
 }
 
 /// One piece of a text whose bad records are passed over.
-pub(super) struct Sieve<'a> {
+pub(super) struct Screening<'a> {
     pub task: &'a Task<'a>,
     pub text: &'a Text,
     pub check: &'a Check,
@@ -89,7 +89,7 @@ pub(super) struct Sieve<'a> {
 /// The offset of each bad record in its piece, and its reason.
 type Faults = Vec<(usize, String)>;
 
-impl Sieve<'_> {
+impl Screening<'_> {
     /// Gives `parse` the stretches of good records. After an error, `at` is as `parse` has left it, in the whole piece.
     pub fn run(&self, at: &mut usize, mut parse: impl FnMut(&[u8], &mut usize) -> Result<()>) -> Result<()> {
         /// So many faults at most are held, and a step may add a window's worth.

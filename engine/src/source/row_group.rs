@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
-use brimful_formats::parquet::{Cost, ParquetFile};
-use brimful_formats::{Batch, Packing, Place, Unpacker};
-use brimful_memory::{Need, Result, Sizing};
+use brimful_formats::parquet::{Cost, ParquetFile, Request};
+use brimful_formats::{Batch, Packing, Place, Sieve, Unpacker};
+use brimful_memory::{Need, Reservation, Result, Sizing};
 use brimful_operators::frame;
 use brimful_storage::{RunReader, Spiller};
 use bytes::{Buf, Bytes};
@@ -24,11 +24,28 @@ pub(super) struct ReadingPlan {
     bands: Box<[(usize, usize)]>,
     /// The heap of the hungriest band.
     heap: usize,
+    /// Whether it rests on what the footer declares, and not on the page headers.
+    is_declared: bool,
 }
 
 impl ReadingPlan {
+    /// The page headers are read only if the columns may not fit in one band. That is charged to `memory`.
+    pub fn new(
+        (file, group): (&ParquetFile, usize),
+        rows: Range<usize>,
+        columns: &[usize],
+        memory: &Reservation,
+    ) -> Result<Self> {
+        let sizing = memory.task().sizing();
+        let total = |costs: &[Cost]| costs.iter().map(|cost| cost.memory).fold(0, usize::saturating_add);
+        Ok(match file.declared_costs(group, columns).filter(|costs| total(costs) <= sizing.parquet_band()) {
+            Some(costs) => Self { is_declared: true, ..Self::of_costs(file, rows, &costs, sizing) },
+            None => Self::of_costs(file, rows, &file.costs(group, columns, memory)?, sizing),
+        })
+    }
+
     /// Neighbouring columns share a band while they fit in the memory that a merge gets.
-    pub fn new(file: &ParquetFile, rows: Range<usize>, costs: &[Cost], sizing: &Sizing) -> Self {
+    fn of_costs(file: &ParquetFile, rows: Range<usize>, costs: &[Cost], sizing: &Sizing) -> Self {
         let mut bands = vec![(0, Cost::default())];
         for cost in costs {
             let is_full =
@@ -47,6 +64,7 @@ impl ReadingPlan {
             bands.iter().map(|(_, band)| band.memory.saturating_add(band.per_row.max(batch).saturating_mul(2))).max();
         Self {
             rows,
+            is_declared: false,
             heap: heap.unwrap_or(0).saturating_add(file.memory() + arrays_need(costs.len()).bytes).min(usize::MAX / 2),
             bands: bands
                 .iter()
@@ -62,18 +80,26 @@ impl ReadingPlan {
         [Need::new("parquet pages", self.heap), blocks, Spiller::need(sizing)]
     }
 
-    /// Lends bounded batches with an array for each of `columns`, each with the bytes that it stands for.
+    /// Lends what the `sieve` keeps, in bounded batches with an array for each of `columns`. Each comes with the bytes that
+    /// it stands for.
     pub fn read(
         &self,
         task: &Task<'_>,
         (file, group): (&ParquetFile, usize),
         mut columns: &[usize],
+        sieve: &mut Sieve<'_>,
         visit: &mut dyn FnMut(&Batch, usize) -> Result<()>,
     ) -> Result<()> {
         let sizing = task.memory.sizing();
         let [_, blocks, _] = self.needs(sizing);
         let blocks = task.memory.reserve(blocks)?;
         let (&(_, last_rows), earlier) = self.bands.split_last().expect("there is a band");
+        let memory_beyond = self.is_declared.then_some(&blocks);
+        let request =
+            |columns, batch_rows| Request { group, rows: self.rows.clone(), columns, batch_rows, memory_beyond };
+        if earlier.is_empty() {
+            return file.read(request(columns, last_rows), sieve, |batch| each_bounded(task, &batch, visit));
+        }
         let mut stored = Vec::new();
         for &(width, rows) in earlier {
             let band = columns.split_off(..width).unwrap_or_default();
@@ -82,7 +108,7 @@ impl ReadingPlan {
             };
             let packing = Packing::new(&Vec::from_iter(band.iter().enumerate().filter_map(place)));
             let mut writer = task.spiller()?.writer();
-            file.read((group, self.rows.clone()), band, rows, |batch| {
+            file.read(request(band, rows), &mut Sieve::default(), |batch| {
                 each_bounded(task, &batch, &mut |batch, _| {
                     let mut packer = packing.packer(batch)?;
                     for row in 0..batch.len {
@@ -96,10 +122,7 @@ impl ReadingPlan {
         }
         let band = |(run, rows)| StoredBand { reader: RunReader::new(run, 0, &blocks), block: Bytes::new(), rows };
         let mut stored = Vec::from_iter(stored.into_iter().map(band));
-        file.read((group, self.rows.clone()), columns, last_rows, |last| {
-            if stored.is_empty() {
-                return each_bounded(task, &last, visit);
-            }
+        file.read(request(columns, last_rows), &mut Sieve::default(), |last| {
             let mut start = 0;
             let mut bytes = 0;
             for end in 1..=last.len {
@@ -110,7 +133,9 @@ impl ReadingPlan {
                         arrays.extend(band.rows.finish()?.arrays);
                     }
                     arrays.extend(last.slice(start, end - start).arrays);
-                    each_bounded(task, &Batch::new(end - start, arrays), visit)?;
+                    if let Some(batch) = sieve.filter(&Batch::new(end - start, arrays))? {
+                        each_bounded(task, &batch, visit)?;
+                    }
                     (start, bytes) = (end, 0);
                 }
             }

@@ -1,4 +1,5 @@
-//! Sources that can only be read from the front. Whichever task needs a piece cuts all up to it.
+//! Sources that can only be read from the front. Whichever task needs a piece cuts all up to it, and of a file a few
+//! more. The others parse those meanwhile, and then one of them takes over, so the decompressor seldom rests.
 //!
 //! Streams that tasks share are read one after another, so one is open, and one decoder is paid for. Where there are
 //! many, each task can read one alone instead.
@@ -15,7 +16,7 @@ use crate::exec::{Partition, Task, longest_bundle};
 /// The size that inputs are cut to. It is the same at every budget, and fits in a processor's cache.
 pub(super) const PIECE: usize = 256 << 10;
 
-/// Cuts a stream into pieces of whole records. It holds the streams' lock, so it must not ask for memory.
+/// Cuts a stream into pieces of whole records. It holds the reader's lock, so it must not ask for memory.
 pub(super) trait Cutter: Send {
     /// Writes the next piece, which is empty at the end.
     fn cut(&mut self, out: &mut RunWriter) -> Result<Piece>;
@@ -39,18 +40,30 @@ type Open = dyn Fn(u32) -> Result<Box<dyn Cutter>> + Send + Sync;
 pub(super) struct Streams {
     open: Box<Open>,
     decoder: Need,
-    state: Mutex<State>,
+    /// It is locked before the shelf.
+    reader: Mutex<Reader>,
+    shelf: Mutex<Shelf>,
 }
 
 #[derive(Default)]
-struct State {
+struct Reader {
     current: Option<OpenStream>,
-    /// The number of pieces of each segment that has been read to its end.
-    ends: BTreeMap<u32, u32>,
     /// The stage that is cutting, left set if that fails.
     broken_in: Option<u64>,
-    /// Pieces that are cut, for the tasks that have claimed them.
+}
+
+#[derive(Default)]
+struct Shelf {
+    /// The number of pieces of each segment that has been read to its end.
+    ends: BTreeMap<u32, u32>,
+    /// Pieces that are cut, for the tasks that claim them.
     parked: BTreeMap<Partition, (Arc<Run>, Piece)>,
+}
+
+impl Shelf {
+    fn is_past_end(&self, wanted: Partition) -> bool {
+        self.ends.get(&wanted.segment).is_some_and(|&end| wanted.index >= end)
+    }
 }
 
 struct OpenStream {
@@ -81,7 +94,12 @@ fn lend(
 impl Streams {
     /// Streams whose cutters take up to `decoder` bytes of the heap.
     pub fn new(decoder: usize, open: impl Fn(u32) -> Result<Box<dyn Cutter>> + Send + Sync + 'static) -> Self {
-        Self { open: Box::new(open), decoder: Need::new("decoder", decoder), state: Mutex::default() }
+        Self {
+            open: Box::new(open),
+            decoder: Need::new("decoder", decoder),
+            reader: Mutex::default(),
+            shelf: Mutex::default(),
+        }
     }
 
     /// What [`Streams::read`] reserves.
@@ -132,70 +150,83 @@ impl Streams {
     fn take(&self, task: &Task<'_>, spiller: &Spiller, wanted: Partition) -> Result<Option<(Arc<Run>, Piece)>> {
         let mut decoder = None;
         loop {
-            let mut state = self.state.lock();
-            if let Some(parked) = state.parked.remove(&wanted) {
-                return Ok(Some(parked));
+            let mut shelf = self.shelf.lock();
+            let parked = shelf.parked.remove(&wanted);
+            if parked.is_some() || shelf.is_past_end(wanted) {
+                return Ok(parked);
             }
-            if state.ends.get(&wanted.segment).is_some_and(|&end| wanted.index >= end) {
-                return Ok(None);
-            }
-            // The task that broke it reports why.
-            if state.broken_in == Some(task.stage) {
+            drop(shelf);
+
+            let mut reader = self.reader.lock();
+            let shelf = self.shelf.lock();
+            let is_settled = shelf.parked.contains_key(&wanted) || shelf.is_past_end(wanted);
+            drop(shelf);
+            let goes_on = |stream: &mut OpenStream| {
+                stream.next.segment == wanted.segment && (is_settled || stream.next <= wanted)
+            };
+            if let Some(stream) = reader.current.take_if(goes_on) {
+                self.cut(task, spiller, &mut reader, stream, wanted)?;
+            } else if is_settled {
+                continue;
+            } else if reader.broken_in == Some(task.stage) {
+                // The task that broke it reports why.
                 return Err(MemoryError::Cancelled.into());
-            }
-            let reaches = |stream: &OpenStream| stream.next.segment == wanted.segment && stream.next <= wanted;
-            if let Some(stream) = state.current.take().filter(reaches) {
-                return state.cut_up_to(task, spiller, stream, wanted);
-            }
-            if let Some(_decoder) = decoder {
+            } else if let Some(_decoder) = decoder.take() {
+                reader.current = None;
                 let cutter = (self.open)(wanted.segment)?;
                 let stream = OpenStream { cutter, next: Partition { index: 0, ..wanted }, _decoder };
-                return state.cut_up_to(task, spiller, stream, wanted);
+                self.cut(task, spiller, &mut reader, stream, wanted)?;
+            } else {
+                reader.current = None;
+                // A charge may take a wait, which the manager must be able to see.
+                drop(reader);
+                decoder = Some(self.charge_decoder(task)?);
             }
-            // A charge may take a wait, which the manager must be able to see.
-            drop(state);
-            decoder = Some(self.charge_decoder(task)?);
         }
     }
-}
 
-impl State {
-    fn cut_up_to(
-        &mut self,
+    /// Parks the pieces up to the `wanted` one, and maybe some after it.
+    fn cut(
+        &self,
         task: &Task<'_>,
         spiller: &Spiller,
+        reader: &mut Reader,
         mut stream: OpenStream,
         wanted: Partition,
-    ) -> Result<Option<(Arc<Run>, Piece)>> {
+    ) -> Result<()> {
+        /// So many pieces are cut in a turn, since each change of turns leaves the decompressor idle for a while.
+        const TURN: u32 = 6;
+        let sizing = task.memory.sizing();
+        // A pipe may be slow to give more, and a job that wants only the first rows should read no others.
+        let reads_ahead = stream.cutter.can_reopen() && sizing.cores > 1 && wanted.index >= TURN;
+        let ahead = (stream.next.index.saturating_sub(wanted.index) + TURN).min(2 * TURN);
+        let last = wanted.index + if reads_ahead { ahead } else { 0 };
         // Pieces further back than this are nobody's: they were cached, or their job has stopped.
-        let most_parked = 1024.max(2 * task.memory.sizing().slots as u32 * longest_bundle(wanted.index));
-        loop {
+        let most_parked = 1024.max(2 * sizing.slots as u32 * longest_bundle(wanted.index));
+        while stream.next.index <= last {
             if let Err(cancelled) = task.memory.check_cancelled() {
-                self.current = Some(stream);
+                reader.current = Some(stream);
                 return Err(cancelled);
             }
-            self.broken_in = Some(task.stage);
+            reader.broken_in = Some(task.stage);
             let mut out = spiller.short_lived_writer();
             let piece = stream.cutter.cut(&mut out)?;
             let run = out.finish()?;
-            self.broken_in = None;
+            reader.broken_in = None;
 
             let partition = stream.next;
             stream.next.index += 1;
-            let has_ended = piece.len == 0 || piece.is_cut_short;
-            if has_ended {
-                self.ends.insert(partition.segment, partition.index + u32::from(piece.is_cut_short));
+            let is_claimed = !stream.cutter.can_reopen() || wanted.index.saturating_sub(partition.index) < most_parked;
+            let mut shelf = self.shelf.lock();
+            if piece.len > 0 && is_claimed {
+                shelf.parked.insert(partition, (run, piece));
             }
-            if piece.len > 0 && partition == wanted {
-                self.current = (!has_ended).then_some(stream);
-                return Ok(Some((run, piece)));
-            }
-            if piece.len > 0 && (!stream.cutter.can_reopen() || wanted.index - partition.index < most_parked) {
-                self.parked.insert(partition, (run, piece));
-            }
-            if has_ended {
-                return Ok(None);
+            if piece.len == 0 || piece.is_cut_short {
+                shelf.ends.insert(partition.segment, partition.index + u32::from(piece.is_cut_short));
+                return Ok(());
             }
         }
+        reader.current = Some(stream);
+        Ok(())
     }
 }

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, NullArray, StringViewArray};
-use brimful_formats::{Batch, Cell, Column, Input, RecordError, RowBuilder, RowsBuilder, Spelling, ValueType};
+use brimful_formats::{Batch, Cell, Column, Input, RecordError, RowBuilder, RowsBuilder, Sieve, Spelling, ValueType};
 use brimful_memory::{Charge, Result};
 
+use super::ColumnTest;
 use super::arrangement::Arrangement;
 use super::opened::Wanted;
 use crate::batches::arrays_need;
@@ -28,6 +29,21 @@ impl Wanted {
         own.sort_unstable();
         own
     }
+
+    /// Applies the `tests` to batches of those columns.
+    pub fn sieve<'a>(&'a self, arrangement: &Arrangement, tests: &'a [Box<dyn ColumnTest>]) -> Sieve<'a> {
+        let own = self.own_columns(arrangement);
+        let mut sieve = Sieve::default();
+        for (column, value_type) in &self.typed {
+            let tests = Vec::from_iter(tests.iter().filter(|test| test.column() == *column));
+            let Some(stored) = arrangement.own(*column).filter(|_| !tests.is_empty()) else { continue };
+            sieve.add(own.partition_point(|&other| other < stored), move |values| {
+                let values = value_type.adopt(values).ok()?;
+                tests.iter().filter_map(|test| test.passing(&values)).reduce(|a, b| &a & &b)
+            });
+        }
+        sieve
+    }
 }
 
 /// One task's way from batches of a file's [`own_columns`](Wanted::own_columns) to the scan's.
@@ -40,7 +56,7 @@ pub(super) struct TypedRows<'a> {
     /// Each with the array for all rows, if the file has none.
     typed: Vec<(Origin<'a>, &'a ValueType, Option<ArrayRef>)>,
     most_rows: usize,
-    /// How many rows of the file come before the next batch.
+    /// How many rows of the file come before those that the origins of the batches count.
     pub before: u64,
     /// The bytes that the batches so far stood for.
     pub bytes: u64,
@@ -97,7 +113,7 @@ impl<'a> TypedRows<'a> {
         })
     }
 
-    /// Passes on a batch that stands for so many `bytes`.
+    /// Passes on a batch from a [`Sieve`], which stands for so many `bytes`.
     pub fn push(&mut self, batch: &Batch, bytes: usize, sink: Sink<'_, Batch, ()>) -> Result<()> {
         self.bytes += bytes as u64;
         batch.each_slice(self.most_rows, |batch| {
@@ -108,7 +124,7 @@ impl<'a> TypedRows<'a> {
                     arrays.push(value_type.adopt(&batch.arrays[*array])?);
                 }
             }
-            let batch = Batch::new(batch.len, arrays).with_origins((0..batch.len as u32).collect());
+            let batch = batch.with_arrays(arrays);
             let line = |row: u32| self.before + u64::from(row) + 1;
             sink(&batch, &()).map_err(|error| match batch.blamed().filter(|_| RecordError::applies_to(&error)) {
                 Some(row) => RecordError::at(self.input.name(), line(row), error),
@@ -116,9 +132,7 @@ impl<'a> TypedRows<'a> {
             })?;
             let reject =
                 |(row, reason)| Reject { file: self.input.name(), line: line(row), reason, text: String::new() };
-            self.rejects.add(self.task, self.task.rejected.take().into_iter().map(reject))?;
-            self.before += batch.len as u64;
-            Ok(())
+            self.rejects.add(self.task, self.task.rejected.take().into_iter().map(reject))
         })
     }
 }

@@ -27,6 +27,24 @@ pub(super) fn fixed_width(data_type: &DataType) -> Option<usize> {
     }
 }
 
+/// The first bytes as the low ones of a word. Fewer than fill it are taken in two loads that may overlap, since a copy
+/// of their length would be a call.
+#[inline(always)]
+fn first_word(bytes: &[u8]) -> u128 {
+    let len = bytes.len();
+    if let Some(&word) = bytes.first_chunk() {
+        u128::from_le_bytes(word)
+    } else if let (Some(&low), Some(&high)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        u128::from(u64::from_le_bytes(low)) | u128::from(u64::from_le_bytes(high)) << (8 * (len - 8))
+    } else if let (Some(&low), Some(&high)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        (u64::from(u32::from_le_bytes(low)) | u64::from(u32::from_le_bytes(high)) << (8 * (len - 4))).into()
+    } else if len > 0 {
+        [0, len / 2, len - 1].into_iter().fold(0, |word, at| word | u32::from(bytes[at]) << (8 * at)).into()
+    } else {
+        0
+    }
+}
+
 /// Nested values are stored in Arrow's row format.
 pub(super) fn converter(data_type: &DataType) -> Result<RowConverter> {
     RowConverter::new(vec![SortField::new(data_type.clone())]).map_err(arrow_error)
@@ -95,21 +113,20 @@ impl ArrayBuilder {
             self.nulls.push(self.len as u32);
         }
         let value = &bytes[..len.unwrap_or(0)];
-        let word = bytes.first_chunk().map(|word| u128::from_le_bytes(*word));
-        match (&mut self.form, word) {
-            (Form::Fixed(..=WORD), Some(word)) => return self.push_bits((word & MASKS[value.len()]) as i128),
-            (&mut Form::Fixed(width), _) => {
+        match &mut self.form {
+            Form::Fixed(..=WORD) => return self.push_bits((first_word(bytes) & MASKS[value.len()]) as i128),
+            &mut Form::Fixed(width) => {
                 self.bytes.extend_from_slice(value);
                 self.bytes.resize((self.len + 1) * width, 0);
             }
-            (Form::Views(views), Some(word)) if value.len() <= INLINE => {
-                views.push((word & MASKS[value.len()]) << 32 | value.len() as u128);
+            Form::Views(views) if value.len() <= INLINE => {
+                views.push((first_word(bytes) & MASKS[value.len()]) << 32 | value.len() as u128);
             }
-            (Form::Views(views), _) => {
+            Form::Views(views) => {
                 views.push(make_view(value, 0, self.bytes.len() as u32));
-                self.bytes.extend_from_slice(if value.len() > INLINE { value } else { &[] });
+                self.bytes.extend_from_slice(value);
             }
-            (Form::Nested(nested), _) => nested.push(len.map(|_| value)),
+            Form::Nested(nested) => nested.push(len.map(|_| value)),
         }
         self.len += 1;
     }

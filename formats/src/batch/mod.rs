@@ -6,8 +6,12 @@
 
 mod build;
 mod cells;
+mod decoded;
+mod mask;
 mod pack;
 mod rows;
+mod selection;
+mod sieve;
 mod size;
 mod spell;
 mod values;
@@ -24,9 +28,13 @@ use arrow_select::filter::FilterBuilder;
 use brimful_memory::Result;
 pub use build::ArrayBuilder;
 pub use cells::Cells;
+pub(crate) use decoded::Decoded;
+pub use mask::mask_of;
 pub use pack::{Packer, Packing, Unpacker};
 pub(crate) use rows::row_at;
 pub use rows::{Batcher, RowsBuilder};
+pub(crate) use selection::Selection;
+pub use sieve::Sieve;
 pub use spell::Spelling;
 pub use values::{Values, put_value, take_value};
 

@@ -12,7 +12,9 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
 
+use super::hybrid::Hybrid;
 use super::pages::{Chunks, PageSizes};
+use super::plain::Plain;
 use super::read::guarded;
 use crate::Input;
 
@@ -25,7 +27,18 @@ pub struct Cost {
     pub per_row: usize,
 }
 
+/// What a decoder takes besides pages.
+const DECODER: usize = 64 << 10;
+
 impl Cost {
+    /// That of a usual column that holds all its pages at once, for which the footer is enough.
+    pub(super) fn declared(chunk: &ColumnChunkMetaData, plain: &Plain) -> Self {
+        let [bytes, compressed, values] =
+            [chunk.uncompressed_size(), chunk.compressed_size(), chunk.num_values()].map(|size| size.max(0) as usize);
+        let parts = [bytes, compressed, plain.array_bytes(bytes, values)];
+        Self { memory: parts.into_iter().fold(DECODER, usize::saturating_add), per_row: size_of::<u128>() + 4 }
+    }
+
     /// Adds one leaf of the column. Looking at its pages is charged to `memory`.
     pub(super) fn add(
         &mut self,
@@ -34,7 +47,6 @@ impl Cost {
         rows: usize,
         memory: &Reservation,
     ) -> Result<()> {
-        const DECODER: usize = 64 << 10;
         let pages = guarded(input, || PageSizes::scan(input, chunk, rows))?;
         // A page is still held while the next is read, and a dictionary is decoded into a copy or into views.
         let held = if pages.largest * 3 / 2 < chunk.uncompressed_size().max(0) as usize { 2 } else { 1 };
@@ -89,35 +101,16 @@ fn longest_row(pages: SerializedPageReader<Chunks>, max_level: i16) -> Result<Op
         let page = page?;
         let levels = match &page {
             Page::DictionaryPage { .. } => continue,
-            Page::DataPage { buf, rep_level_encoding: Encoding::RLE, .. } => buf.get(4..),
+            Page::DataPage { buf, rep_level_encoding: Encoding::RLE, .. } => buf.slice(buf.len().min(4)..),
             Page::DataPage { .. } => return Ok(None),
-            Page::DataPageV2 { buf, .. } => Some(&buf[..]),
+            Page::DataPageV2 { buf, .. } => buf.clone(),
         };
-        let runs =
-            each_run(levels.unwrap_or_default(), bits as usize, page.num_values() as usize, |starts_rows, len| {
-                current = if starts_rows { 1 } else { current + len };
-                longest = longest.max(current);
-            });
+        let visit = |level, len| {
+            current = if level == 0 { 1 } else { current + len };
+            longest = longest.max(current);
+        };
+        let runs = Hybrid::new(levels, bits as usize).and_then(|mut it| it.each_run(page.num_values() as usize, visit));
         runs.ok_or_else(|| ParquetError::General("its repetition levels are not valid".into()))?;
     }
     Ok(Some(longest))
-}
-
-/// Visits `count` levels of Parquet's hybrid of runs and packed groups: whether they are 0, and how many they are.
-fn each_run(mut bytes: &[u8], bits: usize, mut count: usize, mut visit: impl FnMut(bool, usize)) -> Option<()> {
-    while count > 0 {
-        let header = super::pages::varint(&mut std::iter::from_fn(|| bytes.split_off_first().copied()))?;
-        let is_packed = header & 1 == 1;
-        let len = if is_packed { header / 2 * 8 } else { header / 2 }.min(count);
-        let stored = bytes.split_off(..if is_packed { (len * bits).div_ceil(8) } else { bits.div_ceil(8) })?;
-        if is_packed {
-            let is_zero =
-                |level: usize| (level * bits..(level + 1) * bits).all(|bit| stored[bit / 8] >> (bit % 8) & 1 == 0);
-            (0..len).for_each(|level| visit(is_zero(level), 1));
-        } else if len > 0 {
-            visit(stored.iter().all(|&byte| byte == 0), len);
-        }
-        count -= len;
-    }
-    Some(())
 }

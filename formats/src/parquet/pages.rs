@@ -7,12 +7,14 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use parquet::column::page::PageReader;
+use parquet::basic::Compression;
+use parquet::column::page::{Page, PageReader};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 
+use super::snappy;
 use crate::Input;
 
 /// Positional reads, so that tasks share no offset.
@@ -78,10 +80,11 @@ pub(super) struct PageSizes {
 }
 
 /// Takes an unsigned number of up to 35 bits, seven to a byte.
-pub(super) fn varint(bytes: &mut impl Iterator<Item = u8>) -> Option<usize> {
+#[inline(always)]
+pub(super) fn varint(bytes: &mut &[u8]) -> Option<usize> {
     let mut number = 0;
     for shift in (0..35).step_by(7) {
-        let byte = bytes.next()?;
+        let byte = *bytes.split_off_first()?;
         number |= usize::from(byte & 0x7F) << shift;
         if byte < 0x80 {
             break;
@@ -91,30 +94,87 @@ pub(super) fn varint(bytes: &mut impl Iterator<Item = u8>) -> Option<usize> {
 }
 
 /// A header starts with its type and its two sizes, each a field marker and a zigzag varint in Thrift's compact form.
-fn declared_sizes(header: &[u8]) -> Option<[usize; 2]> {
-    let mut bytes = header.iter().copied();
-    let mut field = || (bytes.next()? == 0x15).then(|| varint(&mut bytes).map(|zigzag| zigzag / 2))?;
+fn declared_sizes(mut header: &[u8]) -> Option<[usize; 2]> {
+    let mut field = || (*header.split_off_first()? == 0x15).then(|| varint(&mut header).map(|zigzag| zigzag / 2))?;
     field().and(Some([field()?, field()?]))
+}
+
+/// What the header of a page says.
+pub(super) struct Header {
+    /// How many values and nulls it has, unless it is a dictionary.
+    pub levels: Option<usize>,
+    pub plain: usize,
+    pub compressed: usize,
+}
+
+/// The pages of one column in one row group.
+pub(super) struct Pages {
+    chunks: Arc<Chunks>,
+    reader: SerializedPageReader<Chunks>,
+    /// Whether the reader gives them as they are stored, for [`snappy`] to decompress.
+    is_snappy: bool,
+}
+
+fn invalid(what: &str) -> ParquetError {
+    ParquetError::General(format!("{what} is not valid"))
+}
+
+impl Pages {
+    pub fn new(input: &Arc<Input>, column: &ColumnChunkMetaData, rows: usize) -> Result<Self> {
+        let chunks = Arc::new(Chunks::new(input));
+        let is_snappy = column.compression() == Compression::SNAPPY;
+        let stored =
+            is_snappy.then(|| column.clone().into_builder().set_compression(Compression::UNCOMPRESSED).build());
+        let reader =
+            SerializedPageReader::new(chunks.clone(), stored.transpose()?.as_ref().unwrap_or(column), rows, None)?;
+        Ok(Self { chunks, reader, is_snappy })
+    }
+
+    /// The header of the next page, which must then be skipped or read.
+    pub fn next_header(&mut self) -> Result<Option<Header>> {
+        let Some(page) = self.reader.peek_next_page()? else { return Ok(None) };
+        let [plain, compressed] = self.chunks.last_sizes.lock().ok_or_else(|| invalid("a page header"))?;
+        Ok(Some(Header { levels: page.num_levels, plain, compressed }))
+    }
+
+    pub fn skip(&mut self) -> Result<()> {
+        self.reader.skip_next_page()
+    }
+
+    pub fn read(&mut self, header: &Header) -> Result<Page> {
+        let mut page = self.reader.get_next_page()?.ok_or_else(|| invalid("a page header"))?;
+        // The levels of the second kind of data page are never compressed.
+        let (bytes, levels) = match &mut page {
+            Page::DictionaryPage { buf, .. } | Page::DataPage { buf, .. } => (buf, 0),
+            Page::DataPageV2 { buf, is_compressed: true, rep_levels_byte_len, def_levels_byte_len, .. } => {
+                (buf, *rep_levels_byte_len as usize + *def_levels_byte_len as usize)
+            }
+            Page::DataPageV2 { .. } => return Ok(page),
+        };
+        if self.is_snappy {
+            let plain =
+                bytes.get(..levels).and_then(|head| snappy::decompress(head, &bytes.slice(levels..), header.plain));
+            *bytes = plain.ok_or_else(|| invalid("the Snappy of a page"))?;
+        }
+        Ok(page)
+    }
 }
 
 impl PageSizes {
     pub fn scan(input: &Arc<Input>, column: &ColumnChunkMetaData, rows: usize) -> Result<Self> {
-        let (chunks, mut sizes) = (Arc::new(Chunks::new(input)), Self::default());
-        let mut pages = SerializedPageReader::new(chunks.clone(), column, rows, None)?;
-        while let Some(page) = pages.peek_next_page()? {
-            let declared = *chunks.last_sizes.lock();
-            let [plain, compressed] =
-                declared.ok_or_else(|| ParquetError::General("a page header is not valid".into()))?;
+        let mut pages = Pages::new(input, column, rows)?;
+        let mut sizes = Self::default();
+        while let Some(Header { levels, plain, compressed }) = pages.next_header()? {
             sizes.largest_compressed = sizes.largest_compressed.max(compressed);
-            if page.is_dict {
+            if let Some(levels) = levels {
+                sizes.largest = sizes.largest.max(plain);
+                sizes.densest = sizes.densest.max(plain / levels.max(1));
+            } else {
                 sizes.dictionary = plain;
                 // No value takes less than four bytes, and none is there without a row that has it.
                 sizes.dictionary_values = (plain / 4).min(column.num_values().max(0) as usize);
-            } else {
-                sizes.largest = sizes.largest.max(plain);
-                sizes.densest = sizes.densest.max(plain / page.num_levels.unwrap_or(1).max(1));
             }
-            pages.skip_next_page()?;
+            pages.skip()?;
         }
         Ok(sizes)
     }

@@ -1,26 +1,26 @@
-//! Reading a row group, some columns at a time.
+//! What the footer of a file says.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
 use brimful_memory::{Need, Reservation, Result, Sizing};
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::file::metadata::{
-    FileMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy,
+    ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
+    ParquetStatisticsPolicy,
 };
 
 use super::Cost;
 use super::bounds::{bounds, page_bounds};
+use super::flat::usual_form;
 use super::pages::Chunks;
 use super::schema::{columns, without_intervals};
-use crate::{Batch, Bounds, Column, Format, Input, ValueType};
+use crate::{Bounds, Column, Format, Input, ValueType};
 
 /// A file whose footer has been read.
 pub struct ParquetFile {
-    input: Arc<Input>,
-    metadata: ArrowReaderMetadata,
+    pub(super) input: Arc<Input>,
+    pub(super) metadata: ArrowReaderMetadata,
     columns: Vec<Column>,
     memory: usize,
 }
@@ -69,7 +69,10 @@ impl ParquetFile {
         let statistics =
             if with_statistics { ParquetStatisticsPolicy::KeepAll } else { ParquetStatisticsPolicy::SkipAll };
         guarded(input, || {
-            let options = ParquetMetaDataOptions::new().with_column_stats_policy(statistics);
+            let options = ParquetMetaDataOptions::new()
+                .with_column_stats_policy(statistics)
+                .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll)
+                .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
             let parse = |options| {
                 ParquetMetaDataReader::new().with_metadata_options(Some(options)).parse_and_finish(&Chunks::new(input))
             };
@@ -113,12 +116,31 @@ impl ParquetFile {
     pub fn costs(&self, group: usize, columns: &[usize], memory: &Reservation) -> Result<Vec<Cost>> {
         let _file = self.input.keep_open();
         let mut costs = vec![Cost::default(); columns.len()];
-        for (leaf, chunk) in self.metadata.metadata().row_group(group).columns().iter().enumerate() {
-            if let Ok(at) = columns.binary_search(&self.metadata.parquet_schema().get_column_root_idx(leaf)) {
-                costs[at].add(&self.input, chunk, self.rows(group) as usize, memory)?;
-            }
+        for (number, chunk) in self.chunks(group, columns) {
+            costs[number].add(&self.input, chunk, self.rows(group) as usize, memory)?;
         }
         Ok(costs)
+    }
+
+    /// The same by the footer alone, if all the columns are usual ones. These costs are higher, but take no reading.
+    pub fn declared_costs(&self, group: usize, columns: &[usize]) -> Option<Vec<Cost>> {
+        let cost = |(number, chunk)| Some(Cost::declared(chunk, &usual_form(chunk, self.value_type(columns[number]))?));
+        self.chunks(group, columns).map(cost).collect::<Option<Vec<_>>>().filter(|costs| costs.len() == columns.len())
+    }
+
+    pub(super) fn value_type(&self, column: usize) -> &ValueType {
+        self.columns[column].value_type().expect("Parquet's columns have types")
+    }
+
+    /// The leaves of some columns in a row group, each after the number of its column among those.
+    pub(super) fn chunks(
+        &self,
+        group: usize,
+        columns: &[usize],
+    ) -> impl Iterator<Item = (usize, &ColumnChunkMetaData)> {
+        let number = |leaf| columns.binary_search(&self.metadata.parquet_schema().get_column_root_idx(leaf)).ok();
+        let chunks = self.metadata.metadata().row_group(group).columns().iter().enumerate();
+        chunks.filter_map(move |(leaf, chunk)| Some((number(leaf)?, chunk)))
     }
 
     /// What the footer says of a column's values in a row group, as values of the type `wanted`.
@@ -145,34 +167,5 @@ impl ParquetFile {
     /// The uncompressed bytes of a row group.
     pub fn bytes(&self, group: usize) -> u64 {
         self.metadata.metadata().row_group(group).total_byte_size().max(0) as u64
-    }
-
-    /// Lends batches of up to `rows`, from the `wanted` rows of a row group. They have an array for each of `columns`,
-    /// which are in ascending order. Without columns, nothing is read.
-    pub fn read(
-        &self,
-        (group, wanted): (usize, Range<usize>),
-        columns: &[usize],
-        rows: usize,
-        mut visit: impl FnMut(Batch) -> Result<()>,
-    ) -> Result<()> {
-        let mut batches = guarded(&self.input, || {
-            let mut reader =
-                ParquetRecordBatchReaderBuilder::new_with_metadata(Chunks::new(&self.input), self.metadata.clone());
-            if (wanted.len() as u64) < self.rows(group) {
-                reader = reader.with_offset(wanted.start).with_limit(wanted.len());
-            }
-            reader
-                .with_row_groups(vec![group])
-                .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), columns.iter().copied()))
-                .with_batch_size(rows)
-                .build()
-        })?;
-        while let Some(batch) = guarded(&self.input, || batches.next().transpose())? {
-            let (_, arrays, len) = RecordBatch::into_parts(batch);
-            let types = columns.iter().filter_map(|&column| self.columns[column].value_type());
-            visit(Batch::new(len, types.zip(arrays).map(|(own, array)| own.adopt(&array)).collect::<Result<_>>()?))?;
-        }
-        Ok(())
     }
 }

@@ -36,7 +36,8 @@ fn csv_noise_gives_rows_of_one_width_or_an_error() {
 #[test]
 fn scanning_by_blocks_ends_where_scanning_by_bytes_does() {
     each_seed(|random| {
-        let text = noise(random, &[b"abcdefgh", b"\"", b",", b"\n", b"a", b"#"]);
+        let part = |_| noise(random, &[b"abcdefgh", b"\"", b",", b"\n", b"a", b"#"]);
+        let text = Vec::from_iter((0..4).flat_map(part));
         let framing =
             Framing { newline: b'\n', delimiter: b',', quotes: random.bool(), comment: random.bool().then_some(b'#') };
         assert_eq!(

@@ -23,6 +23,10 @@ struct Graph {
     parts: Vec<(Tables, Lowered)>,
     /// Each column has a name of its own here.
     owners: HashMap<Column, Tables>,
+    /// Sets of columns that must all be equal, so that any two tables in a set can be joined. No table has two columns
+    /// in one. Within a part, the columns of a set are equal already.
+    equal_columns: Vec<Vec<Column>>,
+    /// The keys that those sets do not stand for.
     keys: Vec<Key>,
     tests: Vec<Expr>,
 }
@@ -69,6 +73,33 @@ impl Graph {
         Ok(columns)
     }
 
+    /// The part that has a column, and the column's place in it.
+    fn locate(&self, column: &Column) -> (&Lowered, usize) {
+        let (_, part) = self.parts.iter().find(|(own, _)| own & self.owners[column] != 0).expect("it has a part");
+        (part, part.schema.index_of_column(column).expect("a part has its columns"))
+    }
+
+    fn add_key(&mut self, key: Key) {
+        let value_type = |column| {
+            let (part, place) = self.locate(column);
+            part.relation.value_type(place)
+        };
+        let columns = match &key {
+            Key { sides: [Expr::Column(a), Expr::Column(b)], nulls_match: false } if value_type(a) == value_type(b) => {
+                [a, b]
+            }
+            _ => return self.keys.push(key),
+        };
+        let set_of = |column: &Column| self.equal_columns.iter().find(|set| set.contains(column)).cloned();
+        let [own, other] = columns.map(|column| set_of(column).unwrap_or_else(|| vec![column.clone()]));
+        if own.iter().all(|a| other.iter().all(|b| self.owners[a] != self.owners[b])) {
+            self.equal_columns.retain(|set| *set != own && *set != other);
+            self.equal_columns.push([own, other].concat());
+        } else if own != other || own.len() == 1 {
+            self.keys.push(key);
+        }
+    }
+
     /// The keys between two parts, with the side of the first one first.
     fn keys_between(&self, parts: [Tables; 2]) -> Vec<Key> {
         let is_within = |expr: &Expr, part: Tables| self.tables(expr) != 0 && self.tables(expr) & !part == 0;
@@ -77,7 +108,22 @@ impl Graph {
             let sides = [[a, b], [b, a]].into_iter().find(|[a, b]| is_within(a, parts[0]) && is_within(b, parts[1]))?;
             Some(Key { sides: sides.map(Expr::clone), ..*key })
         };
-        self.keys.iter().filter_map(oriented).collect()
+        // Keys that come from the same table are then seen to depend on each other.
+        let of_largest_table = |set: &[Column], part: Tables| {
+            let source_rows = |column| {
+                let (part, place) = self.locate(column);
+                part.estimate.columns[place].source_rows
+            };
+            let own = set.iter().filter(|column| self.owners[column] & part != 0);
+            own.max_by(|a, b| source_rows(a).total_cmp(&source_rows(b))).cloned().map(Expr::Column)
+        };
+        let of_set = |set: &Vec<Column>| {
+            Some(Key {
+                sides: [of_largest_table(set, parts[0])?, of_largest_table(set, parts[1])?],
+                nulls_match: false,
+            })
+        };
+        self.equal_columns.iter().filter_map(of_set).chain(self.keys.iter().filter_map(oriented)).collect()
     }
 
     /// Takes out all that can be tested once two parts are joined.
@@ -118,9 +164,9 @@ impl Lowering {
         let columns = self.gather(plan, &mut graph)?;
         while graph.parts.len() > 1 {
             let [a, b] = graph.cheapest();
+            let Condition { keys, test } = graph.take_condition([graph.parts[a].0, graph.parts[b].0]);
             let (other, right) = graph.parts.remove(b);
             let (own, left) = graph.parts[a].clone();
-            let Condition { keys, test } = graph.take_condition([own, other]);
             let mut joined =
                 self.pair([&left, &right], &Condition { keys, test: None }, Output::Rows(JoinKind::Inner))?;
             if let Some(test) = test {
@@ -151,7 +197,7 @@ impl Lowering {
             LogicalPlan::Join(join) => {
                 for Key { sides: [a, b], nulls_match } in keys_of(join) {
                     let sides = [renamed(&a, &schema, &columns)?, renamed(&b, &schema, &columns)?];
-                    graph.keys.push(Key { sides, nulls_match });
+                    graph.add_key(Key { sides, nulls_match });
                 }
                 join.filter.as_ref()
             }

@@ -12,6 +12,7 @@ use super::fold::Rows;
 use super::list::Lister;
 use super::measure::{Aggregation, Listed};
 use super::state::Layout;
+use super::subtotals::Subtotals;
 use super::terms::{Terms, Word};
 use crate::ops::{prepared, prepared_keys};
 use crate::plan::Plan;
@@ -136,6 +137,14 @@ impl Inserter {
         Equality::new(batch, &self.places.keys)?.fill(batch, &mut self.keys)?;
         let keys = &self.keys;
         self.dictionary.number(keys);
+        if let Some(states) = &mut self.states {
+            while states.len() < self.dictionary.keys().len() * layout.blank.len() {
+                states.extend_from_slice(&layout.blank);
+            }
+            if let Some(subtotals) = Subtotals::new(&self.aggregation, &self.dictionary, batch, &self.places.inputs) {
+                return subtotals.fold(states, &mut groups.table.borrow_mut());
+            }
+        }
         let terms = inputs.iter().zip(&self.places.inputs).zip(&mut self.words);
         let terms =
             terms.map(|((input, (_, place)), words)| input.read(batch, place, words)).collect::<Result<Vec<_>>>()?;
@@ -145,9 +154,6 @@ impl Inserter {
 
         let mut table = groups.table.borrow_mut();
         if let (Some(states), Some(numbers)) = (&mut self.states, self.dictionary.numbers()) {
-            while states.len() < self.dictionary.keys().len() * layout.blank.len() {
-                states.extend_from_slice(&layout.blank);
-            }
             rows.update_numbered(numbers, states, &mut table)?;
         } else if self.pause > 0 {
             self.pause -= 1;

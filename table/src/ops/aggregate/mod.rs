@@ -10,6 +10,7 @@ mod measure;
 mod pick;
 mod ranks;
 mod state;
+mod subtotals;
 mod terms;
 
 use std::sync::Arc;

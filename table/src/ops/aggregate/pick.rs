@@ -102,7 +102,8 @@ impl Pick {
             false => Read::Cells(Cells::of(batch, place)),
         };
         let values = (!self.has_cells()).then(|| Values::of(&batch.arrays[own.array()])).transpose()?;
-        Ok(Picks { pick: self, read, values, first, mark: field.sole_mark(), rank: Vec::new() })
+        let is_binary = self.field.class() == Some(Class::Binary);
+        Ok(Picks { pick: self, read, values, first, mark: field.sole_mark(), is_binary, rank: Vec::new() })
     }
 }
 
@@ -114,6 +115,7 @@ pub struct Picks<'a> {
     values: Option<Values<'a>>,
     first: Position,
     mark: Option<u8>,
+    is_binary: bool,
     rank: Vec<u8>,
 }
 
@@ -129,19 +131,37 @@ impl Picks<'_> {
         match (self.pick.choice, &self.read) {
             // A task takes its rows in order.
             (Choice::First | Choice::Spelling, _) => true,
-            (Choice::Least, Read::Cells(cells)) if self.values.is_none() => {
-                let (rank, text) = self.pick.split(kept);
-                let mark = self.mark.filter(|_| rank.first() == Some(&NUMBER));
-                let numbers = mark.and_then(|mark| cells.quick_decimal(row, mark).zip(short_decimal(text, mark)));
-                let Some(((units, decimals, len), kept)) = numbers else { return cells.get(row).text == text };
-                let order = compare_short((units, decimals), kept);
-                let worse = if self.pick.field.modifiers.descending { Ordering::Less } else { Ordering::Greater };
-                // Only zero has two spellings of one length and with the same decimals, such as `-0` and `00`.
-                let is_same = ((units, decimals) == kept) & (len == text.len());
-                (order == worse) | is_same & (units != 0) || order.is_eq() && cells.get(row).text == text
-            }
+            (Choice::Least, &Read::Cells(cells)) => match self.pick.split(kept) {
+                ([TEXT], text) => self.loses_to_text(cells, row, text),
+                ([NUMBER, ..], text) if self.values.is_none() => self.loses_to_number(cells, row, text),
+                (_, text) => self.values.is_none() && cells.get(row).text == text,
+            },
             _ => false,
         }
+    }
+
+    /// The `kept` text is its own rank.
+    #[inline(always)]
+    fn loses_to_text(&self, cells: Cells<'_>, row: usize, kept: &[u8]) -> bool {
+        let field = &self.pick.field;
+        // A number is an error here, and a date comes before any text.
+        let Ok(Order::Text(text)) = field.order_at(cells, row, self.is_binary) else { return false };
+        let order = match (text.first_chunk(), kept.first_chunk()) {
+            (Some(&own), Some(&other)) if own != other => u64::from_be_bytes(own).cmp(&u64::from_be_bytes(other)),
+            _ => text.cmp(kept),
+        };
+        order != if field.modifiers.descending { Ordering::Greater } else { Ordering::Less }
+    }
+
+    #[inline(always)]
+    fn loses_to_number(&self, cells: Cells<'_>, row: usize, text: &[u8]) -> bool {
+        let numbers = self.mark.and_then(|mark| cells.quick_decimal(row, mark).zip(short_decimal(text, mark)));
+        let Some(((units, decimals, len), kept)) = numbers else { return cells.get(row).text == text };
+        let order = compare_short((units, decimals), kept);
+        let worse = if self.pick.field.modifiers.descending { Ordering::Less } else { Ordering::Greater };
+        // Only zero has two spellings of one length and with the same decimals, such as `-0` and `00`.
+        let is_same = ((units, decimals) == kept) & (len == text.len());
+        (order == worse) | is_same & (units != 0) || order.is_eq() && cells.get(row).text == text
     }
 
     /// Makes `out` the pick of a row, and returns whether it has one.
@@ -191,7 +211,7 @@ impl Picks<'_> {
 
     fn rank_cell(&mut self, cells: Cells<'_>, row: usize) -> Result<bool> {
         let Pick { field, shown, .. } = self.pick;
-        let order = field.order_at(cells, row, field.class() == Some(Class::Binary))?;
+        let order = field.order_at(cells, row, self.is_binary)?;
         let class = match order {
             Order::Number(_) | Order::Infinity(_) => NUMBER,
             Order::Date(_) => DATE,
