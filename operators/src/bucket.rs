@@ -15,7 +15,16 @@ pub fn stable_hash(seed: u64, bytes: &[u8]) -> u64 {
 /// The hash that a key is routed by. It is as stable as [`stable_hash`], and does not branch on a short key's length.
 #[inline(always)]
 pub fn key_hash(key: &[u8]) -> u64 {
-    short::words(key).map_or_else(|| stable_hash(0, key), |words| words_hash(words, key.len()))
+    match short::words(key) {
+        Some(words) => words_hash(words, key.len()),
+        None => long_hash(key),
+    }
+}
+
+/// Inlined, it would keep the usual case from being so.
+#[inline(never)]
+fn long_hash(key: &[u8]) -> u64 {
+    stable_hash(0, key)
 }
 
 #[inline(always)]

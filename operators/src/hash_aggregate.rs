@@ -59,7 +59,11 @@ fn find<'a>(
     bucket: u32,
     key: &[u8],
 ) -> Result<(usize, &'a mut [u8]), Option<usize>> {
-    let (slot, (address, bounds)) = index.find(bucket, |pointer| state_of(pages, pointer, key))?;
+    let (slot, (address, bounds)) = index.find(
+        bucket,
+        #[inline(always)]
+        |pointer| state_of(pages, pointer, key),
+    )?;
     Ok((slot, &mut pages.get_mut(address)[bounds.value..bounds.end]))
 }
 

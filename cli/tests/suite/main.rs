@@ -6,6 +6,8 @@
 mod arrow;
 mod budget;
 mod commands;
+#[cfg(feature = "parquet")]
+mod decoding;
 mod files;
 #[cfg(feature = "parquet")]
 mod folders;

@@ -180,3 +180,42 @@ fn medians_and_distinct_counts_agree_with_a_model_for_any_number_of_groups() {
         );
     }
 }
+
+#[test]
+fn top_rows_are_the_first_of_the_whole_sort() {
+    let random = &mut fastrand::Rng::with_seed(1);
+    let line = |row: usize| {
+        let (units, day) = (random.i64(-3000..3000), random.u32(1..29));
+        let plain = [
+            format!("{units}"),
+            format!("{units}.{}", random.u32(..100)),
+            format!("9007199254740{}", random.u32(100..1000)),
+            format!("{units}e{}", random.u32(..14)),
+            format!("{}{day}", random.choice(["a", "B", "é", "equal start "]).unwrap()),
+            format!("{}-03-{day:02} 00:00:00.{}", random.u32(1960..1980), random.u32(..10)),
+        ];
+        let mixed = plain[random.usize(..5)].clone();
+        let cells = plain.into_iter().chain([mixed]).map(|cell| if random.u32(..9) > 0 { cell } else { String::new() });
+        format!("{row},{},{}", scatter(row as u64) % 300, Vec::from_iter(cells).join(","))
+    };
+    let desk = Desk::new();
+    desk.write_lines("t.csv", "row,group,whole,decimal,long,double,text,time,mixed\n", (0..20_000).map(line));
+    let typed = cfg!(feature = "parquet").then(|| desk.job("convert t.csv -o t.parquet")).map(|_| "t.parquet");
+    for file in ["t.csv"].into_iter().chain(typed) {
+        let keys = ["whole", "decimal", "long", "double", "text", "text:nocase", "time", "mixed"];
+        for key in keys.into_iter().flat_map(|key| [key.to_owned(), format!("{key}:desc")]) {
+            let sort =
+                |options: &str| desk.job(&format!("sort {file} --by {key} --select row,group --to csv {options}"));
+            let whole = sort("");
+            assert_eq!(sort("--top 9"), Vec::from_iter(whole.split(' ').take(10)).join(" "), "{file} by {key}");
+            let top = random.usize(1..4);
+            let mut counts = BTreeMap::new();
+            let best = whole.split(' ').filter(|row| {
+                let count = counts.entry(row.split(',').nth(1)).or_insert(0);
+                *count += 1;
+                *count <= top
+            });
+            assert!(sort(&format!("--top {top} --per group")).split(' ').eq(best), "{file} by {key}");
+        }
+    }
+}

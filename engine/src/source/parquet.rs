@@ -20,6 +20,9 @@ use crate::dataset::Dataset;
 use crate::event::Event;
 use crate::exec::{Partition, Pipeline, Properties, Runtime, Segment, Sink, Split, StepKind, Task};
 
+/// After so many row groups that are read whole, only one in so many has its pages judged.
+const PATIENCE: u32 = 16;
+
 /// The footer that a job's tasks last used. Each of them pays for it while it reads.
 #[derive(Default)]
 struct LastFooter(Mutex<Option<(usize, Arc<ParquetFile>)>>);
@@ -116,12 +119,14 @@ struct Scan {
 }
 
 impl Scan {
-    /// The rows of a row group from the first page to the last that may have one which passes all `tests`.
+    /// The rows of a row group from the first page to the last that may have one which passes all `tests`. Unless it
+    /// goes `by_pages`, those are all or none.
     fn wanted_rows(
         &self,
         (number, file): (usize, &ParquetFile),
         group: usize,
         tests: &[Box<dyn ColumnTest>],
+        by_pages: bool,
     ) -> Range<usize> {
         let stored = tests.iter().filter_map(|test| {
             let (column, value_type) = self.wanted.typed.iter().find(|(column, _)| *column == test.column())?;
@@ -134,7 +139,7 @@ impl Scan {
             return 0..0;
         }
         let mut rows = 0..file.rows(group) as usize;
-        for (test, own, value_type) in stored {
+        for (test, own, value_type) in stored.filter(|_| by_pages) {
             let Some(mut pages) = file.page_bounds(group, own, value_type) else { continue };
             pages.retain(|(_, bounds)| test.may_pass(bounds));
             let (Some((first, _)), Some((last, _))) = (pages.first(), pages.last()) else { return 0..0 };
@@ -165,13 +170,17 @@ impl Scan {
             let own = self.wanted.own_columns(&self.arrangements[number]);
             let groups = with_footer(runtime, input, !tests.is_empty(), |file, memory| {
                 let mut groups = Plans::new();
+                // The bounds of pages take reads, and seldom help a row group if they have not helped those before it.
+                let mut whole_in_a_row: u32 = 0;
                 for group in 0..file.row_groups() {
                     if missing_rows == 0 {
                         break;
                     }
-                    let rows = self.wanted_rows((number, file), group, tests);
+                    let by_pages = whole_in_a_row < PATIENCE || whole_in_a_row.is_multiple_of(PATIENCE);
+                    let rows = self.wanted_rows((number, file), group, tests, by_pages);
                     missing_rows = missing_rows.saturating_sub(rows.len() as u64);
                     let unread = file.rows(group) - rows.len() as u64;
+                    whole_in_a_row = if unread == 0 { whole_in_a_row + 1 } else { 0 };
                     if rows.is_empty() && unread > 0 {
                         runtime.events.emit(Event::Skipped {
                             files: 0,

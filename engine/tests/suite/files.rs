@@ -25,6 +25,23 @@ fn a_quoted_record_is_whole_wherever_a_piece_ends() {
 }
 
 #[test]
+fn compressed_files_of_many_pieces_come_whole_and_in_order() {
+    const LINES: u64 = 30 * PIECE as u64 / 100;
+    let folder = tempfile::tempdir().unwrap();
+    let paths = ["a.gz", "b.zst"].map(|name| folder.path().join(name));
+    for (path, first) in paths.iter().zip([0, LINES]) {
+        let lines = small().build().unwrap().range(first..first + LINES).map(|number| format!("{number:099}"));
+        lines.save_as_text_file(path).unwrap();
+    }
+    at_each_budget(|ctx| {
+        let numbers = ctx.text_file(&paths[..]).try_map(str::parse::<u64>);
+        // The first job leaves pieces behind that were cut ahead.
+        assert!(numbers.take(LINES as usize / 2).unwrap().into_iter().eq(0..LINES / 2));
+        assert!(numbers.iter().unwrap().map(Result::unwrap).eq(0..2 * LINES));
+    });
+}
+
+#[test]
 fn lines_of_two_files_never_fuse() {
     let (ctx, folder) = (small().build().unwrap(), tempfile::tempdir().unwrap());
     let paths = ["a", "b"].map(|name| folder.path().join(name));

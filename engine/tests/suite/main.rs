@@ -11,6 +11,7 @@ mod operations;
 mod records;
 mod simulator;
 mod slips;
+mod slow_disk;
 
 use std::path::Path;
 use std::time::Duration;

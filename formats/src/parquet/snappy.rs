@@ -5,12 +5,14 @@
 //! in fixed steps, and stop at any other.
 
 use bytes::Bytes;
+use wide::u8x16;
 
 use super::pages::varint;
 
 /// Short elements are moved as so many bytes. What lies past their end is overwritten by the next.
 const STEP: usize = 16;
 const WORD: usize = size_of::<u64>();
+const PART: usize = 1024;
 /// The two low bits of a tag. The offset of a near copy has 11 bits, and that of a far one 16.
 const LITERAL: u8 = 0;
 const NEAR: u8 = 1;
@@ -39,12 +41,38 @@ const COPY_TAGS: [CopyTag; 256] = {
     tags
 };
 
+/// Most numbers of eight bytes are up to four literal bytes and a copy of the others. This is what the tag of that copy says.
+#[derive(Clone, Copy)]
+struct NumberTag {
+    /// The mask of the literal bytes, and the tag that they must have. No tag is right for a copy of another length.
+    literal_bytes: u64,
+    literal_tag: u16,
+    copy: CopyTag,
+}
+
+static NUMBER_TAGS: [NumberTag; 256] = {
+    let mut tags = [NumberTag { literal_bytes: 0, literal_tag: u16::MAX, copy: COPY_TAGS[0] }; 256];
+    let mut tag = 0;
+    while tag < tags.len() {
+        if let copy @ CopyTag { len: len @ 4..8, .. } = COPY_TAGS[tag] {
+            tags[tag] =
+                NumberTag { literal_bytes: u64::MAX >> (8 * len), literal_tag: literal_tag(8 - len) as u16, copy };
+        }
+        tag += 1;
+    }
+    tags
+};
+
+const fn literal_tag(len: u8) -> u8 {
+    4 * (len - 1)
+}
+
 /// How many bytes have been read, and how many written.
 type Progress = (usize, usize);
 
 /// Gives `head` and then the plain form of `compressed`, unless that is not valid or they are not `len` bytes in all.
 pub(super) fn decompress(head: &[u8], compressed: &Bytes, len: usize) -> Option<Bytes> {
-    const LONGEST_STRETCH: usize = 2048;
+    const LONGEST_STRETCH: usize = 8192;
     let mut input = &compressed[..];
     let plain_len = len.checked_sub(head.len())?;
     if plain_len == 0 {
@@ -63,9 +91,10 @@ pub(super) fn decompress(head: &[u8], compressed: &Bytes, len: usize) -> Option<
     let mut at = (0, 0);
     // How much is left to the other steps before numbers are looked for again. It grows while there are none.
     let mut stretch = 1;
+    let mut part = None;
     while at.0 < input.len() {
         let before = at.1;
-        at = numbers(input, out, at);
+        at = numbers(input, out, at, &mut part);
         stretch = if at.1 - before >= 4 * WORD { 1 } else { (4 * stretch).min(LONGEST_STRETCH) };
         let stop = at.1 + stretch;
         loop {
@@ -79,33 +108,72 @@ pub(super) fn decompress(head: &[u8], compressed: &Bytes, len: usize) -> Option<
     (at.1 == plain_len).then(|| plain.into())
 }
 
-/// Most numbers of eight bytes are up to four literal bytes and a copy of the others. This takes both elements from one
-/// word of the input, with no branch on their lengths.
-#[inline(never)]
-fn numbers(input: &[u8], out: &mut [u8], (mut read, mut written): Progress) -> Progress {
-    let (Some(last_read), Some(last_written)) = (input.len().checked_sub(WORD), out.len().checked_sub(WORD)) else {
-        return (read, written);
-    };
-    let word_at = |bytes: &[u8], at: usize| u64::from_le_bytes(bytes[at..][..WORD].try_into().expect("it is a word"));
-    while read <= last_read && written <= last_written {
-        let word = word_at(input, read);
-        // A short literal's tag is four times one less than its length.
-        let literal_tag = usize::from(word as u8);
-        let copy = (word >> 16).wrapping_shr(2 * literal_tag as u32);
-        let CopyTag { len, high, mask } = COPY_TAGS[usize::from(copy as u8)];
-        let offset = usize::from((copy >> 8) as u16 & mask | high);
-        let source = written.wrapping_sub(offset);
-        let fills_word = literal_tag + 4 * usize::from(len) == 4 * (WORD - 1);
-        if !fills_word || len < 4 || offset < WORD || source > last_written {
-            break;
+/// A part of the input, with how many bytes a number would take that started at each of its own. Those are found side
+/// by side, so that only one load lies between the start of a number and that of the next.
+struct Part<'a> {
+    start: usize,
+    bytes: &'a [u8; PART + WORD],
+    lengths: [u8; PART],
+}
+
+impl<'a> Part<'a> {
+    #[inline(never)]
+    fn new(input: &'a [u8], start: usize) -> Option<Self> {
+        let bytes: &[u8; PART + WORD] = input[start..].first_chunk()?;
+        let mut lengths = [0; PART];
+        for (first, lengths) in (0..).step_by(STEP).zip(lengths.as_chunks_mut().0) {
+            let lanes =
+                |skipped: usize| u8x16::from_array(*bytes[first + skipped..].first_chunk().expect("a word follows"));
+            // The kind of a near or a far copy is also the length of its offset.
+            let with_literal = |len: u8| {
+                let offset_len = lanes(1 + usize::from(len)) & u8x16::splat(3);
+                lanes(0).simd_eq(u8x16::splat(literal_tag(len))) & (offset_len + u8x16::splat(2 + len))
+            };
+            *lengths = (with_literal(1) | with_literal(2) | with_literal(3) | with_literal(4)).to_array();
         }
-        let literal_bytes = u64::MAX >> (8 * len);
-        let number = word_at(out, source) & !literal_bytes | word >> 8 & literal_bytes;
-        out[written..][..WORD].copy_from_slice(&number.to_le_bytes());
-        read += 3 + literal_tag / 4 + (copy & 3) as usize;
-        written += WORD;
+        Some(Self { start, bytes, lengths })
     }
-    (read, written)
+
+    /// Takes both elements of each number from one word, with no branch on their lengths.
+    #[inline(never)]
+    fn numbers(&self, out: &mut [u8], (read, mut written): Progress) -> Progress {
+        let Some(last_written) = out.len().checked_sub(WORD) else { return (read, written) };
+        let word_at =
+            |bytes: &[u8], at: usize| u64::from_le_bytes(bytes[at..][..WORD].try_into().expect("it is a word"));
+        let mut at = read - self.start;
+        while at < PART && written <= last_written {
+            let word = word_at(self.bytes, at);
+            let own_tag = word as u8;
+            let rest = (word >> 16).wrapping_shr(2 * u32::from(own_tag));
+            let NumberTag { literal_bytes, literal_tag, copy } = NUMBER_TAGS[usize::from(rest as u8)];
+            let offset = usize::from((rest >> 8) as u16 & copy.mask | copy.high);
+            let source = written.wrapping_sub(offset);
+            if literal_tag != u16::from(own_tag) || offset < WORD || source > last_written {
+                break;
+            }
+            let number = word_at(out, source) & !literal_bytes | word >> 8 & literal_bytes;
+            out[written..][..WORD].copy_from_slice(&number.to_le_bytes());
+            at += usize::from(self.lengths[at]);
+            written += WORD;
+        }
+        (self.start + at, written)
+    }
+}
+
+/// Takes numbers from one `part` after another. The last one is kept for the next call.
+fn numbers<'a>(input: &'a [u8], out: &mut [u8], mut at: Progress, part: &mut Option<Part<'a>>) -> Progress {
+    loop {
+        if let Some(part) = part {
+            at = part.numbers(out, at);
+            if at.0 < part.start + PART {
+                return at;
+            }
+        }
+        *part = Part::new(input, at.0);
+        if part.is_none() {
+            return at;
+        }
+    }
 }
 
 /// Takes elements of up to a step that do not overlap their source. It also ends at a literal, once `stop` is written.
@@ -194,7 +262,7 @@ mod tests {
     fn content(random: &mut Rng) -> Vec<u8> {
         let mut bytes = Vec::new();
         for _ in 0..random.usize(1..5) {
-            let count = random.usize(..600);
+            let count = random.usize(..900);
             let (mut number, gap) = (random.u64(..) >> random.u32(..64) >> 1, 1 << random.u32(..24));
             let period = Vec::from_iter((0..random.usize(1..20)).map(|_| random.u8(..)));
             match random.u32(..4) {

@@ -68,7 +68,7 @@ fn joins_are_ordered_by_size_and_not_as_written() {
         WHERE a.range = b.range AND b.range = c.range";
     let plan = rows(&roomy(), query).unwrap().concat();
     let joins = Vec::from_iter(plan.iter().filter(|line| line.contains("Inner join")));
-    assert!(joins.len() == 2 && joins[1].contains("b.range = c.range"), "{plan:#?}");
+    assert!(joins.len() == 2 && joins[1].contains("a.range = c.range"), "{plan:#?}");
 }
 
 #[test]

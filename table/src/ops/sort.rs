@@ -85,13 +85,21 @@ impl Operator for Sorting {
         let keys = prepared(&mut batches, &self.keys, &own);
         let packing = Packing::new(&batches.places);
         let rows = packing.clone();
+        let has_limit = self.top.is_some();
         let sorted = batches.sort(self.top, move |batch, RowSorter { first, sorter }| {
             let keys = OrderKeys::new(batch, &keys);
             let mut packer = rows.packer(batch)?;
             let mut key = Vec::new();
+            // The lowest rank of a row that its first field has ruled out.
+            let mut bar = u64::MAX;
             batch.each_row(|row| {
+                let rank = if has_limit { keys.rank(row) } else { None };
+                if rank > Some(bar) {
+                    return Ok(());
+                }
                 key.clear();
                 if !keys.write(row, &mut key, |start| !sorter.is_past_limit(start))? {
+                    bar = rank.unwrap_or(bar);
                     return Ok(());
                 }
                 first.plus(row).write_key(&mut key, true);

@@ -1,6 +1,6 @@
 //! The rows of a sort that are among the top ones of their group.
 //!
-//! A candidate is its sort key, its packed row and the length of that, so candidates sort as their rows do. A group's
+//! A candidate is its sort key, its packed row, the length of that and its rank, so candidates sort as their rows do. A group's
 //! state keeps its best ones, and rejects most rows by one comparison. Where they would make it too long they go to the
 //! group's list instead, and the state counts those.
 
@@ -26,22 +26,19 @@ pub struct TopPer {
 }
 
 /// A state is the length of the group's list, a bar, and then up to this many candidates in order. The bar is the
-/// [`prefix`] of the last once there are so many.
+/// [rank](OrderKeys::rank) of the last once there are so many.
 struct Best(usize);
+
+/// The bar that no row is over. It also stands for the rank of a candidate that has none.
+const NO_BAR: u64 = u64::MAX;
 
 fn listed(state: &[u8]) -> u64 {
     state.first_chunk().copied().map_or(0, u64::from_le_bytes)
 }
 
-/// The start of a key as a number. Keys with different ones order as those do.
 #[inline(always)]
-fn prefix(key: &[u8]) -> u64 {
-    let mut start = [0; WORD];
-    match key.first_chunk() {
-        Some(whole) => start = *whole,
-        None => start[..key.len()].copy_from_slice(key),
-    }
-    u64::from_be_bytes(start)
+fn bar(state: &[u8]) -> u64 {
+    state[WORD..].first_chunk().copied().map_or(NO_BAR, u64::from_le_bytes)
 }
 
 fn candidates(state: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -62,11 +59,11 @@ impl Aggregate<[u8]> for Best {
         let better = std::iter::from_fn(|| {
             own.next_if(|own| others.peek().is_none_or(|other| own < other)).or_else(|| others.next())
         });
-        tail.extend(u64::MAX.to_be_bytes());
-        for (rank, candidate) in (1..=self.0).zip(better) {
+        tail.extend(NO_BAR.to_le_bytes());
+        for (place, candidate) in (1..=self.0).zip(better) {
             put_value(Some(candidate), tail);
-            if rank == self.0 {
-                tail[..WORD].copy_from_slice(&prefix(candidate).to_be_bytes());
+            if place == self.0 {
+                tail[..WORD].copy_from_slice(&candidate[candidate.len() - WORD..]);
             }
         }
         Ok(WORD)
@@ -106,12 +103,15 @@ impl Operator for TopPer {
                 dictionary.number(&keys);
                 dictionary.probe(&keys, &table, &mut probe);
                 for &found in &probe.found {
-                    write_key(found.row as usize, &mut candidate)?;
-                    if prefix(&candidate) > prefix(&table.state(found)[WORD..]) {
-                        continue;
-                    }
-                    let worst = kept.checked_sub(1).and_then(|last| candidates(table.state(found)).nth(last));
-                    probe.missing.extend(worst.is_none_or(|worst| *candidate < *worst).then_some(found.row));
+                    let (row, state) = (found.row as usize, &*table.state(found));
+                    let may_win = match order.rank(row) {
+                        Some(rank) if rank != bar(state) && bar(state) != NO_BAR => rank < bar(state),
+                        _ => match kept.checked_sub(1).and_then(|last| candidates(state).nth(last)) {
+                            Some(worst) => write_key(row, &mut candidate).map(|()| *candidate < *worst)?,
+                            None => true,
+                        },
+                    };
+                    probe.missing.extend(may_win.then_some(found.row));
                 }
                 drop(table);
 
@@ -120,13 +120,15 @@ impl Operator for TopPer {
                 for row in probe.missing.iter().map(|&row| row as usize) {
                     write_key(row, &mut candidate)?;
                     let packed = packer.row(row);
-                    candidate.reserve_exact(packed.len() + size_of::<u32>());
+                    candidate.reserve_exact(packed.len() + size_of::<u32>() + WORD);
                     candidate.extend_from_slice(packed);
                     candidate.extend((packed.len() as u32).to_le_bytes());
+                    let rank = order.rank(row).unwrap_or(NO_BAR);
+                    candidate.extend(rank.to_le_bytes());
                     let is_listed = candidate.len() > longest;
                     state.clear();
                     state.extend(u64::from(is_listed).to_le_bytes());
-                    state.extend(u64::MAX.to_be_bytes());
+                    state.extend(if kept == 1 && !is_listed { rank } else { NO_BAR }.to_le_bytes());
                     if is_listed {
                         out.list(keys.get(row), &candidate[..], &[])?;
                     } else {
@@ -146,7 +148,8 @@ impl Operator for TopPer {
         let rows = winners.sort().flat_map_to_pairs(
             || (),
             |(), candidate, out| {
-                let (rest, len) = candidate.split_last_chunk().expect("a candidate ends with a length");
+                let (rest, len) =
+                    candidate[..candidate.len() - WORD].split_last_chunk().expect("a length comes before its rank");
                 out.push_pair(&[][..], &rest[rest.len() - u32::from_le_bytes(*len) as usize..]);
                 Ok(())
             },

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, BinaryViewArray};
 use arrow_buffer::NullBuffer;
-use brimful::batch::value::{Date, Digits, POWERS, infinity};
+use brimful::batch::value::{Date, Digits, POWERS, infinity, short_double};
 use brimful::batch::{Batch, Cells, Class, Numbers, Place};
 use brimful::table::{Cell, Kind, is_missing_word};
 use brimful::{Key, Result};
@@ -53,6 +53,15 @@ fn put_integer(number: i128, out: &mut Vec<u8>) {
     let end = out.len() + len as usize;
     out.extend_from_slice(&number.wrapping_shl(128 - 8 * len).to_be_bytes());
     out.truncate(end);
+}
+
+/// The start of a text as a number. Texts with different ones order as those do.
+#[inline(always)]
+fn first_bytes(text: &[u8]) -> u64 {
+    match text.first_chunk() {
+        Some(&start) => u64::from_be_bytes(start),
+        None => (0..).zip(text).fold(0, |start, (place, &byte)| start | u64::from(byte) << (56 - 8 * place)),
+    }
 }
 
 /// How two short numbers compare, each as its units and its decimals.
@@ -183,6 +192,31 @@ impl<'a> OrderKeys<'a> {
     /// The same for one field, if it is read as numbers.
     pub fn typed(batch: &'a Batch, field: &'a (Field, Place)) -> Option<Self> {
         Numbers::of(&batch.arrays[field.1.array()]).map(|_| Self::new(batch, std::slice::from_ref(field)))
+    }
+
+    /// A number that is far cheaper than a row's key, where there is one. Of two rows with different ranks, the lower
+    /// has the lower key. It tells only of the first field.
+    #[inline(always)]
+    pub fn rank(&self, row: usize) -> Option<u64> {
+        let (field, reader) = self.0.first()?;
+        let of_double = |double: f64| (VALUE, ordered_bits((double + 0.0).to_bits() as i64) as u64 ^ 1 << 63);
+        let (class, bits) = match reader {
+            Reader::Numbers(_, Some(nulls)) if nulls.is_null(row) => return None,
+            Reader::Numbers(Numbers::Narrow(values), _) => of_double(values[row] as f64),
+            Reader::Numbers(Numbers::Wide(values), _) => of_double(i64::try_from(values[row]).ok()? as f64),
+            Reader::Numbers(Numbers::Float(values), _) => of_double(Some(values[row]).filter(|it| !it.is_nan())?),
+            Reader::Bytes(array) => (TEXT, first_bytes(array.is_valid(row).then(|| array.value(row))?)),
+            &Reader::Cells { cells, mark: Some(mark), .. } => {
+                let (units, decimals) = cells.decimal(row, mark)?;
+                of_double(short_double(units, decimals)?)
+            }
+            &Reader::Cells { cells, is_binary, .. } => match field.order_at(cells, row, is_binary).ok()? {
+                Order::Date((seconds, _)) => of_double(seconds as f64),
+                Order::Text(text) if !field.modifiers.any_case => (TEXT, first_bytes(text)),
+                _ => return None,
+            },
+        };
+        Some(u64::from(class) << 63 | (if field.modifiers.descending { !bits } else { bits }) >> 1)
     }
 
     /// Appends the key of a row. After the first field it asks whether the row `is_wanted`, and returns the answer.
