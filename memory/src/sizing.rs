@@ -277,6 +277,11 @@ impl Sizing {
         self.budget / 16
     }
 
+    /// Parquet footers are kept between their uses only while all that is retained stays under this. They only save time.
+    pub fn kept_footers(&self) -> usize {
+        self.budget / 16
+    }
+
     /// The most for a decoded Parquet footer, which leaves room for the pages that it describes.
     pub fn parquet_footer(&self) -> usize {
         self.budget / 4

@@ -212,3 +212,22 @@ fn few_groups_of_typed_values_have_exact_totals_and_extremes() {
         assert_eq!(found("min:w,max:w"), String::from_iter((0..4).map(extremes)), "{bits} bits");
     }
 }
+
+#[test]
+fn files_of_many_row_groups_are_told_apart_whether_or_not_their_footers_are_kept() {
+    let desk = Desk::new();
+    let names = Vec::from_iter((0..8).map(|file| format!("{file}.parquet")));
+    let value = |file: i64, row: i64| if row < 20_000 { row * 7919 % 100 } else { row % 100 } + file;
+    for (file, name) in (0..).zip(&names) {
+        let rows = 0..40_000 + 100 * file;
+        let values = Int64Array::from_iter_values(rows.clone().map(|row| value(file, row)));
+        let properties = WriterProperties::builder().set_max_row_group_row_count(Some(100));
+        let properties = properties.set_write_batch_size(25).set_data_page_row_count_limit(25);
+        let table = batch(vec![("row", Arc::new(Int64Array::from_iter_values(rows))), ("v", Arc::new(values))]);
+        write(&desk, name, properties.build(), [table]);
+    }
+    let passing = |file: i64| (0..40_000 + 100 * file).filter(move |&row| value(file, row) == 30);
+    let total: i64 = (0..8).flat_map(passing).sum();
+    let job = format!("group-by {} --where v=30 --agg sum:row --to csv", names.join(" "));
+    assert_eq!(desk.job(&job), format!("sum_row {total}"));
+}

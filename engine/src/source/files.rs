@@ -51,6 +51,8 @@ pub struct Source {
     pub(super) files: Arc<[File]>,
     pub(super) options: ReadOptions,
     pub(super) bookkeeping: Arc<Bookkeeping>,
+    #[cfg(feature = "parquet")]
+    pub(super) footers: Arc<super::footers::Footers>,
     /// All files of the table, if `files` are only some of them. See [`Context::presuming_columns`].
     pub(super) listing: Option<Arc<Listing>>,
     /// Whether the keys of the first lines of JSON are taken for all, so that any other is an error.
@@ -120,6 +122,8 @@ impl Context {
             files: files.into(),
             options,
             bookkeeping,
+            #[cfg(feature = "parquet")]
+            footers: Arc::default(),
             listing: None,
             presumes_keys: false,
             most_rows: u64::MAX,

@@ -8,6 +8,8 @@ mod collections;
 mod csv;
 mod detect;
 mod files;
+#[cfg(feature = "parquet")]
+mod footers;
 mod json;
 mod lines;
 mod opened;

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use brimful_formats::parquet::ParquetFile;
 use brimful_formats::{Batch, Bounds, Column, Format, Input, ValueType};
-use brimful_memory::{Need, Reservation, Result};
-use parking_lot::Mutex;
+use brimful_memory::{Need, Result};
 
 use super::arrangement::Arrangement;
 use super::files::File;
+use super::footers::LastFooter;
 use super::opened::{Opened, Wanted, push_columns};
 use super::row_group::ReadingPlan;
 use super::typed::TypedRows;
@@ -18,45 +18,17 @@ use crate::Rdd;
 use crate::batches::arrays_need;
 use crate::dataset::Dataset;
 use crate::event::Event;
-use crate::exec::{Partition, Pipeline, Properties, Runtime, Segment, Sink, Split, StepKind, Task};
+use crate::exec::{Partition, Pipeline, Properties, Segment, Sink, Split, StepKind, Task};
 
 /// After so many row groups that are read whole, only one in so many has its pages judged.
 const PATIENCE: u32 = 16;
-
-/// The footer that a job's tasks last used. Each of them pays for it while it reads.
-#[derive(Default)]
-struct LastFooter(Mutex<Option<(usize, Arc<ParquetFile>)>>);
-
-impl LastFooter {
-    fn get(&self, inputs: &[Arc<Input>], wanted: usize) -> Result<Arc<ParquetFile>> {
-        let mut last = self.0.lock();
-        let file = match last.take() {
-            Some((number, file)) if number == wanted => file,
-            _ => Arc::new(ParquetFile::open(&inputs[wanted], false)?),
-        };
-        *last = Some((wanted, file.clone()));
-        Ok(file)
-    }
-}
-
-/// Lends a file's footer to a caller that is no task.
-fn with_footer<T>(
-    runtime: &Runtime,
-    input: &Arc<Input>,
-    with_statistics: bool,
-    look: impl FnOnce(&ParquetFile, &Reservation) -> Result<T>,
-) -> Result<T> {
-    runtime.with_heap(ParquetFile::footer_need(input, runtime.sizing())?, |memory| {
-        look(&ParquetFile::open(input, with_statistics)?, memory)
-    })
-}
 
 pub(super) fn open(source: &Source, files: &[&File]) -> Result<Opened> {
     let inputs: Arc<[Arc<Input>]> = files.iter().map(|file| file.input.clone()).collect();
     let mut columns: Vec<Arc<[Column]>> = Vec::new();
     let mut rows = 0;
     for input in inputs.iter() {
-        let own = with_footer(&source.ctx.runtime, input, false, |file, _| {
+        let own = source.footers.lend(&source.ctx.runtime, input, false, |file, _| {
             rows = (0..file.row_groups()).map(|group| file.rows(group)).fold(rows, u64::saturating_add);
             Ok(file.columns().to_vec())
         })?;
@@ -76,7 +48,7 @@ pub(super) fn open(source: &Source, files: &[&File]) -> Result<Opened> {
             let groups: usize = plans.iter().map(Vec::len).sum();
             job.retain(Need::new("the list of row groups", groups * 2 * size_of::<ReadingPlan>()))?;
             Ok(Pipeline::new(properties, move |task, part, sink| {
-                let file = footer.get(&scan.inputs, part.segment as usize)?;
+                let file = footer.get(&scan.source.footers, &scan.inputs[part.segment as usize])?;
                 let (group, plan) = &plans[part.segment as usize][part.index as usize];
                 let read = || scan.read(task, &file, Partition { index: *group, ..part }, plan, &tests, sink);
                 task.memory.with_heap(heap, read).map(|()| true)
@@ -94,11 +66,11 @@ pub(super) fn open(source: &Source, files: &[&File]) -> Result<Opened> {
 
 /// The bounds of some columns in the first and the last row group of a file.
 pub(super) fn outer_bounds(
-    runtime: &Runtime,
+    source: &Source,
     input: &Arc<Input>,
     wanted: &[(usize, ValueType)],
 ) -> Result<Vec<Vec<Bounds>>> {
-    with_footer(runtime, input, true, |file, _| {
+    source.footers.lend(&source.ctx.runtime, input, true, |file, _| {
         let groups = (0..file.row_groups()).filter(|&group| group == 0 || group + 1 == file.row_groups());
         let of = |(column, own): &(usize, ValueType)| {
             groups.clone().filter_map(|group| file.bounds(group, *column, own)).collect()
@@ -168,7 +140,7 @@ impl Scan {
                 continue;
             }
             let own = self.wanted.own_columns(&self.arrangements[number]);
-            let groups = with_footer(runtime, input, !tests.is_empty(), |file, memory| {
+            let groups = self.source.footers.lend(runtime, input, !tests.is_empty(), |file, memory| {
                 let mut groups = Plans::new();
                 // The bounds of pages take reads, and seldom help a row group if they have not helped those before it.
                 let mut whole_in_a_row: u32 = 0;

@@ -180,7 +180,7 @@ impl TableSource {
             };
             let (numbers, wanted): (Vec<usize>, Vec<_>) =
                 columns.iter().enumerate().filter_map(|(number, &column)| Some((number, stored(column)?))).unzip();
-            let found = super::parquet::outer_bounds(&self.source.ctx.runtime, &files[file].input, &wanted)?;
+            let found = super::parquet::outer_bounds(&self.source, &files[file].input, &wanted)?;
             numbers.into_iter().zip(found).for_each(|(number, bounds)| sampled[number].extend(bounds));
         }
         Ok(sampled)
