@@ -3,6 +3,7 @@
 /// Some of the next `len` rows.
 #[derive(Clone, Copy)]
 pub(crate) struct Selection<'a> {
+    #[cfg_attr(not(feature = "parquet"), expect(dead_code, reason = "only the decoders of Parquet pass over rows"))]
     pub len: usize,
     /// Their numbers in ascending order, unless they are all.
     rows: Option<&'a [u32]>,
